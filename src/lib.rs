@@ -1,0 +1,1 @@
+//! A concurrent in-process cache with a limit in real bytes.
