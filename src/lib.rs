@@ -1,1 +1,61 @@
-//! A concurrent in-process cache with a limit in real bytes.
+//! A concurrent in-process cache with Redis's memory management, and a limit that means real bytes.
+//!
+//! ```
+//! use plimsoll::Cache;
+//! use std::sync::Arc;
+//! use std::time::Duration;
+//!
+//! let cache: Cache<String, Arc<[u8]>> = Cache::builder().max_memory(256 << 20).build()?;
+//! cache.insert("a".into(), Arc::from(*b"alpha"))?;
+//! cache.insert_with_ttl("b".into(), Arc::from(*b"beta"), Duration::from_secs(60))?;
+//! assert_eq!(cache.get("a").as_deref(), Some(&b"alpha"[..]));
+//! assert_eq!(cache.read("b", |value| value.len()), Some(4));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! - The limit covers entries, tables and the allocator's rounding. [`HeapSize`] tells the cache
+//!   what a value owns.
+//! - Reads take no lock, and big values are dropped on a background thread.
+//! - Redis's eviction [`Policy`] and settings can be changed while the cache runs.
+//! - Caches of different types can share one [`Budget`].
+//!
+//! # jemalloc
+//!
+//! With `plimsoll::Jemalloc` as the `#[global_allocator]`, charges use jemalloc's exact size
+//! classes, and its statistics keep the whole process under
+//! [`max_process_memory`](CacheBuilder::max_process_memory). On another allocator sizes are rounded
+//! to 16 bytes and there is no process limit; turn off the default `jemalloc` feature there.
+
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("plimsoll supports only 64-bit targets");
+
+// Each module uses only those listed after it: cache, report, budget, shard, table, lazyfree,
+// policy, heap, ledger, settings, clock, sync.
+mod budget;
+mod cache;
+mod clock;
+mod heap;
+mod lazyfree;
+mod ledger;
+mod policy;
+mod report;
+mod settings;
+mod shard;
+mod sync;
+mod table;
+
+pub use budget::{Budget, BudgetBuilder, RejectReason, Rejected};
+pub use cache::{
+    Cache, CacheBuilder, DefaultHashBuilder, DefaultHasher, EntryInfo, InsertOptions, Iter, Op, Ttl, WeakCache, Written,
+};
+pub use clock::Clock;
+pub use equivalent::Equivalent;
+#[cfg(feature = "jemalloc")]
+pub use heap::allocator::Jemalloc;
+pub use heap::{HeapSize, Sizer, available_memory};
+pub use report::{Info, Stats};
+pub use settings::{ConfigError, Policy};
+pub use shard::Change;
+#[cfg(plimsoll_loom)]
+pub use sync::barrier::system::set_membarrier_available;
+pub use table::RemovalCause;

@@ -1,0 +1,131 @@
+//! Limits shared by caches, and all that enforces them: admission, the choice of a victim shard,
+//! the jemalloc governor and the maintenance thread.
+
+mod admit;
+mod builder;
+mod core;
+mod cycle;
+mod expiry;
+mod governor;
+mod maintenance;
+mod page_return;
+mod rejected;
+mod roster;
+mod victim;
+
+pub(crate) use self::core::Core;
+use crate::settings::{ConfigError, Policy, Setting, UNLIMITED};
+pub(crate) use admit::{Admission, Request};
+pub use builder::BudgetBuilder;
+pub use rejected::{RejectReason, Rejected};
+use std::fmt;
+use std::sync::Arc;
+
+/// Limits, a policy, tuning and a clock, shared by any number of caches of any types.
+///
+/// The coldest entry among the caches goes first, so a busy cache takes memory from an idle one.
+/// A cache that is built without a budget gets its own. Clones are handles to the same budget.
+///
+/// ```
+/// use plimsoll::{Budget, Cache};
+///
+/// let budget = Budget::builder().max_memory(256 << 20).build()?;
+/// let pages: Cache<String, Vec<u8>> = Cache::builder().budget(&budget).build()?;
+/// let scores: Cache<u64, f64> = Cache::builder().budget(&budget).build()?;
+/// assert_eq!(budget.used_memory(), pages.stats().used_memory + scores.stats().used_memory);
+/// # Ok::<(), plimsoll::ConfigError>(())
+/// ```
+#[derive(Clone)]
+pub struct Budget(Arc<Handle>);
+
+/// What users hold, counted apart from our threads' references to the core.
+struct Handle(Arc<Core>);
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.0.context.worker.stop();
+        maintenance::leave(&self.0);
+    }
+}
+
+impl Budget {
+    /// Starts a budget with no limit of its own and the default policy.
+    pub fn builder() -> BudgetBuilder {
+        BudgetBuilder::default()
+    }
+
+    #[inline]
+    pub(crate) fn core(&self) -> &Arc<Core> {
+        &self.0.0
+    }
+
+    /// The bytes that `max_memory` is compared with: entries, tables and the caches themselves.
+    pub fn used_memory(&self) -> u64 {
+        self.core().context.ledger.live().bytes
+    }
+
+    /// The limit on [`used_memory`](Self::used_memory), if there is one.
+    pub fn max_memory(&self) -> Option<u64> {
+        Some(self.core().context.settings.get(Setting::MaxMemory)).filter(|&limit| limit != UNLIMITED)
+    }
+
+    /// Sets or lifts the memory limit. Entries above a lowered one are evicted in the background.
+    pub fn set_max_memory(&self, bytes: Option<u64>) {
+        self.core().change(Setting::MaxMemory, bytes.unwrap_or(UNLIMITED));
+    }
+
+    /// The eviction policy.
+    pub fn policy(&self) -> Policy {
+        self.core().context.settings.policy()
+    }
+
+    /// Changes the eviction policy. Hot keys stay hot.
+    pub fn set_policy(&self, policy: Policy) {
+        self.core().change(Setting::Policy, policy.code());
+    }
+
+    /// Changes a setting, by Redis's name and in Redis's units.
+    ///
+    /// # Errors
+    /// If the name is unknown or the value is not accepted. Nothing changes then.
+    pub fn config_set(&self, name: &str, value: &str) -> Result<(), ConfigError> {
+        let setting = Setting::named(name)?;
+        let value = builder::check(setting, setting.parse(value)?)?;
+        self.core().change(setting, value);
+        Ok(())
+    }
+
+    /// A setting's value as Redis would give it, or `None` for an unknown name.
+    pub fn config_get(&self, name: &str) -> Option<String> {
+        let setting = Setting::named(name).ok()?;
+        Some(setting.format(self.core().context.settings.get(setting)))
+    }
+
+    /// The name of every setting.
+    pub fn config_names() -> impl Iterator<Item = &'static str> {
+        Setting::ALL.iter().map(|setting| setting.name())
+    }
+
+    /// Evicts until the budget is within its limits, as Redis does before a command.
+    ///
+    /// Call it ahead of writes that cannot be refused: [`update`](crate::Cache::update), and
+    /// inserts with [`overdraft`](crate::InsertOptions::overdraft). Within the limits it costs
+    /// a few loads.
+    ///
+    /// # Errors
+    /// If the policy cannot evict enough, or freeing has stalled.
+    #[inline]
+    pub fn make_room(&self) -> Result<(), Rejected> {
+        admit::make_room(self.core()).map_err(Rejected::new)
+    }
+}
+
+impl fmt::Debug for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Budget")
+            .field("policy", &self.policy())
+            .field("used_memory", &self.used_memory())
+            .field("max_memory", &self.max_memory())
+            .finish_non_exhaustive()
+    }
+}

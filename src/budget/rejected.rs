@@ -1,0 +1,50 @@
+//! The error for a write that was not stored.
+
+use std::fmt;
+
+/// Why an insert was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RejectReason {
+    /// The entry would not fit even in an empty cache.
+    TooLarge,
+    /// The cache is full, and the policy is `noeviction`.
+    NoEviction,
+    /// The cache is full, and the entries with a TTL are too few to make room.
+    NoVolatileKeys,
+    /// The process is at its memory limit, and evicting could not make room.
+    ProcessLimit,
+    /// Removed values are not being freed.
+    Backlog,
+}
+
+/// An insert that was refused. Its message says what to change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rejected {
+    reason: RejectReason,
+}
+
+impl Rejected {
+    pub(crate) fn new(reason: RejectReason) -> Self {
+        Self { reason }
+    }
+
+    /// The cause.
+    pub fn reason(&self) -> RejectReason {
+        self.reason
+    }
+}
+
+impl fmt::Display for Rejected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.reason {
+            RejectReason::TooLarge => "the entry is too large for the cache even when empty: raise max_memory or max_entries, or store less",
+            RejectReason::NoEviction => "the cache is full and its policy is noeviction: remove entries, raise max_memory or max_entries, or choose a policy that evicts",
+            RejectReason::NoVolatileKeys => "the cache is full and its volatile policy finds too few entries with a TTL to evict: set TTLs, raise max_memory or max_entries, or choose an allkeys policy",
+            RejectReason::ProcessLimit => "the process is at its memory limit and the cache cannot free enough: raise max_process_memory, or use less memory outside the cache",
+            RejectReason::Backlog => "the backlog of removed values is not being freed: look for a long `read` closure, a slow `Drop` or a slow removal listener",
+        })
+    }
+}
+
+impl std::error::Error for Rejected {}

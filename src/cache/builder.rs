@@ -1,0 +1,257 @@
+//! Building a cache.
+
+use super::hasher::random_seed;
+use super::weigher::Weigher;
+use super::{Cache, DefaultHashBuilder, ExpireAfter, Inner};
+use crate::budget::{Budget, BudgetBuilder};
+use crate::clock::Clock;
+use crate::heap::HeapSize;
+use crate::settings::{ConfigError, Policy, Setting};
+use crate::shard::{Change, ChangeHook, MAX_SHARDS, Store, StoreOptions};
+use crate::table::{RemovalCause, RemovalListener};
+use std::fmt;
+use std::hash::BuildHasher;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+/// With several shards for each core, two writers seldom want the same one.
+const SHARDS_PER_CORE: usize = 4;
+
+/// A small cache gets fewer shards, so that each has a fair sample to evict from, and their fixed
+/// cost stays under a hundredth of the limit.
+const FEWEST_ENTRIES_PER_SHARD: u64 = 256;
+const FEWEST_BYTES_PER_SHARD: u64 = 128 << 10;
+
+/// The settings of a [`Cache`], from [`Cache::builder`].
+#[must_use]
+pub struct CacheBuilder<K, V, S = DefaultHashBuilder> {
+    hasher: HasherSource<S>,
+    rest: Options<K, V>,
+}
+
+enum HasherSource<S> {
+    Given(S),
+    FromSeed(fn(Option<u64>) -> S),
+}
+
+struct Options<K, V> {
+    weigher: Weigher<K, V>,
+    own_budget: BudgetBuilder,
+    shared_budget: Option<Budget>,
+    shards: Option<usize>,
+    seed: Option<u64>,
+    name: Option<String>,
+    time_to_live: Option<Duration>,
+    time_to_idle: Option<Duration>,
+    expire_after: Option<ExpireAfter<K, V>>,
+    on_removal: Option<RemovalListener<K, V>>,
+    on_change: Option<ChangeHook<K, V>>,
+}
+
+impl<K: Send + Sync + 'static, V: Send + Sync + 'static> Cache<K, V> {
+    /// Starts a cache that charges keys and values what their [`HeapSize`] reports.
+    pub fn builder() -> CacheBuilder<K, V>
+    where
+        K: HeapSize,
+        V: HeapSize,
+    {
+        CacheBuilder::new(Weigher::heap_size())
+    }
+
+    /// Starts a cache for types without [`HeapSize`]. `weigher` gives the heap bytes that a key
+    /// and value own; the cache adds its own overhead, but no rounding.
+    pub fn builder_with_weigher(weigher: impl Fn(&K, &V) -> u64 + Send + Sync + 'static) -> CacheBuilder<K, V> {
+        CacheBuilder::new(Weigher::Custom(Box::new(weigher)))
+    }
+
+    /// A cache of at most `entries` entries, of any types.
+    ///
+    /// It cannot tell what values own, so it charges only its own overhead, and has the worker
+    /// drop every value in case it is big.
+    pub fn with_max_entries(entries: u64) -> Self {
+        CacheBuilder::new(Weigher::Unweighed).max_entries(entries).build().expect("every entry limit is valid")
+    }
+}
+
+impl<K, V> CacheBuilder<K, V> {
+    fn new(weigher: Weigher<K, V>) -> Self {
+        let rest = Options {
+            weigher,
+            own_budget: Budget::builder(),
+            shared_budget: None,
+            shards: None,
+            seed: None,
+            name: None,
+            time_to_live: None,
+            time_to_idle: None,
+            expire_after: None,
+            on_removal: None,
+            on_change: None,
+        };
+        Self { hasher: HasherSource::FromSeed(DefaultHashBuilder::new), rest }
+    }
+}
+
+impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S> {
+    /// Limits the bytes of entries, tables and the cache itself. Zero holds nothing.
+    pub fn max_memory(self, bytes: u64) -> Self {
+        self.own_budget(|budget| budget.max_memory(bytes))
+    }
+
+    /// Limits the whole process: see [`BudgetBuilder::max_process_memory`].
+    pub fn max_process_memory(self, bytes: u64) -> Self {
+        self.own_budget(|budget| budget.max_process_memory(bytes))
+    }
+
+    /// Limits the number of entries, exactly. Zero holds nothing.
+    pub fn max_entries(self, entries: u64) -> Self {
+        self.own_budget(|budget| budget.max_entries(entries))
+    }
+
+    /// Chooses what to evict.
+    pub fn policy(self, policy: Policy) -> Self {
+        self.own_budget(|budget| budget.policy(policy))
+    }
+
+    /// How many entries are examined for each victim, from 1 to 64. The default is 5.
+    pub fn samples(self, samples: usize) -> Self {
+        self.own_budget(|budget| budget.samples(samples))
+    }
+
+    /// Uses this clock in place of the system's.
+    pub fn clock(self, clock: Clock) -> Self {
+        self.own_budget(|budget| budget.clock(clock))
+    }
+
+    /// Shares a budget with other caches. The limits, policy, samples and clock are then the
+    /// budget's, and setting one of them here too is an error.
+    pub fn budget(mut self, budget: &Budget) -> Self {
+        self.rest.shared_budget = Some(budget.clone());
+        self
+    }
+
+    /// The number of shards, rounded up to a power of two and capped at 256. The default follows
+    /// the core count, and is lower for small limits.
+    pub fn shards(mut self, shards: usize) -> Self {
+        self.rest.shards = Some(shards);
+        self
+    }
+
+    /// Fixes the default hasher and every random choice. With [`shards`](Self::shards) and a
+    /// manual clock, a single-threaded run is then reproducible.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.rest.seed = Some(seed);
+        self
+    }
+
+    /// Names the cache, for `Debug` and for metrics.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.rest.name = Some(name.into());
+        self
+    }
+
+    /// The TTL of a write that gives none.
+    pub fn time_to_live(mut self, ttl: Duration) -> Self {
+        self.rest.time_to_live = Some(ttl);
+        self
+    }
+
+    /// Expires an entry that is neither read nor written for this long, whatever its TTL.
+    pub fn time_to_idle(mut self, idle: Duration) -> Self {
+        self.rest.time_to_idle = Some(idle);
+        self
+    }
+
+    /// Lets an entry choose the TTL of a write that gives none. `None` leaves it to
+    /// [`time_to_live`](Self::time_to_live), and zero stores nothing.
+    pub fn expire_after(mut self, ttl: impl Fn(&K, &V) -> Option<Duration> + Send + Sync + 'static) -> Self {
+        self.rest.expire_after = Some(Box::new(ttl));
+        self
+    }
+
+    /// Calls `listener` once for each entry that is evicted, expired, replaced, removed or cleared,
+    /// in order for each key.
+    ///
+    /// It runs on the worker thread, within about one maintenance cycle, and may call the cache:
+    /// hold it by a [`WeakCache`](crate::WeakCache). Entries that are still there when the last
+    /// handle goes are dropped without a call.
+    pub fn on_removal(mut self, listener: impl Fn(&K, &V, RemovalCause) + Send + Sync + 'static) -> Self {
+        self.rest.on_removal = Some(Box::new(listener));
+        self
+    }
+
+    /// Calls `hook` for every [`Change`], losing none, in commit order for each key.
+    ///
+    /// It runs inside the write, so it must be quick, and must not write to this cache or to
+    /// another on the same budget.
+    pub fn on_change(mut self, hook: impl Fn(Change<'_, K, V>) + Send + Sync + 'static) -> Self {
+        self.rest.on_change = Some(Box::new(hook));
+        self
+    }
+
+    /// Hashes keys with `hasher`.
+    pub fn hasher<T: BuildHasher>(self, hasher: T) -> CacheBuilder<K, V, T> {
+        CacheBuilder { hasher: HasherSource::Given(hasher), rest: self.rest }
+    }
+
+    /// Builds the cache.
+    ///
+    /// # Errors
+    /// If a setting is out of range, needs jemalloc, or belongs to a shared budget.
+    pub fn build(self) -> Result<Cache<K, V, S>, ConfigError> {
+        let options = self.rest;
+        if options.shards == Some(0) {
+            return Err(ConfigError::new("shards", format!("0 is not a number between 1 and {MAX_SHARDS}")));
+        }
+        let budget = match (options.shared_budget, options.own_budget.first_given()) {
+            (Some(_), Some(name)) => {
+                return Err(ConfigError::new(name, "the cache shares a budget, which owns this setting: set it there"));
+            }
+            (Some(budget), None) => budget,
+            (None, _) => options.own_budget.build()?,
+        };
+        let store_options = StoreOptions {
+            shards: options.shards.unwrap_or_else(|| default_shards(&budget)).min(MAX_SHARDS).next_power_of_two(),
+            seed: options.seed.unwrap_or_else(random_seed),
+            time_to_idle: options.time_to_idle,
+            is_unweighed: matches!(options.weigher, Weigher::Unweighed),
+            on_removal: options.on_removal,
+            on_change: options.on_change,
+        };
+        let store = Arc::new(Store::new(budget.core().context.clone(), store_options));
+        budget.core().join(store.clone(), store.fixed_bytes());
+        let inner = Inner {
+            store,
+            hasher: match self.hasher {
+                HasherSource::Given(hasher) => hasher,
+                HasherSource::FromSeed(make) => make(options.seed),
+            },
+            weigher: options.weigher,
+            time_to_live: options.time_to_live,
+            expire_after: options.expire_after,
+            name: options.name,
+            counters: Default::default(),
+            budget,
+        };
+        Ok(Cache { inner: Arc::new(inner) })
+    }
+
+    fn own_budget(mut self, set: impl FnOnce(BudgetBuilder) -> BudgetBuilder) -> Self {
+        self.rest.own_budget = set(self.rest.own_budget);
+        self
+    }
+}
+
+fn default_shards(budget: &Budget) -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    let settings = &budget.core().context.settings;
+    let affordable = (settings.get(Setting::MaxEntries) / FEWEST_ENTRIES_PER_SHARD)
+        .min(settings.get(Setting::MaxMemory) / FEWEST_BYTES_PER_SHARD);
+    (*CORES * SHARDS_PER_CORE).min(1 << affordable.max(1).ilog2())
+}
+
+impl<K, V, S> fmt::Debug for CacheBuilder<K, V, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CacheBuilder").field("name", &self.rest.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,129 @@
+//! Atomic read-modify-write.
+
+use super::put::Attempt;
+use super::{Cache, InsertOptions};
+use crate::budget::Rejected;
+use crate::policy::Touch;
+use crate::shard::{Found, Writer};
+use crate::table::{RemovalCause, Weight};
+use equivalent::Equivalent;
+use std::hash::{BuildHasher, Hash};
+
+/// What [`Cache::compute`] should do with a key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Op<V> {
+    /// Leave it as it is.
+    Keep,
+    /// Remove it.
+    Remove,
+    /// Store this value.
+    Put(V, InsertOptions),
+}
+
+impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K, V, S> {
+    /// Reads a key and decides its next state, with no other write to it in between.
+    ///
+    /// `decide` runs once, under a shard's lock, so keep it short. It may read the cache.
+    ///
+    /// ```
+    /// use plimsoll::{Cache, InsertOptions, Op};
+    ///
+    /// let visits: Cache<&str, u64> = Cache::with_max_entries(1000);
+    /// let count = visits.compute("home", |old| {
+    ///     let count = old.map_or(1, |count| count + 1);
+    ///     (Op::Put(count, InsertOptions::default().keep_ttl()), count)
+    /// })?;
+    /// assert_eq!(count, 1);
+    /// # Ok::<(), plimsoll::Rejected>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the new value is refused, as for [`insert`](Self::insert).
+    ///
+    /// # Panics
+    /// If `decide` writes to this cache, or to another on the same budget.
+    pub fn compute<R>(&self, key: K, decide: impl FnOnce(Option<&V>) -> (Op<V>, R)) -> Result<R, Rejected> {
+        let (inner, store) = (&*self.inner, &*self.inner.store);
+        let hash = inner.hash(&key);
+        // Declared before the lock, so that a panic drops them after it.
+        let (mut put, claim);
+        let mut writer = store.write(hash);
+        let old = writer.find(hash, &key);
+        let live = old.filter(|old| old.is_live);
+        let (op, output) = store.under_lock(|| decide(live.map(|old| writer.table.entry(old.position).value())));
+
+        let (value, options) = match (op, old) {
+            (Op::Put(value, options), _) => (value, options),
+            (op, old) => {
+                match (op, old) {
+                    (Op::Remove, Some(old)) => writer.discard(old.position, RemovalCause::Removed),
+                    (_, Some(old)) if old.is_live => writer.touch(old.position, Touch::Read),
+                    _ => {}
+                }
+                return Ok(output);
+            }
+        };
+        put = store.under_lock(|| inner.begin(hash, key, value, options));
+        let result = match inner.attempt(&mut writer, &mut put, old) {
+            Attempt::Done(written) => {
+                drop(writer);
+                Ok(written)
+            }
+            Attempt::Blocked(_) => {
+                claim = writer.claim(hash, old.map_or(0, |old| old.address));
+                drop(writer);
+                let result = inner.drive(&mut put, |_| claim.resume());
+                drop(claim);
+                result
+            }
+        };
+        inner.finish(put, result).map(|_| output)
+    }
+
+    /// Changes a value in place, through its interior mutability, and weighs it again. Gives `None`
+    /// if the key has no value.
+    ///
+    /// `change` runs once, under a shard's lock, with no other write to the key meanwhile; readers
+    /// can still see the value. Growth is never refused: the excess goes in the next maintenance
+    /// cycle, or in [`Budget::make_room`](crate::Budget::make_room).
+    ///
+    /// ```
+    /// use plimsoll::Cache;
+    /// use std::sync::Mutex;
+    ///
+    /// let logs: Cache<u64, Mutex<Vec<u8>>> = Cache::builder().build()?;
+    /// logs.insert(7, Mutex::default())?;
+    /// logs.update(&7, |log| log.lock().unwrap().extend([0; 4096]));
+    /// assert!(logs.inspect(&7).unwrap().bytes > 4096);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Panics
+    /// If `change` writes to this cache, or to another on the same budget.
+    pub fn update<Q: Hash + Equivalent<K> + ?Sized, R>(&self, key: &Q, change: impl FnOnce(&V) -> R) -> Option<R> {
+        let (inner, store) = (&*self.inner, &*self.inner.store);
+        let hash = inner.hash(key);
+        let mut writer = store.write(hash);
+        let found = writer.find(hash, key).filter(|found| found.is_live)?;
+        // A panic may leave the value changed, so it is weighed and announced in either case.
+        let changed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            store.under_lock(|| change(writer.table.entry(found.position).value()))
+        }));
+        let weight = self.weigh_again(&writer, found);
+        let ticks = writer.reweigh(found, weight);
+        drop(writer);
+        if weight.is_some_and(|weight| weight.is_big) {
+            store.context.worker.start();
+        }
+        if ticks != 0 {
+            inner.budget.core().after_ticks(ticks, store);
+        }
+        Some(changed.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    }
+
+    fn weigh_again(&self, writer: &Writer<'_, K, V>, found: Found) -> Option<Weight> {
+        let entry = writer.table.entry(found.position);
+        self.inner.store.under_lock(|| self.inner.weigher.weigh(entry.key(), entry.value()))
+    }
+}

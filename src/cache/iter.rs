@@ -1,0 +1,118 @@
+//! Walking the keys: `scan`, `iter` and `random_key`. None of them counts as an access.
+
+use super::{Cache, DefaultHashBuilder};
+use crate::shard::Member;
+use rand::rngs::SmallRng;
+use rand::{Rng, RngExt, SeedableRng};
+use std::fmt;
+use std::hash::{BuildHasher, Hash};
+
+/// Keys that an iterator fetches at a time: about a segment.
+const PAGE: usize = 1024;
+
+/// Half the slots are occupied as a rule, so `random_key` rarely needs more than a few.
+const RANDOM_TRIES: usize = 64;
+
+impl<K: Clone + Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
+    /// About `count` keys, and the cursor for the next call. Start at 0, and stop when 0 comes back.
+    ///
+    /// A key that is present throughout is returned at least once, however the cache changes. As in
+    /// Redis, a call may return no keys before the end.
+    pub fn scan(&self, cursor: u64, count: usize) -> (u64, Vec<K>) {
+        let store = &*self.inner.store;
+        let (mut shard, mut start) = ((cursor >> 32) as usize, cursor as u32);
+        let (mut keys, mut left) = (Vec::new(), count.max(1));
+        while shard < store.shard_count() {
+            if left == 0 {
+                return ((shard as u64) << 32 | u64::from(start), keys);
+            }
+            let view = store.view(shard);
+            let (entries, next) = view.page(start, left);
+            // Expired entries count too, so that they cannot make one call long.
+            left = left.saturating_sub(entries.len());
+            keys.extend(entries.into_iter().filter(|&entry| store.is_live(entry)).map(|entry| entry.key().clone()));
+            (shard, start) = next.map_or((shard + 1, 0), |next| (shard, next));
+        }
+        (0, keys)
+    }
+
+    /// A key chosen about evenly, or `None` if there is none.
+    pub fn random_key(&self) -> Option<K> {
+        let store = &*self.inner.store;
+        let mut rng = SmallRng::seed_from_u64(store.next_seed());
+        let total: u64 = store.gauges().iter().map(|shard| shard.entries.get()).sum();
+        for _ in 0..RANDOM_TRIES {
+            let mut rank = rng.random_range(0..total.max(1));
+            let is_home = |entries: u64| rank.checked_sub(entries).map(|rest| rank = rest).is_none();
+            let Some(shard) = store.gauges().iter().map(|shard| shard.entries.get()).position(is_home) else { break };
+            let view = store.view(shard);
+            let mut picks = (0..RANDOM_TRIES).filter_map(|_| view.pick(rng.next_u64()));
+            if let Some(entry) = picks.next().filter(|&entry| store.is_live(entry)) {
+                return Some(entry.key().clone());
+            }
+        }
+        // Nearly everything has expired or gone.
+        let mut cursor = 0;
+        loop {
+            let (next, mut keys) = self.scan(cursor, PAGE);
+            if next == 0 || !keys.is_empty() {
+                return keys.pop();
+            }
+            cursor = next;
+        }
+    }
+
+    /// Clones of the entries, in no order, with the guarantee of [`scan`](Self::scan).
+    ///
+    /// The iterator holds only a page of keys, so leaving it parked holds nothing up.
+    pub fn iter(&self) -> Iter<'_, K, V, S> {
+        Iter { cache: self, keys: Vec::new().into_iter(), cursor: Some(0) }
+    }
+}
+
+/// The iterator of [`Cache::iter`].
+#[must_use]
+pub struct Iter<'a, K: Send + Sync + 'static, V: Send + Sync + 'static, S = DefaultHashBuilder> {
+    cache: &'a Cache<K, V, S>,
+    keys: std::vec::IntoIter<K>,
+    cursor: Option<u64>,
+}
+
+impl<K, V, S> Iterator for Iter<'_, K, V, S>
+where
+    K: Clone + Hash + Eq + Send + Sync + 'static,
+    V: Clone + Send + Sync + 'static,
+    S: BuildHasher,
+{
+    type Item = (K, V);
+
+    fn next(&mut self) -> Option<(K, V)> {
+        loop {
+            if let Some(entry) = self.keys.find_map(|key| self.cache.peek(&key).map(|value| (key, value))) {
+                return Some(entry);
+            }
+            let (next, keys) = self.cache.scan(self.cursor?, PAGE);
+            (self.keys, self.cursor) = (keys.into_iter(), (next != 0).then_some(next));
+        }
+    }
+}
+
+impl<'a, K, V, S> IntoIterator for &'a Cache<K, V, S>
+where
+    K: Clone + Hash + Eq + Send + Sync + 'static,
+    V: Clone + Send + Sync + 'static,
+    S: BuildHasher,
+{
+    type Item = (K, V);
+    type IntoIter = Iter<'a, K, V, S>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> fmt::Debug for Iter<'_, K, V, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Iter").field("cursor", &self.cursor).finish_non_exhaustive()
+    }
+}

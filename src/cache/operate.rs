@@ -1,0 +1,89 @@
+//! Observing and tuning a running cache.
+
+use super::Cache;
+use crate::budget::Budget;
+use crate::report::{Info, Stats};
+use crate::settings::{ConfigError, Policy};
+
+impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
+    /// The name that the cache was built with.
+    pub fn name(&self) -> Option<&str> {
+        self.inner.name.as_deref()
+    }
+
+    /// The budget that holds this cache's limits and settings. The setters here act on it, and so
+    /// on every cache that shares it.
+    pub fn budget(&self) -> &Budget {
+        &self.inner.budget
+    }
+
+    /// The counters and levels of this cache.
+    pub fn stats(&self) -> Stats {
+        self.inner.counters.stats(&self.inner.store)
+    }
+
+    /// Starts the counters again from zero.
+    pub fn reset_stats(&self) {
+        self.inner.counters.reset(&self.inner.store);
+    }
+
+    /// The statistics, limits and allocator figures that Redis's `INFO` would give.
+    pub fn info(&self) -> Info {
+        Info::gather(self.stats(), self.inner.store.reclaimer.tally.lazy_pending.get(), self.budget())
+    }
+
+    /// Finishes the budget's maintenance: removes expired entries, evicts down to the limits, and
+    /// waits for pending frees and listeners.
+    ///
+    /// It is for tests and for manual clocks; a running cache needs no such call. It waits for
+    /// other threads' [`read`](Self::read) closures too. Inside one, or in a listener or a
+    /// destructor, it does what it can without waiting.
+    pub fn settle(&self) {
+        self.inner.budget.core().settle();
+    }
+
+    /// See [`Budget::set_max_memory`].
+    pub fn set_max_memory(&self, bytes: Option<u64>) {
+        self.budget().set_max_memory(bytes);
+    }
+
+    /// See [`Budget::policy`].
+    pub fn policy(&self) -> Policy {
+        self.budget().policy()
+    }
+
+    /// See [`Budget::set_policy`].
+    pub fn set_policy(&self, policy: Policy) {
+        self.budget().set_policy(policy);
+    }
+
+    /// Changes a setting, by Redis's name and in Redis's units.
+    ///
+    /// ```
+    /// let cache = plimsoll::Cache::<u64, u64>::builder().build()?;
+    /// cache.config_set("maxmemory", "100mb")?;
+    /// assert_eq!(cache.config_get("maxmemory").as_deref(), Some("104857600"));
+    /// # Ok::<(), plimsoll::ConfigError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the name is unknown or the value is not accepted. Nothing changes then.
+    pub fn config_set(&self, name: &str, value: &str) -> Result<(), ConfigError> {
+        self.budget().config_set(name, value)
+    }
+
+    /// See [`Budget::config_get`].
+    pub fn config_get(&self, name: &str) -> Option<String> {
+        self.budget().config_get(name)
+    }
+
+    /// Makes this cache follow a primary, as a Redis replica does, or stop following it.
+    ///
+    /// A replica ignores its limits, unless `replica-ignore-maxmemory` is `no`. It hides expired
+    /// entries but keeps them until a write removes them or moves their deadline. Feed it from the
+    /// primary's [`on_change`](crate::CacheBuilder::on_change).
+    pub fn set_replica(&self, is_replica: bool) {
+        self.inner.store.set_replica(is_replica);
+        self.inner.budget.core().wake();
+    }
+}

@@ -1,0 +1,202 @@
+//! The one path by which an entry is stored, for inserts, `compute` and loads.
+
+use super::options::Expiry;
+use super::{Inner, InsertOptions, Written};
+use crate::budget::{Admission, RejectReason, Rejected, Request};
+use crate::clock::{Nanos, after};
+use crate::lazyfree::{Route, caller};
+use crate::policy::Touch;
+use crate::shard::{Found, Member, Writer};
+use crate::table::{KeyHash, NEVER, NewEntry, RemovalCause};
+use std::hash::{BuildHasher, Hash};
+
+/// An entry on its way in.
+pub(super) struct Put<'a, K, V> {
+    /// `None` once it is stored.
+    entry: Option<NewEntry<K, V>>,
+    options: InsertOptions,
+    /// The deadline, unless an old one is kept.
+    deadline: Nanos,
+    has_lapsed: bool,
+    admission: Admission<'a>,
+    ticks: u64,
+    is_first_in_shard: bool,
+}
+
+/// The outcome of one attempt under the lock.
+pub(super) enum Attempt {
+    Done(Written),
+    /// Unlock, [`prepare`](Inner::prepare), and try again.
+    Blocked(Request),
+}
+
+impl<K, V> Put<'_, K, V> {
+    #[inline]
+    fn entry(&self) -> &NewEntry<K, V> {
+        self.entry.as_ref().expect("the entry is not stored yet")
+    }
+
+    #[inline]
+    pub(super) fn key(&self) -> &K {
+        self.entry().borrow().key()
+    }
+}
+
+impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Inner<K, V, S> {
+    #[inline]
+    pub(super) fn put(&self, key: K, value: V, options: InsertOptions) -> Result<Written, Rejected> {
+        let hash = self.hash(&key);
+        let mut put = self.begin(hash, key, value, options);
+        let result = self.drive(&mut put, |_| Some(self.store.write(hash)));
+        self.finish(put, result)
+    }
+
+    /// Runs users' weigher and `expire_after`, and allocates the entry.
+    #[inline]
+    pub(super) fn begin(&self, hash: KeyHash, key: K, value: V, options: InsertOptions) -> Put<'_, K, V> {
+        let clock = &self.store.context.clock;
+        let expiry = match options.expiry {
+            Expiry::Inherited | Expiry::Kept => {
+                let chosen = self.expire_after.as_ref().and_then(|ttl| ttl(&key, &value));
+                chosen.or(self.time_to_live).map_or(Expiry::Never, Expiry::After)
+            }
+            given => given,
+        };
+        let (deadline, has_lapsed) = match expiry {
+            Expiry::After(ttl) => (after(clock.nanos(), ttl), ttl.is_zero()),
+            Expiry::At(time) => {
+                let deadline = clock.wall_to_nanos(time);
+                // A replica stores it still: its primary may extend the deadline before deleting it.
+                (deadline, clock.has_reached(deadline) && !self.store.is_replica())
+            }
+            _ => (NEVER, false),
+        };
+        let weight = self.weigher.weigh(&key, &value);
+        if weight.is_some_and(|weight| weight.is_big) {
+            self.store.context.worker.start();
+        }
+        let entry = Some(self.store.new_entry(hash, key, value, weight));
+        Put {
+            entry,
+            options,
+            deadline,
+            has_lapsed,
+            admission: Admission::new(self.budget.core()),
+            ticks: 0,
+            is_first_in_shard: false,
+        }
+    }
+
+    /// Tries until the entry is stored or refused. `lock` gives `None` to call the write off.
+    #[inline]
+    pub(super) fn drive<'a>(
+        &'a self,
+        put: &mut Put<'a, K, V>,
+        mut lock: impl FnMut(&K) -> Option<Writer<'a, K, V>>,
+    ) -> Result<Written, RejectReason> {
+        loop {
+            let Some(mut writer) = lock(put.key()) else { return Ok(Written::Skipped) };
+            let old = writer.find(put.entry().hash(), put.key());
+            let request = match self.attempt(&mut writer, put, old) {
+                Attempt::Done(written) => return Ok(written),
+                Attempt::Blocked(request) => request,
+            };
+            drop(writer);
+            if let Err(reason) = put.admission.prepare(&*self.store, &request) {
+                put.admission.room.release();
+                if put.options.requires_presence != Some(false)
+                    && let Some(writer) = lock(put.key())
+                {
+                    self.forget_stale(writer, put);
+                }
+                return Err(reason);
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn attempt(
+        &self,
+        writer: &mut Writer<'_, K, V>,
+        put: &mut Put<'_, K, V>,
+        old: Option<Found>,
+    ) -> Attempt {
+        let (hash, live) = (put.entry().hash(), old.filter(|old| old.is_live));
+        if put.options.requires_presence.is_some_and(|required| required != live.is_some()) {
+            if let Some(old) = live {
+                writer.touch(old.position, Touch::Read);
+            }
+            return Attempt::Done(Written::Skipped);
+        }
+        let kept = live.filter(|_| put.options.expiry == Expiry::Kept);
+        if put.has_lapsed && kept.is_none() {
+            if let Some(old) = old {
+                writer.discard(old.position, RemovalCause::Expired);
+            }
+            return Attempt::Done(Written::Expired);
+        }
+
+        let growth = if old.is_none() { writer.table.plan(hash) } else { None };
+        let request = Request {
+            shard: self.store.index_of(hash),
+            charge: put.entry().borrow().charge(),
+            growth: growth.map_or(0, |growth| growth.bytes),
+            replaces: old,
+        };
+        if put.options.overdraft || self.store.ignores_limit() {
+            put.admission.overdraw(&request);
+        } else if !put.admission.try_locked(writer, &request) {
+            return Attempt::Blocked(request);
+        }
+        put.is_first_in_shard = writer.table.bytes() == 0;
+        let entry = put.entry.take().expect("the entry is not stored yet");
+        put.ticks =
+            writer.put(entry, kept.map_or(put.deadline, |old| old.deadline), old, growth, &mut put.admission.room);
+        put.admission.room.release();
+        Attempt::Done(if live.is_some() { Written::Replaced } else { Written::Inserted })
+    }
+
+    /// After a refused overwrite: a cache serves nothing stale, and a store loses nothing.
+    #[cold]
+    fn forget_stale(&self, mut writer: Writer<'_, K, V>, put: &Put<'_, K, V>) {
+        let scope = self.store.context.settings.scope();
+        if let Some(old) = writer.find(put.entry().hash(), put.key()).filter(|old| scope.covers(old.is_volatile())) {
+            writer.discard(old.position, RemovalCause::Removed);
+        }
+    }
+
+    /// What is left to do with no lock held.
+    #[inline]
+    pub(super) fn finish(
+        &self,
+        put: Put<'_, K, V>,
+        result: Result<Written, RejectReason>,
+    ) -> Result<Written, Rejected> {
+        let Put { entry, admission, ticks, is_first_in_shard, .. } = put;
+        drop(admission);
+        let core = self.budget.core();
+        if is_first_in_shard {
+            core.wake_if_asleep();
+        }
+        if ticks != 0 {
+            core.after_ticks(ticks, &*self.store);
+        }
+        if let Some(entry) = entry {
+            self.counters.rejected.add(result.is_err().into());
+            self.drop_unstored(entry, result != Err(RejectReason::Backlog));
+        }
+        result.map_err(Rejected::new)
+    }
+
+    /// A big value goes to the worker like any other, unless the backlog has no place for it.
+    #[cold]
+    fn drop_unstored(&self, entry: NewEntry<K, V>, may_wait: bool) {
+        let (charge, is_big) = (entry.borrow().charge(), entry.borrow().is_big());
+        if matches!(self.store.route(RemovalCause::Replaced, is_big, 1), Route::Lazy(_) | Route::Unweighed)
+            && let Some(_place) = self.budget.core().await_place(&*self.store, charge, may_wait && caller::is_free())
+        {
+            self.store.reclaimer.discard(entry.into(), charge);
+            self.budget.core().wake_if_asleep();
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Looking keys up.
+
+use super::Cache;
+use crate::lazyfree::caller;
+use equivalent::Equivalent;
+use std::hash::{BuildHasher, Hash};
+use std::time::{Duration, SystemTime};
+
+/// What the cache knows of an entry, from [`Cache::inspect`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct EntryInfo {
+    /// The bytes that it is charged, without its share of the table.
+    pub bytes: u64,
+    /// The time since its last access; under an LRM policy, since its last write. It is good to a
+    /// maintenance cycle when short and to about a tenth when long, and stops rising after days.
+    pub idle: Duration,
+    /// Under an LFU policy, Redis's logarithmic counter after decay. Under the others, a rougher
+    /// count. A new entry has 5.
+    pub frequency: u8,
+    /// Its deadline, if it has a TTL.
+    pub expires_at: Option<SystemTime>,
+}
+
+impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K, V, S> {
+    /// A clone of a key's value. Keep big values in an `Arc`, or use [`read`](Self::read).
+    #[inline]
+    pub fn get<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Option<V>
+    where
+        V: Clone,
+    {
+        self.inner.store.read(self.inner.hash(key), key, |entry| entry.value().clone())
+    }
+
+    /// Runs `read` on a key's value, without a clone or a lock.
+    ///
+    /// Keep it short. Nothing removed from this cache can be freed while it runs, so a long one
+    /// ends in other threads' inserts waiting, and then failing with
+    /// [`Backlog`](crate::RejectReason::Backlog).
+    #[inline]
+    pub fn read<Q: Hash + Equivalent<K> + ?Sized, R>(&self, key: &Q, read: impl FnOnce(&V) -> R) -> Option<R> {
+        self.inner.store.read(self.inner.hash(key), key, |entry| caller::reading(|| read(entry.value())))
+    }
+
+    /// As [`get`](Self::get), but it counts as no access, hit or miss.
+    pub fn peek<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Option<V>
+    where
+        V: Clone,
+    {
+        self.peek_with(key, V::clone)
+    }
+
+    /// As [`read`](Self::read), but it counts as no access, hit or miss.
+    #[inline]
+    pub fn peek_with<Q: Hash + Equivalent<K> + ?Sized, R>(&self, key: &Q, read: impl FnOnce(&V) -> R) -> Option<R> {
+        self.inner.store.peek(self.inner.hash(key), key, |entry| caller::reading(|| read(entry.value())))
+    }
+
+    /// Whether a key has a value. It counts as no access, hit or miss.
+    pub fn contains_key<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> bool {
+        self.inner.store.peek(self.inner.hash(key), key, |_| ()).is_some()
+    }
+
+    /// An entry's size, idle time, frequency and deadline. It counts as no access, hit or miss.
+    pub fn inspect<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Option<EntryInfo> {
+        let (store, context) = (&self.inner.store, &self.inner.store.context);
+        store.peek(self.inner.hash(key), key, |entry| EntryInfo {
+            bytes: entry.charge(),
+            idle: context.recency.idle_time(entry.access(), context.clock.nanos()),
+            frequency: context.ranker().frequency(entry.access()),
+            expires_at: store.wall_deadline(entry.deadline()),
+        })
+    }
+}
+
+impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
+    /// The number of entries, including any that have expired and are not yet removed.
+    pub fn len(&self) -> usize {
+        self.inner.store.len() as usize
+    }
+
+    /// Whether [`len`](Self::len) is zero.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}

@@ -1,0 +1,69 @@
+//! Reading and changing deadlines.
+
+use super::Cache;
+use crate::clock::{Nanos, after};
+use crate::table::{IDLE_ONLY, NEVER, RemovalCause};
+use equivalent::Equivalent;
+use std::hash::{BuildHasher, Hash};
+use std::time::{Duration, SystemTime};
+
+/// How long an entry has left. [`time_to_idle`](crate::CacheBuilder::time_to_idle) may end it sooner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ttl {
+    /// It has no deadline.
+    Never,
+    /// It expires after this long.
+    In(Duration),
+}
+
+impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K, V, S> {
+    /// As [`get`](Self::get), with the time that the value has left.
+    pub fn get_with_ttl<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Option<(V, Ttl)>
+    where
+        V: Clone,
+    {
+        self.inner
+            .store
+            .read(self.inner.hash(key), key, |entry| (entry.value().clone(), self.time_left(entry.deadline())))
+    }
+
+    /// The time that a key has left, or `None` if it has no value. It counts as no access.
+    pub fn ttl<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Option<Ttl> {
+        self.inner.store.peek(self.inner.hash(key), key, |entry| self.time_left(entry.deadline()))
+    }
+
+    /// Gives a key a new TTL, and says whether it had a value. Zero removes it.
+    pub fn expire<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q, ttl: Duration) -> bool {
+        self.set_deadline(key, after(self.inner.store.context.clock.nanos(), ttl))
+    }
+
+    /// Gives a key a deadline, and says whether it had a value. A past one removes it.
+    pub fn expire_at<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q, deadline: SystemTime) -> bool {
+        self.set_deadline(key, self.inner.store.context.clock.wall_to_nanos(deadline))
+    }
+
+    /// Lifts a key's TTL, and says whether it had one.
+    pub fn persist<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> bool {
+        let hash = self.inner.hash(key);
+        let mut writer = self.inner.store.write(hash);
+        writer.find(hash, key).is_some_and(|found| found.deadline < IDLE_ONLY && writer.set_deadline(found, NEVER))
+    }
+
+    fn set_deadline<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q, deadline: Nanos) -> bool {
+        let (store, hash) = (&self.inner.store, self.inner.hash(key));
+        let mut writer = store.write(hash);
+        let Some(found) = writer.find(hash, key) else { return false };
+        if store.context.clock.has_reached(deadline) && !store.is_replica() {
+            writer.discard(found.position, RemovalCause::Expired);
+            return true;
+        }
+        writer.set_deadline(found, deadline)
+    }
+
+    fn time_left(&self, deadline: Nanos) -> Ttl {
+        if deadline >= IDLE_ONLY {
+            return Ttl::Never;
+        }
+        Ttl::In(Duration::from_nanos(deadline.saturating_sub(self.inner.store.context.clock.nanos())))
+    }
+}

@@ -1,0 +1,106 @@
+//! Inserting and removing.
+
+use super::{Cache, Inner, InsertOptions, Written};
+use crate::budget::Rejected;
+use crate::lazyfree::caller;
+use crate::sync::Patience;
+use crate::table::{KeyHash, RemovalCause};
+use equivalent::Equivalent;
+use std::hash::{BuildHasher, Hash};
+use std::time::Duration;
+
+impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K, V, S> {
+    /// Stores a value, with the cache's TTL if it has one, evicting others to make room.
+    ///
+    /// If removed values are waiting to be freed faster than they can be, it waits for that, for
+    /// at most a second.
+    ///
+    /// # Errors
+    /// If there is no room and none can be made. Nothing is evicted then. The key's old value is
+    /// removed if the policy could have evicted it, and kept otherwise.
+    #[inline]
+    pub fn insert(&self, key: K, value: V) -> Result<(), Rejected> {
+        self.inner.put(key, value, InsertOptions::default()).map(drop)
+    }
+
+    /// Stores a value that expires after `ttl`. Zero stores nothing, and removes the old value.
+    ///
+    /// # Errors
+    /// As for [`insert`](Self::insert).
+    #[inline]
+    pub fn insert_with_ttl(&self, key: K, value: V, ttl: Duration) -> Result<(), Rejected> {
+        self.inner.put(key, value, InsertOptions::default().ttl(ttl)).map(drop)
+    }
+
+    /// Stores a value under the given conditions, and says what happened.
+    ///
+    /// # Errors
+    /// As for [`insert`](Self::insert).
+    #[inline]
+    pub fn insert_with_options(&self, key: K, value: V, options: InsertOptions) -> Result<Written, Rejected> {
+        self.inner.put(key, value, options)
+    }
+
+    /// Removes a key, and says whether it had a value. A big value is dropped in the background.
+    pub fn remove<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> bool {
+        self.inner.remove(self.inner.hash(key), key, || ()).is_some()
+    }
+
+    /// Removes a key, and returns its value. That is a clone, since readers may hold the original.
+    pub fn take<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Option<V>
+    where
+        V: Clone,
+    {
+        let (inner, hash) = (&*self.inner, self.inner.hash(key));
+        let view = inner.store.view(inner.store.index_of(hash));
+        // Under the lock our view shows the very entry that goes, and keeps it for the clone.
+        caller::reading(|| {
+            inner.remove(hash, key, || view.find(hash, key)).flatten().map(|entry| entry.value().clone())
+        })
+    }
+
+    /// Removes the entries for which `keep` says no. It runs under no lock, and may miss entries
+    /// that are written meanwhile. Keep it short, as for [`read`](Self::read).
+    pub fn retain(&self, mut keep: impl FnMut(&K, &V) -> bool) {
+        let store = &*self.inner.store;
+        for shard in 0..store.shard_count() {
+            let mut next = Some(0);
+            while let Some(start) = next {
+                let view = store.view(shard);
+                let (mut entries, after) = view.page(start, usize::MAX);
+                next = after;
+                caller::reading(|| {
+                    entries.retain(|&entry| store.is_live(entry) && !keep(entry.key(), entry.value()));
+                    let mut patience = Patience::default();
+                    while !entries.is_empty() {
+                        let mut writer = store.lock(shard);
+                        entries.retain(|&entry| !writer.discard_seen(entry));
+                        drop(writer);
+                        if !entries.is_empty() {
+                            patience.pause();
+                        }
+                    }
+                });
+            }
+        }
+    }
+
+    /// Removes every entry at once, in time proportional to the number of shards. The values are
+    /// dropped in the background.
+    pub fn clear(&self) {
+        self.inner.store.clear(|| ());
+        let context = &self.inner.store.context;
+        context.recency.pace_for(context.data_bytes());
+    }
+}
+
+impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Inner<K, V, S> {
+    /// Removes a key. If it has a live entry, `before` runs first, under the lock.
+    fn remove<Q: Equivalent<K> + ?Sized, R>(&self, hash: KeyHash, key: &Q, before: impl FnOnce() -> R) -> Option<R> {
+        let mut writer = self.store.write(hash);
+        let found = writer.find(hash, key)?;
+        let result = found.is_live.then(before);
+        writer.discard(found.position, RemovalCause::Removed);
+        result
+    }
+}

@@ -1,0 +1,99 @@
+//! `HeapSize` for std's collections.
+//!
+//! The layouts of hash tables and B-trees are std's own business. Tests compare each with what
+//! jemalloc really allocated, and so notice a change.
+
+use super::{HeapSize, Sizer};
+use std::alloc::Layout;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet, LinkedList, VecDeque};
+
+macro_rules! contiguous {
+    ($($collection:ident),*) => {$(
+        impl<T: HeapSize> HeapSize for $collection<T> {
+            #[inline]
+            fn heap_size(&self, sizer: &mut Sizer) {
+                sizer.allocation(self.capacity() * size_of::<T>());
+                sizer.items(self);
+            }
+        }
+    )*};
+}
+
+contiguous!(Vec, VecDeque, BinaryHeap);
+
+impl<T: HeapSize> HeapSize for LinkedList<T> {
+    fn heap_size(&self, sizer: &mut Sizer) {
+        sizer.repeated(size_of::<(T, [usize; 2])>(), self.len());
+        sizer.items(self);
+    }
+}
+
+impl<K: HeapSize, V: HeapSize, S> HeapSize for HashMap<K, V, S> {
+    fn heap_size(&self, sizer: &mut Sizer) {
+        sizer.allocation(hash_table_bytes(Layout::new::<(K, V)>(), self.capacity()));
+        sizer.items(self.keys());
+        sizer.items(self.values());
+    }
+}
+
+impl<T: HeapSize, S> HeapSize for HashSet<T, S> {
+    fn heap_size(&self, sizer: &mut Sizer) {
+        sizer.allocation(hash_table_bytes(Layout::new::<T>(), self.capacity()));
+        sizer.items(self);
+    }
+}
+
+/// A power of two of slots, at most seven eighths full, then a control byte for each slot and
+/// one more group of them.
+fn hash_table_bytes(item: Layout, capacity: usize) -> usize {
+    const GROUP: usize = if cfg!(target_feature = "sse2") { 16 } else { 8 };
+    if capacity == 0 {
+        return 0;
+    }
+    let slots = (capacity + 1).next_power_of_two();
+    (slots * item.size()).next_multiple_of(item.align().max(GROUP)) + slots + GROUP
+}
+
+impl<K: HeapSize, V: HeapSize> HeapSize for BTreeMap<K, V> {
+    fn heap_size(&self, sizer: &mut Sizer) {
+        b_tree_nodes::<K, V>(self.keys(), sizer);
+        sizer.items(self.keys());
+        sizer.items(self.values());
+    }
+}
+
+impl<T: HeapSize> HeapSize for BTreeSet<T> {
+    fn heap_size(&self, sizer: &mut Sizer) {
+        b_tree_nodes::<T, ()>(self.iter(), sizer);
+        sizer.items(self);
+    }
+}
+
+/// Counts nodes from the keys' addresses, since they may be anything from half full to full. In
+/// key order, a key either follows the last one seen in a node, or starts a new node.
+fn b_tree_nodes<'a, K: 'a, V>(keys: impl Iterator<Item = &'a K>, sizer: &mut Sizer) {
+    const KEYS_PER_NODE: usize = 11;
+    const MAX_HEIGHT: usize = 32;
+    // Where the next key of the open node at each height would be.
+    let mut next_at = [0; MAX_HEIGHT];
+    let (mut leaves, mut branches, mut in_leaf) = (0, 0, false);
+    for key in keys {
+        let address = std::ptr::from_ref(key).addr();
+        let height = if !in_leaf {
+            leaves += 1;
+            0
+        } else if let Some(height) = next_at.iter().position(|&next| next == address) {
+            height
+        } else {
+            branches += 1;
+            // A branch's first key comes after its first child, which has closed all below it.
+            (1..MAX_HEIGHT).find(|&height| next_at[height] == 0).unwrap_or(1)
+        };
+        next_at[..height].fill(0);
+        next_at[height] = address + size_of::<K>();
+        in_leaf = height == 0;
+    }
+    let leaf = size_of::<(usize, [u16; 2], [K; KEYS_PER_NODE], [V; KEYS_PER_NODE])>();
+    sizer.repeated(leaf, leaves);
+    sizer.repeated(leaf + (KEYS_PER_NODE + 1) * size_of::<usize>(), branches);
+}

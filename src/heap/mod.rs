@@ -1,0 +1,33 @@
+//! What values really cost: their allocations, the allocator's rounding and its statistics.
+
+#![allow(unsafe_code)]
+
+#[cfg(feature = "jemalloc")]
+#[path = "jemalloc.rs"]
+pub(crate) mod allocator;
+#[cfg(not(feature = "jemalloc"))]
+#[path = "other_allocator.rs"]
+pub(crate) mod allocator;
+mod available;
+mod collections;
+mod size;
+mod std_types;
+
+pub(crate) use allocator::size_class;
+pub use available::available_memory;
+pub(crate) use available::default_process_limit;
+pub use size::{HeapSize, Sizer};
+
+/// The allocator's figures for the whole process, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct AllocatorStats {
+    pub(crate) allocated: u64,
+    pub(crate) active: u64,
+    pub(crate) resident: u64,
+}
+
+/// The rounding of a typical `malloc`, used where jemalloc is not the global allocator.
+#[inline]
+fn plain_size_class(bytes: usize) -> u64 {
+    (bytes as u64).saturating_add(15) & !15
+}

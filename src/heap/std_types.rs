@@ -1,0 +1,151 @@
+//! `HeapSize` for std's scalars, strings, pointers and wrappers.
+
+use super::{HeapSize, Sizer};
+use std::alloc::Layout;
+use std::borrow::Cow;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, Weak, atomic};
+use std::{cmp, ffi, marker, net, num, ops, path, time};
+
+macro_rules! owns_nothing {
+    ($($(for<$parameter:ident>)? ($kind:ty)),* $(,)?) => {$(
+        impl$(<$parameter: ?Sized>)? HeapSize for $kind {
+            #[inline]
+            fn heap_size(&self, _: &mut Sizer) {}
+        }
+    )*};
+}
+
+owns_nothing! {
+    (()), (bool), (char), (f32), (f64),
+    (u8), (u16), (u32), (u64), (u128), (usize), (i8), (i16), (i32), (i64), (i128), (isize),
+    (num::NonZeroU8), (num::NonZeroU16), (num::NonZeroU32), (num::NonZeroU64), (num::NonZeroU128), (num::NonZeroUsize),
+    (num::NonZeroI8), (num::NonZeroI16), (num::NonZeroI32), (num::NonZeroI64), (num::NonZeroI128), (num::NonZeroIsize),
+    (atomic::AtomicBool), (atomic::AtomicU8), (atomic::AtomicU16), (atomic::AtomicU32), (atomic::AtomicU64), (atomic::AtomicUsize),
+    (atomic::AtomicI8), (atomic::AtomicI16), (atomic::AtomicI32), (atomic::AtomicI64), (atomic::AtomicIsize),
+    (time::Duration), (time::Instant), (time::SystemTime),
+    (net::IpAddr), (net::Ipv4Addr), (net::Ipv6Addr), (net::SocketAddr), (net::SocketAddrV4), (net::SocketAddrV6),
+    (cmp::Ordering), (std::any::TypeId), (std::convert::Infallible),
+    (str), (ffi::CStr), (ffi::OsStr), (path::Path),
+    for<T> (&T), for<T> (marker::PhantomData<T>), for<T> (Weak<T>),
+}
+
+macro_rules! one_buffer {
+    ($($kind:ty => |$this:ident| $bytes:expr),* $(,)?) => {$(
+        impl HeapSize for $kind {
+            #[inline]
+            fn heap_size(&self, sizer: &mut Sizer) {
+                let $this = self;
+                sizer.allocation($bytes);
+            }
+        }
+    )*};
+}
+
+one_buffer! {
+    String => |text| text.capacity(),
+    ffi::OsString => |text| text.capacity(),
+    ffi::CString => |text| text.as_bytes_with_nul().len(),
+    path::PathBuf => |path| path.capacity(),
+}
+
+macro_rules! tuples {
+    () => {};
+    ($first:ident $($rest:ident)*) => {
+        impl<$first: HeapSize, $($rest: HeapSize),*> HeapSize for ($first, $($rest,)*) {
+            #[inline]
+            #[allow(non_snake_case)]
+            fn heap_size(&self, sizer: &mut Sizer) {
+                let ($first, $($rest,)*) = self;
+                $first.heap_size(sizer);
+                $($rest.heap_size(sizer);)*
+            }
+        }
+        tuples!($($rest)*);
+    };
+}
+
+tuples!(A B C D E F G H I J K L);
+
+macro_rules! inline_items {
+    ($($kind:ty => |$this:ident| $items:expr),* $(,)?) => {$(
+        impl<T: HeapSize> HeapSize for $kind {
+            #[inline]
+            fn heap_size(&self, sizer: &mut Sizer) {
+                let $this = self;
+                $items.into_iter().for_each(|item: &T| item.heap_size(sizer));
+            }
+        }
+    )*};
+}
+
+inline_items! {
+    Option<T> => |option| option.as_ref(),
+    OnceLock<T> => |cell| cell.get(),
+    cmp::Reverse<T> => |reverse| [&reverse.0],
+    num::Wrapping<T> => |wrapping| [&wrapping.0],
+    ops::Range<T> => |range| [&range.start, &range.end],
+    ops::RangeInclusive<T> => |range| [range.start(), range.end()],
+}
+
+impl<T: HeapSize, E: HeapSize> HeapSize for Result<T, E> {
+    fn heap_size(&self, sizer: &mut Sizer) {
+        match self {
+            Ok(value) => value.heap_size(sizer),
+            Err(error) => error.heap_size(sizer),
+        }
+    }
+}
+
+impl<T: HeapSize> HeapSize for [T] {
+    #[inline]
+    fn heap_size(&self, sizer: &mut Sizer) {
+        sizer.items(self);
+    }
+}
+
+impl<T: HeapSize, const N: usize> HeapSize for [T; N] {
+    #[inline]
+    fn heap_size(&self, sizer: &mut Sizer) {
+        sizer.items(self);
+    }
+}
+
+impl<T: HeapSize + ?Sized> HeapSize for Box<T> {
+    #[inline]
+    fn heap_size(&self, sizer: &mut Sizer) {
+        sizer.allocation(size_of_val::<T>(self));
+        T::heap_size(self, sizer);
+    }
+}
+
+impl<T: HeapSize + ?Sized> HeapSize for Arc<T> {
+    #[inline]
+    fn heap_size(&self, sizer: &mut Sizer) {
+        let counts = Layout::new::<[usize; 2]>();
+        let whole = counts.extend(Layout::for_value::<T>(self));
+        sizer.allocation(whole.map_or(usize::MAX, |(layout, _)| layout.pad_to_align().size()));
+        T::heap_size(self, sizer);
+    }
+}
+
+impl<B: ToOwned<Owned: HeapSize> + ?Sized> HeapSize for Cow<'_, B> {
+    fn heap_size(&self, sizer: &mut Sizer) {
+        if let Cow::Owned(owned) = self {
+            owned.heap_size(sizer);
+        }
+    }
+}
+
+/// Takes the lock, so do not hold it while inserting or updating the value.
+impl<T: HeapSize + ?Sized> HeapSize for Mutex<T> {
+    fn heap_size(&self, sizer: &mut Sizer) {
+        self.lock().unwrap_or_else(PoisonError::into_inner).heap_size(sizer);
+    }
+}
+
+/// Takes the read lock, so do not hold the write lock while inserting or updating the value.
+impl<T: HeapSize + ?Sized> HeapSize for RwLock<T> {
+    fn heap_size(&self, sizer: &mut Sizer) {
+        self.read().unwrap_or_else(PoisonError::into_inner).heap_size(sizer);
+    }
+}

@@ -1,0 +1,85 @@
+//! What the current thread is in the middle of, which decides what it may do.
+
+use crate::sync::const_thread_local;
+use std::cell::Cell;
+
+/// How deep in other budgets' closures a re-entry is still recognised.
+const TRACKED_LOCKS: usize = 4;
+
+struct State {
+    /// Depth of `read` closures.
+    reading: Cell<u32>,
+    /// Depth of work on the cache's behalf: our own threads, destructors, listeners, closures
+    /// under a lock.
+    serving: Cell<u32>,
+    /// The budgets under whose shard locks users' code is running, innermost first.
+    locked: Cell<[usize; TRACKED_LOCKS]>,
+}
+
+const_thread_local! {
+    static STATE: State = State { reading: Cell::new(0), serving: Cell::new(0), locked: Cell::new([0; TRACKED_LOCKS]) };
+}
+
+/// Undoes a mark, also when users' code panics.
+struct OnExit<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnExit<F> {
+    #[inline]
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}
+
+#[inline]
+fn nested<R>(depth: impl Fn(&State) -> &Cell<u32>, run: impl FnOnce() -> R) -> R {
+    STATE.with(|state| depth(state).update(|depth| depth + 1));
+    let _exit = OnExit(|| STATE.with(|state| depth(state).update(|depth| depth - 1)));
+    run()
+}
+
+/// Runs users' code under a pin.
+#[inline]
+pub(crate) fn reading<R>(run: impl FnOnce() -> R) -> R {
+    nested(|state| &state.reading, run)
+}
+
+/// Runs work that others may be waiting for.
+pub(crate) fn serving<R>(run: impl FnOnce() -> R) -> R {
+    nested(|state| &state.serving, run)
+}
+
+/// Runs users' code under a shard lock of the budget at address `budget`.
+pub(crate) fn locked<R>(budget: usize, run: impl FnOnce() -> R) -> R {
+    let mut inner = STATE.with(|state| state.locked.get());
+    inner.rotate_right(1);
+    inner[0] = budget;
+    with_locks(inner, || serving(run))
+}
+
+/// Runs code that takes only locks which this thread cannot be holding.
+pub(crate) fn unlocked<R>(run: impl FnOnce() -> R) -> R {
+    with_locks([0; TRACKED_LOCKS], run)
+}
+
+fn with_locks<R>(locks: [usize; TRACKED_LOCKS], run: impl FnOnce() -> R) -> R {
+    let outer = STATE.with(|state| state.locked.replace(locks));
+    let _exit = OnExit(|| STATE.with(|state| state.locked.set(outer)));
+    run()
+}
+
+/// Whether taking one of this budget's shard locks could deadlock.
+#[inline]
+pub(crate) fn holds_lock_of(budget: usize) -> bool {
+    STATE.with(|state| state.serving.get() != 0 && state.locked.get().contains(&budget))
+}
+
+pub(crate) fn is_serving() -> bool {
+    STATE.with(|state| state.serving.get() != 0)
+}
+
+/// Whether this thread may wait for frees, and run users' destructors. Otherwise it may itself be
+/// what the frees are waiting for.
+#[inline]
+pub(crate) fn is_free() -> bool {
+    STATE.with(|state| state.reading.get() == 0 && state.serving.get() == 0)
+}

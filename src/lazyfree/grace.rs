@@ -1,0 +1,294 @@
+//! Grace periods: knowing when no reader can still see what was unlinked.
+//!
+//! Sealing a batch advances the epoch, and the new epoch is the batch's ticket. A reader copies
+//! the epoch into its own slot when it pins, with plain stores, and leaves it there when it
+//! unpins. A ticket is ripe once each slot shows one of these:
+//!
+//! 1. An epoch at or past the ticket. That thread has seen the unlinking, and its earlier pins
+//!    are over. Busy readers get here by themselves, at no cost to anyone.
+//! 2. Unpinned and *dormant*. A dormant thread runs a full fence when it next pins, so either the
+//!    poller sees that pin or the pin sees the unlinking.
+//!
+//! An unpinned slot with an old epoch proves nothing, as its next pin may be sitting in a store
+//! buffer. A poller that cannot wait marks it dormant and runs the heavy fence, once per spell of
+//! idleness. Where there is no heavy fence, every pin goes to crossbeam-epoch instead.
+
+use super::fallback::{Fallback, Participant};
+use super::per_thread::{Lease, PerThread};
+use crate::sync::{AtomicBool, AtomicU64, Gauge, Mutex, Ordering, barrier, fence};
+use crossbeam_utils::CachePadded;
+use std::marker::PhantomData;
+
+/// Epochs are even, so that a slot's state is an epoch plus this.
+const PINNED: u64 = 1;
+const EPOCH_STEP: u64 = 2;
+
+/// Ripe once everything unlinked before it was issued is out of every reader's sight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ticket(u64);
+
+/// One thread's cache line. Only that thread writes it, apart from a poller setting `dormant`.
+#[repr(align(64))]
+pub(crate) struct Slot {
+    state: AtomicU64,
+    dormant: AtomicBool,
+    participant: Participant,
+    // Here because a read has this line at hand already.
+    pub(crate) hits: Gauge,
+    pub(crate) misses: Gauge,
+}
+
+impl Default for Slot {
+    fn default() -> Self {
+        Self {
+            state: AtomicU64::new(0),
+            dormant: AtomicBool::new(true),
+            participant: Participant::default(),
+            hits: Gauge::default(),
+            misses: Gauge::default(),
+        }
+    }
+}
+
+pub(crate) struct Grace {
+    epoch: CachePadded<AtomicU64>,
+    slots: PerThread<Slot>,
+    fallback: Option<Fallback>,
+    polls: CachePadded<Polls>,
+}
+
+#[derive(Default)]
+struct Polls {
+    ripe_through: AtomicU64,
+    /// Held from marking slots dormant until the heavy fence has made that true.
+    turn: Mutex<()>,
+}
+
+/// While this lives, nothing that its thread could reach through the cache is freed.
+///
+/// Pins of one thread must end in the reverse of the order they began, as local variables do.
+pub(crate) struct Pin<'a> {
+    slot: &'a Slot,
+    state_after: u64,
+    _rare: Option<Rare>,
+    _stays_on_its_thread: PhantomData<*const ()>,
+}
+
+/// In drop order: the guard uses the slot that the lease holds.
+struct Rare {
+    guard: Option<crossbeam_epoch::Guard>,
+    _lease: Option<Lease>,
+}
+
+impl<'a> Pin<'a> {
+    #[inline(always)]
+    fn begin(slot: &'a Slot, epoch: &AtomicU64) -> Self {
+        // Relaxed: only this thread writes the state.
+        let state = slot.state.load(Ordering::Relaxed);
+        // Acquire: pairs with the AcqRel update in `seal`.
+        let epoch = epoch.load(Ordering::Acquire);
+        let state_after = if state & PINNED == 0 { epoch } else { state };
+        // Release: pairs with the Acquire load in `scan`, which may see this and not the unpin before.
+        slot.state.store(state_after | PINNED, Ordering::Release);
+        // Pairs with the heavy fence in `poll`: it sees this pin, or this pin sees `dormant`.
+        barrier::light();
+        Self { slot, state_after, _rare: None, _stays_on_its_thread: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn slot(&self) -> &Slot {
+        self.slot
+    }
+}
+
+impl Drop for Pin<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // Release: pairs with the Acquire load in `scan`, so our reads come before any free.
+        self.slot.state.store(self.state_after, Ordering::Release);
+    }
+}
+
+impl Grace {
+    pub(crate) fn new() -> Self {
+        Self::with_fallback(!barrier::is_available())
+    }
+
+    fn with_fallback(fallback: bool) -> Self {
+        Self {
+            epoch: CachePadded::new(AtomicU64::new(0)),
+            slots: PerThread::new(),
+            fallback: fallback.then(Fallback::new),
+            polls: CachePadded::default(),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn pin(&self) -> Pin<'_> {
+        if let Some(slot) = self.slots.get() {
+            let pin = Pin::begin(slot, &self.epoch);
+            // Relaxed: ordered by the fences in `begin` and `poll`.
+            if !slot.dormant.load(Ordering::Relaxed) {
+                return pin;
+            }
+        }
+        self.pin_dormant()
+    }
+
+    #[cold]
+    fn pin_dormant(&self) -> Pin<'_> {
+        let (slot, lease) = self.slots.get().map_or_else(|| self.slots.create(), |slot| (slot, None));
+        let mut pin = Pin::begin(slot, &self.epoch);
+        // SAFETY: the slot is this thread's until its lease ends, which is after the guard does,
+        // and leases change hands under a lock.
+        let guard = self.fallback.as_ref().map(|fallback| unsafe { fallback.pin(&slot.participant) });
+        if guard.is_none() {
+            // Relaxed: ordered by the fence below.
+            slot.dormant.store(false, Ordering::Relaxed);
+            // SeqCst: pairs with the fence in `poll`.
+            fence(Ordering::SeqCst);
+        }
+        pin._rare = Some(Rare { guard, _lease: lease });
+        pin
+    }
+
+    pub(crate) fn slots(&self) -> impl Iterator<Item = &Slot> {
+        self.slots.iter()
+    }
+
+    /// Issues a ticket for everything that this thread has seen unlinked.
+    pub(crate) fn seal(&self) -> Ticket {
+        // AcqRel: pairs with the Acquire loads in `Pin::begin` and `poll`, and with earlier seals,
+        // so that a ticket covers the tickets before it.
+        let ticket = self.epoch.fetch_add(EPOCH_STEP, Ordering::AcqRel) + EPOCH_STEP;
+        if let Some(fallback) = &self.fallback {
+            self.with_guard(|guard| fallback.defer(ticket, guard));
+        }
+        Ticket(ticket)
+    }
+
+    /// Whether an earlier poll has found the ticket ripe.
+    #[inline]
+    pub(crate) fn is_ripe(&self, ticket: Ticket) -> bool {
+        match &self.fallback {
+            // Acquire: pairs with the Release store in `poll`.
+            None => self.polls.ripe_through.load(Ordering::Acquire) >= ticket.0,
+            Some(fallback) => fallback.ripe_through() >= ticket.0,
+        }
+    }
+
+    /// Looks at the readers, and says whether the ticket is ripe. With `insist`, only a reader
+    /// that is pinned right now can make the answer no.
+    pub(crate) fn poll(&self, ticket: Ticket, insist: bool) -> bool {
+        if self.is_ripe(ticket) {
+            return true;
+        }
+        if self.fallback.is_some() {
+            // A deferred closure runs two epochs later, and each flush advances by at most one.
+            let mut flushes = 0..if insist { 3 } else { 1 };
+            return flushes.any(|_| {
+                self.with_guard(crossbeam_epoch::Guard::flush);
+                self.is_ripe(ticket)
+            });
+        }
+        let turn = if insist { Some(self.polls.turn.lock()) } else { self.polls.turn.try_lock() };
+        let Some(_turn) = turn else { return false };
+        // Acquire: pairs with the AcqRel update in `seal`.
+        let epoch = self.epoch.load(Ordering::Acquire);
+        // SeqCst: pairs with the fence in `pin_dormant`.
+        fence(Ordering::SeqCst);
+        let mut ripe = self.scan(epoch, false);
+        if ripe < ticket.0 && insist && self.put_idle_slots_to_sleep(ticket) {
+            ripe = self.scan(epoch, true);
+        }
+        // Relaxed: `turn` orders the writers.
+        if ripe > self.polls.ripe_through.load(Ordering::Relaxed) {
+            // Release: pairs with the Acquire load in `is_ripe`.
+            self.polls.ripe_through.store(ripe, Ordering::Release);
+        }
+        ripe >= ticket.0
+    }
+
+    /// The latest ticket, up to `epoch`, that every slot has passed.
+    fn scan(&self, epoch: u64, after_heavy_fence: bool) -> u64 {
+        let own = self.slots.get().map(std::ptr::from_ref);
+        self.slots.iter().fold(epoch, |ripe, slot| {
+            // Relaxed: ordered by the caller's fence.
+            let no_pin_in_flight = after_heavy_fence || own == Some(slot) || slot.dormant.load(Ordering::Relaxed);
+            // Acquire: pairs with the Release stores of `Pin`.
+            let state = slot.state.load(Ordering::Acquire);
+            if state & PINNED == 0 && no_pin_in_flight { ripe } else { ripe.min(state & !PINNED) }
+        })
+    }
+
+    /// Marks the unpinned slots that hold `ticket` up. Says whether it ran the heavy fence.
+    fn put_idle_slots_to_sleep(&self, ticket: Ticket) -> bool {
+        let own = self.slots.get().map(std::ptr::from_ref);
+        // Relaxed throughout: this only chooses slots, and the heavy fence publishes the marks.
+        let is_idle = |slot: &&Slot| {
+            let state = slot.state.load(Ordering::Relaxed);
+            state & PINNED == 0 && state < ticket.0 && own != Some(*slot) && !slot.dormant.load(Ordering::Relaxed)
+        };
+        let idle: Vec<_> = self.slots.iter().filter(is_idle).collect();
+        let mark = |dormant| idle.iter().for_each(|slot| slot.dormant.store(dormant, Ordering::Relaxed));
+        mark(true);
+        // Pairs with the light fence in `Pin::begin`.
+        let fenced = !idle.is_empty() && barrier::heavy();
+        if !fenced {
+            mark(false);
+        }
+        fenced
+    }
+
+    fn with_guard(&self, run: impl FnOnce(&crossbeam_epoch::Guard)) {
+        let pin = self.pin_dormant();
+        run(pin._rare.as_ref().and_then(|rare| rare.guard.as_ref()).expect("the fallback always takes a guard"));
+    }
+}
+
+#[cfg(all(test, not(plimsoll_loom)))]
+mod tests {
+    use super::*;
+    use std::sync::Barrier;
+
+    fn both_kinds() -> [Grace; 2] {
+        [Grace::new(), Grace::with_fallback(true)]
+    }
+
+    #[test]
+    fn a_pinned_reader_holds_a_ticket_up_and_an_idle_one_does_not() {
+        for grace in both_kinds() {
+            let step = Barrier::new(2);
+            std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    let pin = grace.pin();
+                    step.wait();
+                    step.wait();
+                    drop(pin);
+                    step.wait();
+                    step.wait();
+                });
+                step.wait();
+                let ticket = grace.seal();
+                let ripe_while_pinned = grace.poll(ticket, true);
+                step.wait();
+                step.wait();
+                let ripe_while_idle = grace.poll(ticket, true);
+                step.wait();
+                assert_eq!((ripe_while_pinned, ripe_while_idle), (false, true));
+            });
+        }
+    }
+
+    #[test]
+    fn an_inner_pin_does_not_end_the_outer_one() {
+        for grace in both_kinds() {
+            let outer = grace.pin();
+            let ticket = grace.seal();
+            drop(grace.pin());
+            assert!(!grace.poll(ticket, true));
+            drop(outer);
+            assert!(grace.poll(ticket, true));
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! Freeing what has left the cache: not before readers are done with it, never under a lock,
+//! and off the caller's thread if it is big.
+//!
+//! A shard retires things into its [`Limbo`], which seals them into batches. Each batch gets a
+//! ticket from the cache's [`grace::Grace`], and is ripe once no reader can still see its contents.
+//! Writers then free small batches after unlocking; the rest go to the budget's [`Worker`].
+
+#![allow(unsafe_code)]
+
+pub(crate) mod caller;
+mod fallback;
+mod grace;
+mod limbo;
+mod per_thread;
+mod reclaimer;
+mod worker;
+
+pub(crate) use grace::{Pin, Ticket};
+pub(crate) use limbo::{Limbo, Route};
+pub(crate) use reclaimer::{Disposal, Garbage, Reclaimer, Tally};
+pub(crate) use worker::Worker;

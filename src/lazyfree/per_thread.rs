@@ -1,0 +1,132 @@
+//! One value for each thread, found without a lock and visible to all.
+//!
+//! Each live thread leases the lowest free number. Values sit in chunks that double in size and
+//! never move. A finished thread's value passes, as it is, to the next holder of its number.
+
+use crate::sync::{AtomicPtr, Mutex, Ordering, const_thread_local};
+use std::cell::Cell;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::ptr::{null_mut, slice_from_raw_parts_mut};
+
+const FIRST_CHUNK: usize = 4;
+
+/// The last chunk is never allocated: a thread with no number points there, and so the fast path
+/// has a single check. The others hold 2^31 - 4 threads.
+const CHUNKS: usize = if cfg!(plimsoll_loom) { 2 } else { 32 };
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Seat {
+    chunk: u32,
+    offset: u32,
+}
+
+const NO_SEAT: Seat = Seat { chunk: CHUNKS as u32 - 1, offset: 0 };
+
+#[derive(Default)]
+struct Numbers {
+    issued: usize,
+    returned: BinaryHeap<Reverse<usize>>,
+}
+
+#[cfg(not(plimsoll_loom))]
+static NUMBERS: std::sync::LazyLock<Mutex<Numbers>> = std::sync::LazyLock::new(Mutex::default);
+#[cfg(plimsoll_loom)]
+loom::lazy_static!(static ref NUMBERS: Mutex<Numbers> = Mutex::default(););
+
+const_thread_local! { static SEAT: Cell<Seat> = Cell::new(NO_SEAT); }
+const_thread_local! { static LEASE: Cell<Option<Lease>> = Cell::new(None); }
+
+/// This thread's hold on a number.
+pub(super) struct Lease(usize);
+
+impl Lease {
+    fn take() -> Self {
+        let mut numbers = NUMBERS.lock();
+        let number = numbers.returned.pop().map_or(numbers.issued, |Reverse(number)| number);
+        numbers.issued = numbers.issued.max(number + 1);
+        let chunk = (number / FIRST_CHUNK + 1).ilog2();
+        let offset = number + FIRST_CHUNK - (FIRST_CHUNK << chunk);
+        SEAT.with(|seat| seat.set(Seat { chunk, offset: offset as u32 }));
+        Self(number)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        // Loom destroys its statics and all thread-locals before it runs this.
+        if cfg!(not(plimsoll_loom)) {
+            SEAT.with(|seat| seat.set(NO_SEAT));
+            NUMBERS.lock().returned.push(Reverse(self.0));
+        }
+    }
+}
+
+pub(super) struct PerThread<T> {
+    chunks: [AtomicPtr<T>; CHUNKS],
+}
+
+impl<T: Default + Send + Sync> PerThread<T> {
+    pub(super) fn new() -> Self {
+        Self { chunks: std::array::from_fn(|_| AtomicPtr::new(null_mut())) }
+    }
+
+    /// This thread's value, if it has one yet.
+    #[inline]
+    pub(super) fn get(&self) -> Option<&T> {
+        let seat = SEAT.with(Cell::get);
+        // Acquire: pairs with the Release exchange in `create`.
+        let chunk = self.chunks[seat.chunk as usize % CHUNKS].load(Ordering::Acquire);
+        // SAFETY: a published chunk lives as long as `self`, and a seat's offset is inside its chunk.
+        (!chunk.is_null()).then(|| unsafe { &*chunk.add(seat.offset as usize) })
+    }
+
+    /// Makes this thread's value. A thread that is already running its thread-local destructors
+    /// is handed its lease, and has the value for as long as it keeps that.
+    #[cold]
+    pub(super) fn create(&self) -> (&T, Option<Lease>) {
+        let mut lease = (SEAT.with(Cell::get) == NO_SEAT).then(Lease::take);
+        if lease.is_some() {
+            let _ = LEASE.try_with(|kept| kept.set(lease.take()));
+        }
+        if self.get().is_none() {
+            let index = SEAT.with(Cell::get).chunk as usize;
+            let values: Box<[T]> = (0..FIRST_CHUNK << index).map(|_| T::default()).collect();
+            let values = Box::into_raw(values);
+            // Release: pairs with the Acquire loads in `get` and `iter`. Acquire on failure: pairs
+            // with the winner's exchange.
+            let published =
+                self.chunks[index].compare_exchange(null_mut(), values.cast(), Ordering::AcqRel, Ordering::Acquire);
+            if published.is_err() {
+                // SAFETY: the box was made above, and nobody else has seen it.
+                drop(unsafe { Box::from_raw(values) });
+            }
+        }
+        (self.get().expect("the chunk was published above"), lease)
+    }
+
+    /// The values of all threads, and some that no thread has used.
+    pub(super) fn iter(&self) -> impl Iterator<Item = &T> {
+        // SAFETY: a published chunk lives as long as `self`.
+        self.chunks().flat_map(|chunk| unsafe { &*chunk })
+    }
+}
+
+impl<T> PerThread<T> {
+    fn chunks(&self) -> impl Iterator<Item = *mut [T]> {
+        self.chunks[..CHUNKS - 1].iter().enumerate().filter_map(|(index, chunk)| {
+            // Acquire: pairs with the Release exchange in `create`.
+            let chunk = chunk.load(Ordering::Acquire);
+            (!chunk.is_null()).then(|| slice_from_raw_parts_mut(chunk, FIRST_CHUNK << index))
+        })
+    }
+}
+
+impl<T> Drop for PerThread<T> {
+    fn drop(&mut self) {
+        for chunk in self.chunks() {
+            // SAFETY: `create` made the chunk from a box of this length, and no borrow of it is left.
+            drop(unsafe { Box::from_raw(chunk) });
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! One cache's side of freeing: its sealed batches, their accounts and their disposal.
+
+use super::caller;
+use super::grace::{Grace, Ticket};
+use super::worker::{Job, Worker};
+use crate::ledger::Ledger;
+use crate::sync::{AtomicU64, Gauge, Ordering};
+use crossbeam_utils::CachePadded;
+use std::mem::ManuallyDrop;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+/// Something that has left the cache.
+pub(crate) trait Garbage: Send + Sized + 'static {
+    type Listener: Send + Sync;
+
+    /// Whether dropping it can run users' code.
+    const HAS_DESTRUCTOR: bool;
+
+    /// Tells the listener and frees the thing, running users' code through `disposal`.
+    fn dispose(self, listener: Option<&Self::Listener>, disposal: &mut Disposal<'_>);
+}
+
+/// Batches handed to one kind of thread, and how many of them are finished.
+#[derive(Debug, Default)]
+struct Progress {
+    begun: AtomicU64,
+    finished: AtomicU64,
+}
+
+/// A cache's statistics on freeing.
+#[derive(Debug, Default)]
+pub(crate) struct Tally {
+    pub(crate) pending_bytes: Gauge,
+    pub(crate) lazy_pending: Gauge,
+    pub(crate) lazy_freed: Gauge,
+    pub(crate) panics: Gauge,
+    by_callers: Progress,
+    by_worker: Progress,
+}
+
+impl Tally {
+    /// Runs users' code where a panic has no caller to go to.
+    #[inline]
+    pub(crate) fn shield(&self, run: impl FnOnce()) {
+        if let Err(payload) = catch_unwind(AssertUnwindSafe(run)) {
+            self.panics.add(1);
+            // The payload's own destructor may panic too.
+            catch_unwind(AssertUnwindSafe(|| drop(payload))).unwrap_or_else(std::mem::forget);
+        }
+    }
+
+    /// Returns a test of whether the batches that are being freed now have been.
+    pub(crate) fn checkpoint(&self) -> impl Fn() -> bool {
+        // Acquire: pairs with the Release updates in `begin` and `finish`.
+        let marks = [&self.by_callers, &self.by_worker].map(|kind| (kind, kind.begun.load(Ordering::Acquire)));
+        move || marks.iter().all(|(kind, begun)| kind.finished.load(Ordering::Acquire) >= *begun)
+    }
+}
+
+impl Progress {
+    fn begin(&self) {
+        // Release: pairs with the Acquire load in `Tally::checkpoint`.
+        self.begun.fetch_add(1, Ordering::Release);
+    }
+
+    fn finish(&self) {
+        // Release: pairs with the Acquire load in `Tally::checkpoint`.
+        self.finished.fetch_add(1, Ordering::Release);
+    }
+}
+
+/// The freeing of one batch.
+pub(crate) struct Disposal<'a> {
+    pub(crate) tally: &'a Tally,
+    ledger: &'a Ledger,
+    bytes_left: u64,
+}
+
+impl Disposal<'_> {
+    /// Reports progress through a long batch, so that waiting writers can go on.
+    pub(crate) fn freed(&mut self, bytes: u64) {
+        let bytes = bytes.min(self.bytes_left);
+        self.bytes_left -= bytes;
+        self.tally.pending_bytes.sub(bytes);
+        self.ledger.backlog.freed(bytes);
+    }
+}
+
+/// What a batch holds.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Contents {
+    pub(super) bytes: u64,
+    /// Its largest value, if that is large by the ledger's measure.
+    pub(super) largest: u64,
+    /// How many of its values are there for the worker's sake.
+    pub(super) lazy: u64,
+    /// Whether it has a big value that a setting keeps from the worker.
+    pub(super) is_eager: bool,
+}
+
+/// Dropping one leaks its items: only [`Reclaimer::free`] knows that they are out of sight.
+pub(crate) struct Batch<G> {
+    items: ManuallyDrop<Vec<G>>,
+    pub(super) contents: Contents,
+    pub(super) ticket: Ticket,
+}
+
+pub(crate) struct Reclaimer<G: Garbage> {
+    pub(crate) grace: Grace,
+    pub(crate) tally: CachePadded<Tally>,
+    pub(crate) ledger: Arc<Ledger>,
+    pub(super) listener: Option<G::Listener>,
+    worker: Arc<Worker>,
+}
+
+impl<G: Garbage> Reclaimer<G> {
+    pub(crate) fn new(ledger: Arc<Ledger>, worker: Arc<Worker>, listener: Option<G::Listener>) -> Self {
+        Self { grace: Grace::new(), tally: CachePadded::default(), ledger, listener, worker }
+    }
+
+    pub(super) fn seal(&self, items: Vec<G>, contents: Contents) -> Batch<G> {
+        if contents.largest != 0 {
+            self.ledger.backlog.add_large(contents.largest);
+        }
+        self.ledger.backlog.add(contents.bytes);
+        self.tally.pending_bytes.add(contents.bytes);
+        Batch { items: ManuallyDrop::new(items), contents, ticket: self.grace.seal() }
+    }
+
+    /// Hands a batch to the worker, or gives it back if there can be no worker.
+    pub(super) fn offload(self: &Arc<Self>, batch: Batch<G>) -> Option<Batch<G>> {
+        let mut batch = Some(batch);
+        self.worker.send(|| {
+            let batch = batch.take().expect("called once");
+            self.tally.by_worker.begin();
+            self.tally.lazy_pending.add(batch.contents.lazy);
+            Box::new(Offloaded { batch, reclaimer: self.clone() })
+        });
+        batch
+    }
+
+    /// Takes on a ripe batch, to be freed by [`free_ripe`](Self::free_ripe) after unlocking.
+    pub(super) fn adopt(&self, batch: Batch<G>) -> Ripe<G> {
+        assert!(self.grace.is_ripe(batch.ticket));
+        self.tally.by_callers.begin();
+        Ripe(batch)
+    }
+
+    pub(crate) fn free_ripe(&self, Ripe(batch): Ripe<G>) {
+        caller::serving(|| self.free(batch));
+        self.tally.by_callers.finish();
+    }
+
+    /// Drops a big value that never entered the cache, on the worker if there can be one.
+    pub(crate) fn discard(self: &Arc<Self>, item: G, bytes: u64) {
+        let batch = self.seal(vec![item], Contents { bytes, largest: bytes, lazy: 1, is_eager: false });
+        if let Some(batch) = self.offload(batch) {
+            self.free(batch);
+        }
+    }
+
+    fn free(&self, Batch { items, contents, .. }: Batch<G>) {
+        let mut disposal = Disposal { tally: &self.tally, ledger: &self.ledger, bytes_left: contents.bytes };
+        for item in ManuallyDrop::into_inner(items) {
+            item.dispose(self.listener.as_ref(), &mut disposal);
+        }
+        disposal.freed(contents.bytes);
+        if contents.largest != 0 {
+            self.ledger.backlog.remove_large(contents.largest);
+        }
+    }
+}
+
+/// A batch that no reader can see.
+pub(crate) struct Ripe<G>(Batch<G>);
+
+struct Offloaded<G: Garbage> {
+    batch: Batch<G>,
+    reclaimer: Arc<Reclaimer<G>>,
+}
+
+impl<G: Garbage> Job for Offloaded<G> {
+    fn cache(&self) -> usize {
+        Arc::as_ptr(&self.reclaimer).addr()
+    }
+
+    fn is_ripe(&self) -> bool {
+        self.reclaimer.grace.poll(self.batch.ticket, true)
+    }
+
+    fn run(self: Box<Self>) {
+        let Self { batch, reclaimer } = *self;
+        let lazy = batch.contents.lazy;
+        reclaimer.free(batch);
+        reclaimer.tally.lazy_pending.sub(lazy);
+        reclaimer.tally.lazy_freed.add(lazy);
+        reclaimer.tally.by_worker.finish();
+        // This may be the last reference to the listener, whose destructor is users' code too.
+        Tally::default().shield(|| drop(reclaimer));
+    }
+}

@@ -1,0 +1,103 @@
+//! Bytes that have left the cache and wait to be freed.
+
+use super::Ledger;
+use crate::sync::{Gauge, Mutex};
+
+/// The backlog of every budget, which the governor discounts from jemalloc's figure.
+static PROCESS_BYTES: Gauge = Gauge::new(0);
+
+pub(crate) fn process_backlog_bytes() -> u64 {
+    PROCESS_BYTES.get()
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Backlog {
+    bytes: Gauge,
+    largest: Gauge,
+    /// Counts the times that the backlog has moved.
+    moves: Gauge,
+    /// One more than `moves` was when a writer last gave up waiting.
+    stalled_at: Gauge,
+    /// The sizes of the large values that wait, ascending. The allowance keeps this short.
+    large: Mutex<Vec<u64>>,
+    /// Makes a large writer's check and its hold one step.
+    holding: Mutex<()>,
+}
+
+impl Backlog {
+    #[inline]
+    pub(crate) fn bytes(&self) -> u64 {
+        self.bytes.get()
+    }
+
+    pub(super) fn largest(&self) -> u64 {
+        self.largest.get()
+    }
+
+    pub(crate) fn add(&self, bytes: u64) {
+        self.bytes.add(bytes);
+        PROCESS_BYTES.add(bytes);
+    }
+
+    pub(crate) fn freed(&self, bytes: u64) {
+        self.bytes.sub(bytes);
+        PROCESS_BYTES.sub(bytes);
+        self.mark_moved();
+    }
+
+    pub(crate) fn add_large(&self, bytes: u64) {
+        let mut large = self.large.lock();
+        let index = large.partition_point(|&size| size <= bytes);
+        large.insert(index, bytes);
+        self.largest.raise_to(bytes);
+    }
+
+    pub(crate) fn remove_large(&self, bytes: u64) {
+        let mut large = self.large.lock();
+        let index = large.partition_point(|&size| size <= bytes);
+        large.remove(index - 1);
+        self.largest.set(large.last().copied().unwrap_or(0));
+    }
+
+    pub(crate) fn mark_moved(&self) {
+        if self.is_stalled() {
+            self.moves.add(1);
+        }
+    }
+
+    pub(crate) fn mark_stalled(&self) {
+        self.stalled_at.set(self.moves.get() + 1);
+    }
+
+    /// Whether a writer has given up waiting, and nothing has been freed since.
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.stalled_at.get() == self.moves.get() + 1
+    }
+}
+
+/// A place in the backlog for a value that is about to join it.
+#[derive(Debug)]
+pub(crate) struct Hold<'a> {
+    backlog: &'a Backlog,
+    bytes: u64,
+    value_bytes: u64,
+}
+
+impl Ledger {
+    /// Keeps `bytes` more of the backlog for a value of `value_bytes`, if the bound allows.
+    pub(crate) fn hold_backlog(&self, bytes: u64, value_bytes: u64) -> Option<Hold<'_>> {
+        let _one_at_a_time = self.backlog.holding.lock();
+        self.backlog_admits(bytes, value_bytes).then(|| {
+            self.backlog.add_large(value_bytes);
+            self.backlog.bytes.add(bytes);
+            Hold { backlog: &self.backlog, bytes, value_bytes }
+        })
+    }
+}
+
+impl Drop for Hold<'_> {
+    fn drop(&mut self) {
+        self.backlog.bytes.sub(self.bytes);
+        self.backlog.remove_large(self.value_bytes);
+    }
+}

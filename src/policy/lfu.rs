@@ -1,0 +1,52 @@
+//! Least frequently used: Redis's logarithmic (Morris) counter, with decay.
+
+use super::{Access, Score, Tick, lru};
+use crate::sync::Gauge;
+use std::sync::OnceLock;
+
+/// Turns the tick of an access into the decay periods that have passed since.
+#[derive(Debug, Default)]
+pub(crate) struct Decay {
+    /// An access before tick `n` of these has lost more than `n`. Allocated on LFU's first use.
+    thresholds: OnceLock<Box<[Gauge]>>,
+}
+
+impl Decay {
+    /// `threshold(n)` is the first tick that has lost fewer than `n` counts.
+    pub(crate) fn update(&self, threshold: impl Fn(u64) -> Tick) {
+        let thresholds = self.thresholds.get_or_init(|| (0..u8::MAX).map(|_| Gauge::default()).collect());
+        for (periods, gauge) in (1..).zip(thresholds) {
+            gauge.publish(threshold(periods));
+        }
+    }
+
+    #[inline]
+    fn periods_since(&self, tick: Tick) -> u8 {
+        match self.thresholds.get() {
+            Some(thresholds) if tick < thresholds[0].get() => {
+                thresholds.partition_point(|threshold| tick < threshold.get()) as u8
+            }
+            _ => 0,
+        }
+    }
+}
+
+#[inline]
+pub(super) fn decayed(access: Access, now: Tick, decay: &Decay) -> u8 {
+    access.count().saturating_sub(decay.periods_since(access.tick(now)))
+}
+
+/// Among equal counts the least recently used goes first.
+#[inline]
+pub(super) fn score(access: Access, now: Tick, decay: &Decay) -> Score {
+    u64::from(u8::MAX - decayed(access, now, decay)) * (lru::TICK_MASK + 1) + lru::score(access, now)
+}
+
+/// Decays, then adds one with probability `1 / ((count - 5) × log_factor + 1)`.
+#[inline]
+pub(super) fn touched(access: Access, now: Tick, decay: &Decay, log_factor: u64, draw: impl FnOnce() -> u32) -> Access {
+    let count = decayed(access, now, decay);
+    let odds = u64::from(count.saturating_sub(Access::INITIAL_COUNT)) * log_factor + 1;
+    let rises = count < u8::MAX && u64::from(draw()).saturating_mul(odds) <= u32::MAX.into();
+    Access::new(now, count + u8::from(rises))
+}

@@ -1,0 +1,80 @@
+//! Pure functions that record accesses and rank entries for eviction.
+
+mod access;
+mod lfu;
+mod lru;
+
+use crate::clock::Nanos;
+use crate::settings::Ranking;
+pub(crate) use access::{Access, OLDEST_AGE, Tick};
+pub(crate) use lfu::Decay;
+
+/// How much an entry deserves eviction: the highest goes first. Scores of one ranking compare
+/// across shards and across time.
+pub(crate) type Score = u64;
+
+/// The score of an entry that has expired.
+pub(crate) const EXPIRED: Score = Score::MAX;
+
+/// What is known of an entry.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Facts {
+    pub(crate) access: Access,
+    pub(crate) deadline: Nanos,
+}
+
+/// What happened to an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Touch {
+    Read,
+    Write,
+}
+
+/// A ranking at one moment.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ranker<'a> {
+    pub(crate) ranking: Ranking,
+    pub(crate) now: Tick,
+    pub(crate) decay: &'a Decay,
+}
+
+impl Ranker<'_> {
+    #[inline]
+    pub(crate) fn score(&self, facts: Facts) -> Score {
+        match self.ranking {
+            Ranking::Lru | Ranking::Lrm => lru::score(facts.access, self.now),
+            Ranking::Lfu => lfu::score(facts.access, self.now, self.decay),
+            Ranking::Ttl => Score::MAX - facts.deadline,
+            Ranking::Random => 0,
+        }
+    }
+
+    /// The lowest score that is not clearly warmer than `score`. Shards' candidates always differ
+    /// a little, and evicting from another shard costs a second lock.
+    pub(crate) fn nearly_as_cold(&self, score: Score, time: impl FnOnce() -> Nanos) -> Score {
+        let slack = match self.ranking {
+            Ranking::Lru | Ranking::Lrm => lru::age_in(score, self.now) / 8,
+            Ranking::Lfu => lru::age_in(score, self.now) / 2,
+            Ranking::Ttl => (Score::MAX - score).saturating_sub(time()) / 8,
+            Ranking::Random => 0,
+        };
+        score.saturating_sub(slack)
+    }
+
+    /// The access word after a touch. `draw` gives a random number, and `log_factor` is LFU's.
+    #[inline]
+    pub(crate) fn touched(&self, access: Access, touch: Touch, log_factor: u64, draw: impl FnOnce() -> u32) -> Access {
+        match self.ranking {
+            Ranking::Lfu => lfu::touched(access, self.now, self.decay, log_factor, draw),
+            Ranking::Lrm if touch == Touch::Read => access,
+            _ => lru::touched(access, self.now),
+        }
+    }
+
+    pub(crate) fn frequency(&self, access: Access) -> u8 {
+        match self.ranking {
+            Ranking::Lfu => lfu::decayed(access, self.now, self.decay),
+            _ => access.count(),
+        }
+    }
+}

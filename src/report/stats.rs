@@ -1,0 +1,109 @@
+//! A cache's counters and levels.
+
+use crate::shard::{Gauges, Member, Store};
+use crate::sync::{Gauge, Mutex};
+use crate::table::Stored;
+
+/// A cache's statistics, from [`Cache::stats`](crate::Cache::stats).
+///
+/// Counters run from the cache's creation, or from [`reset_stats`](crate::Cache::reset_stats).
+/// The fields are gathered one by one, so under concurrent writes they may disagree slightly.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Lookups that found a value.
+    pub hits: u64,
+    /// Lookups that did not.
+    pub misses: u64,
+    /// Entries now, including any that have expired and are not yet removed.
+    pub entries: u64,
+    /// Those of them that can expire.
+    pub entries_with_ttl: u64,
+    /// Entries evicted to make room.
+    pub evicted: u64,
+    /// The bytes that they were charged.
+    pub evicted_bytes: u64,
+    /// Entries removed because they had expired.
+    pub expired: u64,
+    /// Writes that were refused.
+    pub rejected: u64,
+    /// The bytes charged to this cache now: entries, tables and the cache itself.
+    pub used_memory: u64,
+    /// The bytes that have left the cache and are queued to be freed.
+    pub lazyfree_pending_bytes: u64,
+    /// Values that the worker has dropped for being big, cleared or of unknown size.
+    pub lazyfreed: u64,
+    /// Loaders that were started.
+    pub loads: u64,
+    /// Loaders that failed, panicked or were cancelled.
+    pub load_failures: u64,
+    /// Panics caught in destructors and hooks, where there is no caller to pass them to.
+    pub panics: u64,
+}
+
+impl Stats {
+    /// Hits as a share of lookups, from 0 to 1. It is 0 before the first lookup.
+    pub fn hit_ratio(&self) -> f64 {
+        self.hits as f64 / (self.hits + self.misses).max(1) as f64
+    }
+
+    /// What was counted after `earlier`. Levels, such as `entries`, are those of `self`.
+    #[must_use]
+    pub fn since(&self, earlier: &Self) -> Self {
+        Self {
+            hits: self.hits.saturating_sub(earlier.hits),
+            misses: self.misses.saturating_sub(earlier.misses),
+            evicted: self.evicted.saturating_sub(earlier.evicted),
+            evicted_bytes: self.evicted_bytes.saturating_sub(earlier.evicted_bytes),
+            expired: self.expired.saturating_sub(earlier.expired),
+            rejected: self.rejected.saturating_sub(earlier.rejected),
+            lazyfreed: self.lazyfreed.saturating_sub(earlier.lazyfreed),
+            loads: self.loads.saturating_sub(earlier.loads),
+            load_failures: self.load_failures.saturating_sub(earlier.load_failures),
+            panics: self.panics.saturating_sub(earlier.panics),
+            ..*self
+        }
+    }
+}
+
+/// The counters that no shard or thread keeps.
+#[derive(Default)]
+pub(crate) struct Counters {
+    pub(crate) rejected: Gauge,
+    pub(crate) loads: Gauge,
+    pub(crate) load_failures: Gauge,
+    /// A reset is a subtraction, since only their owners may write most counters.
+    at_reset: Mutex<Stats>,
+}
+
+impl Counters {
+    pub(crate) fn stats<K: Stored, V: Stored>(&self, store: &Store<K, V>) -> Stats {
+        let at_reset = *self.at_reset.lock();
+        self.totals(store).since(&at_reset)
+    }
+
+    pub(crate) fn reset<K: Stored, V: Stored>(&self, store: &Store<K, V>) {
+        *self.at_reset.lock() = self.totals(store);
+    }
+
+    pub(crate) fn totals<K: Stored, V: Stored>(&self, store: &Store<K, V>) -> Stats {
+        let sum = |gauge: fn(&Gauges) -> &Gauge| store.gauges().iter().map(|shard| gauge(shard).get()).sum::<u64>();
+        let (grace, tally) = (&store.reclaimer.grace, &store.reclaimer.tally);
+        Stats {
+            hits: grace.slots().map(|slot| slot.hits.get()).sum(),
+            misses: grace.slots().map(|slot| slot.misses.get()).sum(),
+            entries: store.len(),
+            entries_with_ttl: sum(|shard| &shard.volatile_entries),
+            evicted: sum(|shard| &shard.evicted),
+            evicted_bytes: sum(|shard| &shard.evicted_bytes),
+            expired: sum(|shard| &shard.expired),
+            rejected: self.rejected.get(),
+            used_memory: store.used_memory(),
+            lazyfree_pending_bytes: tally.pending_bytes.get(),
+            lazyfreed: tally.lazy_freed.get(),
+            loads: self.loads.get(),
+            load_failures: self.load_failures.get(),
+            panics: tally.panics.get(),
+        }
+    }
+}

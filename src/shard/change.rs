@@ -1,0 +1,42 @@
+//! The stream of committed changes.
+
+use crate::table::RemovalCause;
+use std::time::SystemTime;
+
+/// One committed change, as given to [`on_change`](crate::CacheBuilder::on_change).
+///
+/// Applying a cache's changes to another, in order, reproduces its contents.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Change<'a, K, V> {
+    /// A value was stored, or changed in place by [`update`](crate::Cache::update).
+    #[non_exhaustive]
+    Put {
+        /// The key.
+        key: &'a K,
+        /// The new value.
+        value: &'a V,
+        /// The entry's deadline, if it has one.
+        expires_at: Option<SystemTime>,
+    },
+    /// An entry's deadline was set or lifted.
+    #[non_exhaustive]
+    Deadline {
+        /// The key.
+        key: &'a K,
+        /// The new deadline, if there is one.
+        expires_at: Option<SystemTime>,
+    },
+    /// An entry was removed, evicted or found expired. A replacement is only a `Put`.
+    #[non_exhaustive]
+    Remove {
+        /// The key.
+        key: &'a K,
+        /// Why it went.
+        cause: RemovalCause,
+    },
+    /// Every entry was removed.
+    Clear,
+}
+
+pub(crate) type ChangeHook<K, V> = Box<dyn Fn(Change<'_, K, V>) + Send + Sync>;

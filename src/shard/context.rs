@@ -1,0 +1,62 @@
+//! What the shards of one budget share.
+
+use super::recency::Recency;
+use crate::clock::{Clock, Nanos};
+use crate::lazyfree::Worker;
+use crate::ledger::Ledger;
+use crate::policy::Ranker;
+use crate::settings::{Ranking, Setting, Settings};
+use crate::sync::Gauge;
+use crate::table::NEVER;
+use std::sync::Arc;
+
+pub(crate) struct Context {
+    pub(crate) settings: Settings,
+    pub(crate) ledger: Arc<Ledger>,
+    pub(crate) clock: Clock,
+    pub(crate) recency: Recency,
+    pub(crate) worker: Arc<Worker>,
+    /// About when the first entry of any shard is due, so that writers know to look for expired
+    /// entries before they evict. A race can leave it late; maintenance does not rely on it.
+    pub(crate) next_due: Gauge,
+    /// The shards of all the budget's caches, and the bytes that they take while empty.
+    pub(crate) shards: Gauge,
+    pub(crate) fixed_bytes: Gauge,
+}
+
+impl Context {
+    pub(crate) fn new(settings: Settings, clock: Clock) -> Self {
+        Self {
+            settings,
+            ledger: Arc::default(),
+            recency: Recency::new(clock.nanos()),
+            clock,
+            worker: Arc::default(),
+            next_due: Gauge::new(NEVER),
+            shards: Gauge::default(),
+            fixed_bytes: Gauge::default(),
+        }
+    }
+
+    /// Tells this budget from others in [`caller`](crate::lazyfree::caller).
+    #[inline]
+    pub(crate) fn id(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    #[inline]
+    pub(crate) fn ranker(&self) -> Ranker<'_> {
+        Ranker { ranking: self.settings.ranking(), now: self.recency.now(), decay: &self.recency.decay }
+    }
+
+    /// The live bytes that come and go with entries.
+    pub(crate) fn data_bytes(&self) -> u64 {
+        self.ledger.live().bytes.saturating_sub(self.fixed_bytes.get())
+    }
+
+    /// Brings the LRU clock and LFU's decay up to `now`.
+    pub(crate) fn observe_time(&self, now: Nanos, stood_until: Option<Nanos>) {
+        let decay_minutes = (self.settings.ranking() == Ranking::Lfu).then(|| self.settings.get(Setting::LfuDecayTime));
+        self.recency.observe_time(now, stood_until, decay_minutes);
+    }
+}

@@ -1,0 +1,223 @@
+//! Eviction within one shard: sample into the pool, recheck its best candidate, remove it.
+
+use super::Writer;
+use super::pool::Candidate;
+use crate::clock::Nanos;
+use crate::ledger::{Reservation, Usage};
+use crate::policy::{EXPIRED, Facts, Ranker, Score};
+use crate::settings::{Ranking, Scope, Setting};
+use crate::table::{DEAD, EntryRef, MAX_SAMPLES, NEVER, Position, RemovalCause, Stored};
+use rand::Rng;
+use std::mem::take;
+
+/// Samples for this many victims are taken at once, so that their cache misses overlap.
+const VICTIMS_PER_REFILL: usize = 4;
+
+/// A shard evicts this share of its entries on trust, up to a limit, between comparisons with
+/// other shards. A small one compares every time.
+const ENTRIES_PER_TRUSTED_VICTIM: usize = 64;
+const MAX_TRUST: usize = 64;
+
+/// With fewer samples than this, a cursor would empty the buckets behind it, so it jumps instead.
+const FEWEST_SAMPLES_TO_WALK: usize = 3;
+
+/// Readers may touch candidates as fast as they are found. The caller tries again.
+const MAX_REFILLS: usize = 4;
+
+/// Room that somebody wants.
+pub(crate) struct Demand<'r, 'a> {
+    pub(crate) room: &'r mut Reservation<'a>,
+    pub(crate) need: Usage,
+    /// The address of an entry that is no victim, as it is about to be replaced; or 0.
+    pub(crate) spare: usize,
+    /// Whether to take entries that other writers have claimed, when there is nothing else.
+    pub(crate) is_desperate: bool,
+}
+
+impl Demand<'_, '_> {
+    #[inline]
+    pub(crate) fn is_met(&mut self) -> bool {
+        self.room.cover(self.need)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Evictions {
+    pub(crate) count: usize,
+    /// Whether the shard ran out of entries that this demand may take.
+    pub(crate) is_barren: bool,
+}
+
+/// Who may be evicted and how they rank, fixed for one visit to a shard.
+struct Judge<'a> {
+    ranker: Ranker<'a>,
+    scope: Scope,
+    /// Entries due by this have expired.
+    time: Nanos,
+    spare: usize,
+    spares_claims: bool,
+}
+
+impl Judge<'_> {
+    #[inline]
+    fn score<K, V>(&self, entry: EntryRef<'_, K, V>) -> (Score, Facts) {
+        let facts = Facts { access: entry.access(), deadline: entry.deadline() };
+        if facts.deadline == NEVER {
+            return (self.ranker.score(facts), facts);
+        }
+        let facts = Facts { deadline: entry.due(facts.deadline), ..facts };
+        (if facts.deadline <= self.time { EXPIRED } else { self.ranker.score(facts) }, facts)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Victim {
+    position: Position,
+    score: Score,
+    facts: Facts,
+}
+
+impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
+    /// Evicts from this shard alone, if it is trusted to be as cold as any and surely has enough.
+    /// Says whether the demand is met.
+    #[inline]
+    pub(crate) fn evict_on_trust(&mut self, demand: &mut Demand<'_, '_>) -> bool {
+        let context = &self.store.context;
+        let state = self.table.owner();
+        let trust = if context.shards.get() == 1 { MAX_TRUST } else { state.trust as usize };
+        let next_due = context.next_due.get();
+        if trust == 0 || (next_due != NEVER && next_due <= context.clock.approximate()) {
+            return false;
+        }
+        let stock = match context.settings.scope() {
+            Scope::Nothing => return false,
+            Scope::Volatile => Usage { bytes: state.volatile_bytes, entries: self.table.volatile_len() as u64 },
+            Scope::AllKeys => Usage { bytes: state.entry_bytes, entries: self.table.len() as u64 },
+        };
+        // With this margin the spared entry, which is small if we are here, does not matter.
+        if !demand.room.shortfall(demand.need).fits_in(Usage { bytes: stock.bytes / 8, entries: stock.entries / 2 }) {
+            return false;
+        }
+        let judge = self.judge(demand);
+        for _ in 0..trust {
+            let Some(victim) = self.choose(&judge) else { break };
+            self.gauges.set_hint(victim.facts);
+            self.evict(victim, demand);
+            let state = self.table.owner_mut();
+            state.trust = state.trust.saturating_sub(1);
+            if demand.is_met() {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Records the outcome of a comparison with other shards.
+    pub(crate) fn set_trusted(&mut self, is_trusted: bool) {
+        let trust = if is_trusted { (self.table.len() / ENTRIES_PER_TRUSTED_VICTIM).min(MAX_TRUST) } else { 0 };
+        self.table.owner_mut().trust = trust as u32;
+    }
+
+    /// Evicts up to `limit` entries that score at least `floor`, and publishes what is left.
+    pub(super) fn evict_down_to(&mut self, floor: Score, limit: usize, demand: &mut Demand<'_, '_>) -> Evictions {
+        let judge = self.judge(demand);
+        let mut count = 0;
+        while let Some(victim) = self.choose(&judge) {
+            self.gauges.set_hint(victim.facts);
+            if victim.score < floor || count == limit || demand.is_met() {
+                return Evictions { count, is_barren: false };
+            }
+            self.evict(victim, demand);
+            count += 1;
+        }
+        self.gauges.forget_hint();
+        Evictions { count, is_barren: true }
+    }
+
+    #[inline]
+    fn judge(&mut self, demand: &Demand<'_, '_>) -> Judge<'a> {
+        let context = &self.store.context;
+        self.table.owner_mut().pool.rank_by(context.settings.get(Setting::Policy));
+        let may_expire = self.table.volatile_len() != 0 && !self.store.is_replica();
+        Judge {
+            ranker: context.ranker(),
+            scope: context.settings.scope(),
+            time: if may_expire { context.clock.approximate() } else { DEAD },
+            spare: demand.spare,
+            spares_claims: !demand.is_desperate,
+        }
+    }
+
+    #[inline]
+    fn evict(&mut self, victim: Victim, demand: &mut Demand<'_, '_>) {
+        let pool = &mut self.table.owner_mut().pool;
+        pool.pop();
+        pool.credit = pool.credit.saturating_sub(1);
+        let cause = if victim.score == EXPIRED { RemovalCause::Expired } else { RemovalCause::Evicted };
+        demand.room.absorb(self.remove(victim.position, cause));
+    }
+
+    /// The best candidate that still deserves its score. It stays in the pool.
+    #[inline]
+    fn choose(&mut self, judge: &Judge<'_>) -> Option<Victim> {
+        let mut must_refill = self.table.owner().pool.credit == 0;
+        for _ in 0..=MAX_REFILLS {
+            if must_refill {
+                self.refill(judge);
+            }
+            while let Some(Candidate { position, score: pooled }) = self.table.owner().pool.best() {
+                if let Some(entry) = self.table.get(position).filter(|&entry| self.may_evict(judge, entry)) {
+                    let (score, facts) = judge.score(entry);
+                    if score >= pooled {
+                        return Some(Victim { position, score, facts });
+                    }
+                }
+                self.table.owner_mut().pool.pop();
+            }
+            must_refill = true;
+        }
+        None
+    }
+
+    #[inline]
+    fn may_evict(&self, judge: &Judge<'_>, entry: EntryRef<'_, K, V>) -> bool {
+        judge.scope.covers(self.table.volatile_len() != 0 && entry.deadline() != NEVER)
+            && entry.address() != judge.spare
+            && !(judge.spares_claims && self.is_entry_claimed(entry.address()))
+    }
+
+    #[inline(never)]
+    fn refill(&mut self, judge: &Judge<'_>) {
+        let settings = &self.store.context.settings;
+        let (samples, pool_size) = match judge.ranker.ranking {
+            // Two, in case one is spared. Scores tie, so the first stays.
+            Ranking::Random => (2, 0),
+            _ => (settings.get(Setting::Samples) as usize, settings.get(Setting::PoolSize) as usize),
+        };
+        let victims = (self.table.len() / ENTRIES_PER_TRUSTED_VICTIM)
+            .min(pool_size / 4)
+            .min(MAX_SAMPLES / samples)
+            .min(VICTIMS_PER_REFILL);
+
+        let state = self.table.owner_mut();
+        let mut pool = take(&mut state.pool);
+        if pool_size == 0 {
+            pool.clear();
+        }
+        pool.resize(pool_size.max(1));
+        pool.credit = victims as u32;
+        let mut cursor = state.sample_cursor;
+        if samples < FEWEST_SAMPLES_TO_WALK {
+            let random = state.rng.next_u64();
+            cursor = self.table.random_position(random);
+        }
+        let cursor =
+            self.table.sample(cursor, samples * victims.max(1), judge.scope == Scope::Volatile, |position, entry| {
+                if entry.address() != judge.spare {
+                    pool.offer(Candidate { score: judge.score(entry).0, position });
+                }
+            });
+        let state = self.table.owner_mut();
+        (state.pool, state.sample_cursor) = (pool, cursor);
+    }
+}

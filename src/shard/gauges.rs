@@ -1,0 +1,86 @@
+//! What a shard publishes, for statistics and for the choice of a victim shard.
+
+use crate::ledger::Usage;
+use crate::policy::{Access, Facts};
+use crate::settings::Scope;
+use crate::sync::Gauge;
+use crate::table::NEVER;
+
+/// Written only under the shard's lock.
+#[derive(Debug)]
+#[repr(C, align(64))]
+pub(crate) struct Gauges {
+    // The first line stays still while a full cache exchanges like for like.
+    pub(crate) entries: Gauge,
+    pub(crate) volatile_entries: Gauge,
+    /// Entries and table.
+    pub(crate) bytes: Gauge,
+    pub(crate) volatile_bytes: Gauge,
+    /// No entry is due before this.
+    pub(crate) earliest: Gauge,
+    pub(crate) expired: Gauge,
+    _line: [u64; 2],
+    pub(crate) evicted: Gauge,
+    pub(crate) evicted_bytes: Gauge,
+    /// The facts of a candidate as cold as the shard has: facts, as a score could go stale.
+    /// A torn pair only misleads one choice.
+    hint_access: Gauge,
+    hint_deadline: Gauge,
+}
+
+const NO_HINT: u64 = u64::MAX;
+
+impl Default for Gauges {
+    fn default() -> Self {
+        Self {
+            entries: Gauge::default(),
+            volatile_entries: Gauge::default(),
+            bytes: Gauge::default(),
+            volatile_bytes: Gauge::default(),
+            earliest: Gauge::new(NEVER),
+            expired: Gauge::default(),
+            _line: [0; 2],
+            evicted: Gauge::default(),
+            evicted_bytes: Gauge::default(),
+            hint_access: Gauge::new(NO_HINT),
+            hint_deadline: Gauge::default(),
+        }
+    }
+}
+
+impl Gauges {
+    /// How many entries `scope` covers.
+    #[inline]
+    pub(crate) fn candidates(&self, scope: Scope) -> u64 {
+        match scope {
+            Scope::Nothing => 0,
+            Scope::Volatile => self.volatile_entries.get(),
+            Scope::AllKeys => self.entries.get(),
+        }
+    }
+
+    /// What would be left after evicting all that `scope` covers. An empty table takes nothing.
+    pub(crate) fn beyond_eviction(&self, scope: Scope) -> Usage {
+        let entries = self.entries.get().saturating_sub(self.candidates(scope));
+        let evictable = if scope == Scope::Volatile { self.volatile_bytes.get() } else { 0 };
+        Usage { bytes: if entries == 0 { 0 } else { self.bytes.get().saturating_sub(evictable) }, entries }
+    }
+
+    /// `None` if somebody must look.
+    #[inline]
+    pub(crate) fn hint(&self) -> Option<Facts> {
+        let access = Access(self.hint_access.get().try_into().ok()?);
+        Some(Facts { access, deadline: self.hint_deadline.get() })
+    }
+
+    #[inline]
+    pub(super) fn set_hint(&self, facts: Facts) {
+        self.hint_access.set(facts.access.0.into());
+        self.hint_deadline.set(facts.deadline);
+    }
+
+    #[inline]
+    pub(crate) fn forget_hint(&self) {
+        self.hint_access.publish(NO_HINT);
+    }
+}

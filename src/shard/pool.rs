@@ -1,0 +1,76 @@
+//! The eviction pool: the best candidates seen so far, kept between evictions.
+
+use crate::policy::Score;
+use crate::table::Position;
+
+/// A slot, and what its entry scored. It names no entry: whatever is in the slot when its turn
+/// comes is a fair victim if it scores as much, and a touched or replaced entry does not.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Candidate {
+    pub(super) score: Score,
+    pub(super) position: Position,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Pool {
+    /// Ascending, so the best is last.
+    candidates: Vec<Candidate>,
+    /// Victims that the samples taken so far have paid for.
+    pub(super) credit: u32,
+    /// The policy that the scores are of.
+    policy: u32,
+}
+
+impl Pool {
+    /// Forgets scores of another policy.
+    #[inline]
+    pub(super) fn rank_by(&mut self, policy: u64) {
+        if self.policy != policy as u32 {
+            *self = Self { policy: policy as u32, ..Self::default() };
+        }
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.candidates.clear();
+        self.credit = 0;
+    }
+
+    /// Makes room for exactly `size`, dropping the worst if there are more.
+    #[inline]
+    pub(super) fn resize(&mut self, size: usize) {
+        if self.candidates.capacity() != size {
+            let mut resized = Vec::with_capacity(size);
+            resized.extend_from_slice(&self.candidates[self.candidates.len().saturating_sub(size)..]);
+            self.candidates = resized;
+        }
+    }
+
+    /// A sample enters if there is room, or if it beats the worst, which drops out.
+    #[inline]
+    pub(super) fn offer(&mut self, sample: Candidate) {
+        let is_full = self.candidates.len() == self.candidates.capacity();
+        if is_full && self.candidates.first().is_none_or(|worst| sample.score <= worst.score) {
+            return;
+        }
+        if self.candidates.iter().any(|known| known.position == sample.position && known.score == sample.score) {
+            return;
+        }
+        let index = self.candidates.iter().filter(|known| known.score < sample.score).count();
+        if is_full {
+            self.candidates.copy_within(1..index, 0);
+            self.candidates[index - 1] = sample;
+        } else {
+            self.candidates.insert(index, sample);
+        }
+    }
+
+    #[inline]
+    pub(super) fn best(&self) -> Option<Candidate> {
+        self.candidates.last().copied()
+    }
+
+    #[inline]
+    pub(super) fn pop(&mut self) {
+        self.candidates.pop();
+    }
+}

@@ -1,0 +1,111 @@
+//! The read path: no lock, and no write to a line that other threads need, unless an entry's
+//! access word has to change.
+
+use super::{Store, View};
+use crate::clock::{Nanos, after};
+use crate::policy::Touch;
+use crate::settings::{Ranking, Setting};
+use crate::table::{DEAD, EntryRef, KeyHash, NEVER, Stored};
+use equivalent::Equivalent;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use std::time::Duration;
+
+/// A shorter `time_to_idle` is measured with the precise clock.
+const COARSE_IDLE: Duration = Duration::from_secs(1);
+
+impl<K: Stored, V: Stored> Store<K, V> {
+    #[inline(always)]
+    pub(crate) fn view(&self, index: usize) -> View<'_, K, V> {
+        self.shards[index].view()
+    }
+
+    /// Finds a live entry, and counts that as an access and as a hit or a miss.
+    #[inline(always)]
+    pub(crate) fn read<Q, R>(&self, hash: KeyHash, key: &Q, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R>
+    where
+        Q: Equivalent<K> + ?Sized,
+    {
+        let view = self.view(self.index_of(hash));
+        let slot = view.pin.slot();
+        let Some(entry) = view.find(hash, key).filter(|&entry| self.is_live_for_use(entry)) else {
+            slot.misses.bump(1);
+            return None;
+        };
+        slot.hits.bump(1);
+        let context = &*self.context;
+        if !entry.access().is_at(context.recency.now()) || context.settings.ranking() == Ranking::Lfu {
+            self.record_read(entry, slot.hits.get());
+        }
+        Some(visit(entry))
+    }
+
+    /// Finds a live entry, and counts nothing.
+    #[inline]
+    pub(crate) fn peek<Q, R>(&self, hash: KeyHash, key: &Q, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R>
+    where
+        Q: Equivalent<K> + ?Sized,
+    {
+        let view = self.view(self.index_of(hash));
+        view.find(hash, key).filter(|&entry| self.is_live(entry)).map(visit)
+    }
+
+    /// `nonce` differs from one call to the next, and stands in for a generator's state.
+    #[inline(never)]
+    fn record_read(&self, entry: EntryRef<'_, K, V>, nonce: u64) {
+        let draw = || SmallRng::seed_from_u64(self.seed.rotate_left(32) ^ nonce).next_u32();
+        let (old, log_factor) = (entry.access(), self.context.settings.get(Setting::LfuLogFactor));
+        let new = self.context.ranker().touched(old, Touch::Read, log_factor, draw);
+        if new != old {
+            entry.set_access(new);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_live(&self, entry: EntryRef<'_, K, V>) -> bool {
+        let deadline = entry.deadline();
+        deadline == NEVER || self.outlives(entry, deadline)
+    }
+
+    /// As [`is_live`](Self::is_live), and restarts a live entry's idle time.
+    #[inline(always)]
+    fn is_live_for_use(&self, entry: EntryRef<'_, K, V>) -> bool {
+        let deadline = entry.deadline();
+        deadline == NEVER || self.outlives_for_use(entry, deadline)
+    }
+
+    #[inline(never)]
+    fn outlives_for_use(&self, entry: EntryRef<'_, K, V>, deadline: Nanos) -> bool {
+        let is_live = self.outlives(entry, deadline);
+        if is_live {
+            self.restart_idle_time(entry);
+        }
+        is_live
+    }
+
+    /// Whoever sees an entry expired marks it dead, so that a racing `persist` cannot revive it.
+    /// A replica does not: its primary may have extended the deadline in time.
+    #[inline]
+    fn outlives(&self, entry: EntryRef<'_, K, V>, mut deadline: Nanos) -> bool {
+        while deadline != DEAD {
+            if deadline == NEVER || !self.context.clock.has_reached(entry.due(deadline)) {
+                return true;
+            }
+            if self.is_replica() {
+                break;
+            }
+            deadline = entry.swap_deadline(deadline, DEAD).map_or_else(|current| current, |_| DEAD);
+        }
+        false
+    }
+
+    #[inline]
+    pub(super) fn restart_idle_time(&self, entry: EntryRef<'_, K, V>) {
+        if let Some(idle) = self.time_to_idle
+            && let Some(deadline) = entry.idle_deadline()
+        {
+            let clock = &self.context.clock;
+            deadline.raise_to(after(if idle < COARSE_IDLE { clock.nanos() } else { clock.approximate() }, idle));
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The LRU clock. It ticks with admitted bytes, so that its resolution follows the traffic, and
+//! with time, so that a cache that is only read still learns what is cold.
+//!
+//! Each shard's clock runs on that shard's admissions and carries into the budget's tick. Entries
+//! are stamped with the budget's tick, so ages compare across shards, written to or not.
+
+use super::tick_log::TickLog;
+use crate::clock::Nanos;
+use crate::policy::{Access, Decay, Tick};
+use crate::sync::{Gauge, Mutex};
+use std::time::Duration;
+
+/// Ticks for admitting as many bytes as the cache holds.
+const TICKS_PER_TURNOVER: u64 = 256;
+const PHASE_BITS: u32 = 48;
+
+/// Time alone ticks at most this often, whatever `hz` is, so that ages of days fit in an entry.
+const TIME_TICK: Nanos = 95_000_000;
+const MINUTE: Nanos = 60_000_000_000;
+
+pub(crate) struct Recency {
+    now: Gauge,
+    /// The part of a tick that one admitted byte is worth.
+    phase_per_byte: Gauge,
+    pub(super) decay: Decay,
+    history: Mutex<History>,
+}
+
+struct History {
+    log: TickLog,
+    last_time_tick: Nanos,
+    /// The minute and `lfu-decay-time` that `decay` was computed for.
+    decayed_for: Option<(u64, u64)>,
+}
+
+impl Recency {
+    pub(super) fn new(time: Nanos) -> Self {
+        let history = History { log: TickLog::new(Access::FIRST_TICK, time), last_time_tick: time, decayed_for: None };
+        let recency = Self {
+            now: Gauge::new(Access::FIRST_TICK),
+            phase_per_byte: Gauge::default(),
+            decay: Decay::default(),
+            history: Mutex::new(history),
+        };
+        recency.pace_for(0);
+        recency
+    }
+
+    #[inline(always)]
+    pub(crate) fn now(&self) -> Tick {
+        self.now.get()
+    }
+
+    /// Sets the pace for a budget that holds `bytes`.
+    pub(crate) fn pace_for(&self, bytes: u64) {
+        self.phase_per_byte.publish((TICKS_PER_TURNOVER << PHASE_BITS) / bytes.max(TICKS_PER_TURNOVER));
+    }
+
+    /// About how many admitted bytes make these ticks.
+    pub(crate) fn bytes_in(&self, ticks: u64) -> u64 {
+        ticks * ((1 << PHASE_BITS) / self.phase_per_byte.get().max(1))
+    }
+
+    /// Ticks for a maintenance cycle that no timer started.
+    pub(crate) fn tick(&self) {
+        self.now.add(1);
+    }
+
+    /// `stood_until` is for a manual clock: the time at which all the ticks so far happened.
+    pub(super) fn observe_time(&self, time: Nanos, stood_until: Option<Nanos>, decay_minutes: Option<u64>) {
+        let mut history = self.history.lock();
+        let last = history.last_time_tick;
+        let minute = time.max(last) / MINUTE;
+        if time >= last + TIME_TICK || minute > last / MINUTE {
+            let tick = self.now.add(1);
+            if let Some(before) = stood_until {
+                history.log.record(tick - 1, before);
+            }
+            history.log.record(tick, time);
+            history.last_time_tick = time;
+        }
+        if let Some(period) = decay_minutes
+            && history.decayed_for.replace((minute, period)) != Some((minute, period))
+        {
+            // As in Redis, a count is lost for each `period` minute boundaries since the last access.
+            self.decay.update(|periods| match (minute + 1).checked_sub(periods * period) {
+                Some(since) if period != 0 => history.log.first_tick_from(since * MINUTE),
+                _ => 0,
+            });
+        }
+    }
+
+    pub(crate) fn idle_time(&self, access: Access, time: Nanos) -> Duration {
+        let now = self.now();
+        let then = self.history.lock().log.time_of(access.tick(now), (now, time));
+        Duration::from_nanos(time.saturating_sub(then))
+    }
+}
+
+/// One shard's progress towards its next tick.
+pub(super) struct ShardClock {
+    phase: u64,
+}
+
+impl ShardClock {
+    /// Shards fill at the same rate, so they start out of step or they would tick all at once.
+    pub(super) fn new(index: usize, shards: usize) -> Self {
+        Self { phase: ((index as u64) << PHASE_BITS) / shards as u64 }
+    }
+
+    /// Returns the ticks that admitting `bytes` made.
+    #[inline]
+    pub(super) fn admit(&mut self, bytes: u64, recency: &Recency) -> u64 {
+        let phase =
+            self.phase + bytes.saturating_mul(recency.phase_per_byte.get()).min(TICKS_PER_TURNOVER << PHASE_BITS);
+        self.phase = phase % (1 << PHASE_BITS);
+        let ticks = phase >> PHASE_BITS;
+        if ticks != 0 {
+            recency.now.add(ticks);
+        }
+        ticks
+    }
+}

@@ -1,0 +1,222 @@
+//! One cache's shards, with what they share.
+
+use super::pool::Candidate;
+use super::{Change, ChangeHook, Context, Gauges, Shard, State, Writer};
+use crate::clock::Nanos;
+use crate::heap::size_class;
+use crate::lazyfree::{Reclaimer, Route, caller};
+use crate::settings::Setting;
+use crate::sync::{Gauge, Patience};
+use crate::table::{IDLE_ONLY, KeyHash, NewEntry, RemovalCause, RemovalListener, Retired, Stored, Weight};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+/// Eight hash bits choose the shard.
+pub(crate) const MAX_SHARDS: usize = 256;
+
+pub(crate) struct StoreOptions<K, V> {
+    pub(crate) shards: usize,
+    pub(crate) seed: u64,
+    pub(crate) time_to_idle: Option<Duration>,
+    /// Whether nothing tells how much a value owns.
+    pub(crate) is_unweighed: bool,
+    pub(crate) on_removal: Option<RemovalListener<K, V>>,
+    pub(crate) on_change: Option<ChangeHook<K, V>>,
+}
+
+pub(crate) struct Store<K: Stored, V: Stored> {
+    pub(super) shards: Box<[Shard<K, V>]>,
+    pub(super) gauges: Box<[Gauges]>,
+    pub(crate) context: Arc<Context>,
+    pub(crate) reclaimer: Arc<Reclaimer<Retired<K, V>>>,
+    pub(super) seed: u64,
+    pub(super) time_to_idle: Option<Duration>,
+    is_unweighed: bool,
+    is_replica: Gauge,
+    seeds_drawn: Gauge,
+    on_change: Option<ChangeHook<K, V>>,
+}
+
+impl<K: Stored, V: Stored> Store<K, V> {
+    pub(crate) fn new(context: Arc<Context>, options: StoreOptions<K, V>) -> Self {
+        let StoreOptions { shards, seed, time_to_idle, is_unweighed, on_removal, on_change } = options;
+        let reclaimer = Arc::new(Reclaimer::new(context.ledger.clone(), context.worker.clone(), on_removal));
+        Self {
+            shards: (0..shards).map(|index| Shard::new(reclaimer.clone(), State::new(index, shards, seed))).collect(),
+            gauges: (0..shards).map(|_| Gauges::default()).collect(),
+            context,
+            reclaimer,
+            seed,
+            time_to_idle,
+            is_unweighed: is_unweighed && std::mem::needs_drop::<(K, V)>(),
+            is_replica: Gauge::default(),
+            seeds_drawn: Gauge::default(),
+            on_change,
+        }
+    }
+
+    /// What the store takes while it is empty, with pools of the default size.
+    pub(crate) fn fixed_bytes(&self) -> u64 {
+        let shards = self.shards.len();
+        let allocations =
+            [size_of::<Self>(), size_of_val(&*self.reclaimer), size_of_val(&*self.shards), size_of_val(&*self.gauges)];
+        allocations.into_iter().map(size_class).sum::<u64>() + shards as u64 * size_class(16 * size_of::<Candidate>())
+    }
+
+    /// Shards are read one by one, so a sum can count room twice as it moves. The ledger cannot.
+    pub(crate) fn len(&self) -> u64 {
+        self.gauges.iter().map(|shard| shard.entries.get()).sum::<u64>().min(self.context.ledger.live().entries)
+    }
+
+    /// Capped by the ledger, as in [`len`](Self::len).
+    pub(crate) fn used_memory(&self) -> u64 {
+        let data: u64 = self.gauges.iter().map(|shard| shard.bytes.get()).sum();
+        (self.fixed_bytes() + data).min(self.context.ledger.live().bytes)
+    }
+
+    #[inline(always)]
+    pub(crate) fn shard_count(&self) -> usize {
+        self.shards.len()
+    }
+
+    #[inline(always)]
+    pub(crate) fn index_of(&self, hash: KeyHash) -> usize {
+        hash.shard(self.shards.len())
+    }
+
+    #[inline]
+    pub(crate) fn is_replica(&self) -> bool {
+        self.is_replica.get() != 0
+    }
+
+    /// A seed that differs from call to call, and is the same from run to run.
+    pub(crate) fn next_seed(&self) -> u64 {
+        self.seed.rotate_left(16) ^ self.seeds_drawn.add(1)
+    }
+
+    pub(crate) fn set_replica(&self, is_replica: bool) {
+        self.is_replica.set(is_replica.into());
+    }
+
+    #[inline]
+    pub(crate) fn new_entry(&self, hash: KeyHash, key: K, value: V, weight: Option<Weight>) -> NewEntry<K, V> {
+        self.shards[self.index_of(hash)].new_entry(hash, key, value, weight, self.time_to_idle.is_some())
+    }
+
+    /// # Panics
+    /// If this thread is in a closure or hook that runs under a lock of the same budget.
+    #[inline]
+    pub(crate) fn lock(&self, index: usize) -> Writer<'_, K, V> {
+        assert!(
+            !caller::holds_lock_of(self.context.id()),
+            "plimsoll: a `compute` or `update` closure, or an `on_change` hook, must not write to its own cache or to another on the same budget"
+        );
+        Writer { store: self, gauges: &self.gauges[index], table: self.shards[index].lock() }
+    }
+
+    /// Runs users' code under a shard lock.
+    pub(crate) fn under_lock<R>(&self, run: impl FnOnce() -> R) -> R {
+        caller::locked(self.context.id(), run)
+    }
+
+    #[inline]
+    pub(super) fn announce<'a>(&self, change: impl FnOnce() -> Change<'a, K, V>) {
+        if let Some(hook) = &self.on_change {
+            self.under_lock(|| self.reclaimer.tally.shield(|| hook(change())));
+        }
+    }
+
+    pub(crate) fn wall_deadline(&self, deadline: Nanos) -> Option<SystemTime> {
+        (deadline < IDLE_ONLY).then(|| self.context.clock.to_wall(deadline))
+    }
+
+    /// Who drops `values` that go for this cause.
+    #[inline]
+    pub(crate) fn route(&self, cause: RemovalCause, is_big: bool, values: u64) -> Route {
+        if !is_big && !self.is_unweighed {
+            return Route::Small;
+        }
+        let is_lazy = self.context.settings.is_on(match cause {
+            RemovalCause::Evicted => Setting::LazyEviction,
+            RemovalCause::Expired => Setting::LazyExpire,
+            RemovalCause::Replaced => Setting::LazyServerDel,
+            RemovalCause::Removed => Setting::LazyUserDel,
+            RemovalCause::Cleared => Setting::LazyUserFlush,
+        });
+        match (is_lazy, is_big) {
+            (true, true) => Route::Lazy(values),
+            (true, false) => Route::Unweighed,
+            (false, true) => Route::Eager,
+            (false, false) => Route::Small,
+        }
+    }
+
+    /// Empties every shard in one step. `while_locked` runs when no write is in progress.
+    pub(crate) fn clear(&self, while_locked: impl FnOnce()) {
+        let mut writers: Vec<_> = (0..self.shards.len()).map(|index| self.lock(index)).collect();
+        while_locked();
+        for writer in &mut writers {
+            // Always by the worker unless a setting forbids it: only a walk could tell if a value is big.
+            let route = self.route(RemovalCause::Cleared, true, writer.table.len() as u64);
+            writer.clear(Some(RemovalCause::Cleared), route);
+        }
+        self.announce(|| Change::Clear);
+        // Nothing may be dropped while any of the locks is held, so free in a second pass.
+        writers.iter_mut().for_each(|writer| writer.table.keep_on_unlock());
+        drop(writers);
+        self.collect();
+    }
+
+    /// Moves every shard's retired items a step towards being freed. Says whether there were any.
+    pub(crate) fn collect(&self) -> bool {
+        (0..self.shards.len()).fold(false, |any, index| self.lock(index).table.flush_on_unlock() | any)
+    }
+
+    /// Drops every entry, when the last handle has gone. The listener hears of none of them.
+    pub(crate) fn close(&self) {
+        // Nobody can wait for one of these locks while holding another, so this is safe anywhere.
+        caller::unlocked(|| {
+            for index in 0..self.shards.len() {
+                self.lock(index).clear(None, Route::Eager);
+            }
+            // With no handle there are no readers, so this ends promptly.
+            while self.collect() {
+                crate::sync::thread::yield_now();
+            }
+        });
+        if !caller::is_serving() {
+            let (finished, mut patience) = (self.reclaimer.tally.checkpoint(), Patience::default());
+            while !finished() {
+                patience.pause();
+            }
+        }
+    }
+
+    /// Waits until what has been retired so far is freed, if this thread may wait.
+    pub(crate) fn finish_frees(&self) {
+        let mut patience = Patience::default();
+        if !caller::is_free() {
+            self.collect();
+            return;
+        }
+        for index in 0..self.shards.len() {
+            self.lock(index).table.flush_on_unlock();
+            let ticket = self.reclaimer.grace.seal();
+            loop {
+                let mut writer = self.lock(index);
+                if !writer.table.has_batch_before(ticket) {
+                    break;
+                }
+                writer.table.flush_on_unlock();
+                drop(writer);
+                if !self.reclaimer.grace.poll(ticket, true) {
+                    patience.pause();
+                }
+            }
+        }
+        let finished = self.reclaimer.tally.checkpoint();
+        while !finished() {
+            patience.pause();
+        }
+    }
+}

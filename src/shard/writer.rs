@@ -1,0 +1,255 @@
+//! A locked shard: every change to its entries, with the accounts and hooks that go with it.
+
+use super::{Change, Gauges, State, Store};
+use crate::clock::Nanos;
+use crate::lazyfree::Route;
+use crate::ledger::{Reservation, Usage};
+use crate::policy::{Access, Touch};
+use crate::settings::{Ranking, Setting};
+use crate::table::{
+    DEAD, EntryRef, Growth, IDLE_ONLY, KeyHash, Locked, NEVER, NewEntry, Position, RemovalCause, Stored, Weight,
+};
+use equivalent::Equivalent;
+use rand::Rng;
+
+/// Dropping it tidies the table, publishes the gauges, unlocks, and frees what is ripe.
+pub(crate) struct Writer<'a, K: Stored, V: Stored> {
+    pub(super) store: &'a Store<K, V>,
+    pub(super) gauges: &'a Gauges,
+    pub(crate) table: Locked<'a, K, V, State>,
+}
+
+/// An entry as a writer found it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Found {
+    pub(crate) position: Position,
+    pub(crate) address: usize,
+    pub(crate) charge: u64,
+    pub(crate) deadline: Nanos,
+    /// False only on a replica, which keeps expired entries until its primary removes them.
+    pub(crate) is_live: bool,
+}
+
+impl Found {
+    #[inline]
+    pub(crate) fn is_volatile(&self) -> bool {
+        self.deadline != NEVER
+    }
+}
+
+impl<K: Stored, V: Stored> Writer<'_, K, V> {
+    /// Finds a key's entry. One that has expired is removed on the way.
+    #[inline]
+    pub(crate) fn find<Q: Equivalent<K> + ?Sized>(&mut self, hash: KeyHash, key: &Q) -> Option<Found> {
+        let (position, entry) = self.table.find(hash, key)?;
+        let is_live = self.store.is_live(entry);
+        let deadline = entry.deadline();
+        if deadline == DEAD {
+            self.discard(position, RemovalCause::Expired);
+            return None;
+        }
+        Some(Found { position, address: entry.address(), charge: entry.charge(), deadline, is_live })
+    }
+
+    /// Stores an entry, paying from `room`, and returns the ticks that made. `growth` is the
+    /// table's plan for a new key.
+    #[inline]
+    pub(crate) fn put(
+        &mut self,
+        mut new: NewEntry<K, V>,
+        deadline: Nanos,
+        old: Option<Found>,
+        growth: Option<Growth>,
+        room: &mut Reservation<'_>,
+    ) -> u64 {
+        let (store, charge) = (self.store, new.borrow().charge());
+        let deadline = self.stored_deadline(deadline);
+        if let Some(growth) = growth {
+            self.grow(new.hash(), growth, room);
+        }
+        new.set_deadline(deadline);
+        store.restart_idle_time(new.borrow());
+        let entry = if let Some(old) = old {
+            let previous = self.table.entry(old.position);
+            let (access, route) = (previous.access(), store.route(RemovalCause::Replaced, previous.is_big(), 1));
+            new.borrow().set_access(self.touched(access, Touch::Write));
+            self.count_out(old.charge, old.is_volatile());
+            room.absorb(Usage::entry(old.charge));
+            self.table.replace(old.position, new, route)
+        } else {
+            new.borrow().set_access(Access::new(store.context.recency.now(), Access::INITIAL_COUNT));
+            self.table.insert(new)
+        };
+        store.announce(|| Change::Put {
+            key: entry.key(),
+            value: entry.value(),
+            expires_at: store.wall_deadline(deadline),
+        });
+        room.spend(Usage::entry(charge));
+        self.count_in(charge, deadline != NEVER);
+        self.doubt_hint();
+        self.table.owner_mut().clock.admit(charge, &store.context.recency)
+    }
+
+    #[cold]
+    fn grow(&mut self, hash: KeyHash, growth: Growth, room: &mut Reservation<'_>) {
+        let context = &self.store.context;
+        if self.table.bytes() == 0 {
+            // Maintenance sleeps while a budget is empty, so the LRU clock may be long out of date.
+            context.observe_time(context.clock.nanos(), None);
+        }
+        self.table.grow(hash, growth);
+        room.spend(Usage::bytes(growth.bytes));
+    }
+
+    /// Removes an entry, and returns its room for the caller to release or reuse.
+    #[inline]
+    pub(super) fn remove(&mut self, position: Position, cause: RemovalCause) -> Usage {
+        let entry = self.table.entry(position);
+        let (charge, route) = (entry.charge(), self.store.route(cause, entry.is_big(), 1));
+        self.store.announce(|| Change::Remove { key: entry.key(), cause });
+        let was_volatile = self.table.remove(position, cause, route);
+        self.count_out(charge, was_volatile);
+        match cause {
+            RemovalCause::Evicted => {
+                self.gauges.evicted.bump(1);
+                self.gauges.evicted_bytes.bump(charge);
+            }
+            RemovalCause::Expired => self.gauges.expired.bump(1),
+            _ => {}
+        }
+        Usage::entry(charge)
+    }
+
+    /// Removes an entry, and releases its room.
+    pub(crate) fn discard(&mut self, position: Position, cause: RemovalCause) {
+        let freed = self.remove(position, cause);
+        self.store.context.ledger.release(freed);
+    }
+
+    /// Removes an entry that a reader found, if it is still there and no write has claimed it.
+    /// Returns false if it must be tried again.
+    pub(crate) fn discard_seen(&mut self, entry: EntryRef<'_, K, V>) -> bool {
+        if self.is_entry_claimed(entry.address()) {
+            return false;
+        }
+        if let Some(position) = self.table.position_of(entry) {
+            self.discard(position, RemovalCause::Removed);
+        }
+        true
+    }
+
+    /// Changes an entry's deadline, unless a reader has seen it expired since it was found.
+    pub(crate) fn set_deadline(&mut self, found: Found, deadline: Nanos) -> bool {
+        let (store, deadline) = (self.store, self.stored_deadline(deadline));
+        // Writers hold the lock, so the only other change is a reader's, to `DEAD`.
+        if self.table.entry(found.position).swap_deadline(found.deadline, deadline).is_err() {
+            self.discard(found.position, RemovalCause::Expired);
+            return false;
+        }
+        self.touch(found.position, Touch::Write);
+        let entry = self.table.entry(found.position);
+        store.announce(|| Change::Deadline { key: entry.key(), expires_at: store.wall_deadline(deadline) });
+        self.table.set_due(found.position, entry.due(deadline));
+        self.count_out(found.charge, found.is_volatile());
+        self.count_in(found.charge, deadline != NEVER);
+        self.doubt_hint();
+        true
+    }
+
+    /// Records that a value changed in place, whatever the limits. Returns the ticks that made.
+    pub(crate) fn reweigh(&mut self, found: Found, weight: Option<Weight>) -> u64 {
+        let store = self.store;
+        self.touch(found.position, Touch::Write);
+        let entry = self.table.entry(found.position);
+        if let Some(weight) = weight {
+            entry.set_weight(weight);
+        }
+        let charge = entry.charge();
+        store.announce(|| Change::Put {
+            key: entry.key(),
+            value: entry.value(),
+            expires_at: store.wall_deadline(found.deadline),
+        });
+        let mut room = store.context.ledger.reservation();
+        room.absorb(Usage::bytes(found.charge));
+        room.overdraw(Usage::bytes(charge));
+        room.spend(Usage::bytes(charge));
+        self.count_out(found.charge, found.is_volatile());
+        self.count_in(charge, found.is_volatile());
+        self.table.owner_mut().clock.admit(charge.saturating_sub(found.charge), &store.context.recency)
+    }
+
+    pub(crate) fn touch(&mut self, position: Position, touch: Touch) {
+        let access = self.touched(self.table.entry(position).access(), touch);
+        let entry = self.table.entry(position);
+        entry.set_access(access);
+        self.store.restart_idle_time(entry);
+    }
+
+    pub(super) fn clear(&mut self, cause: Option<RemovalCause>, route: Route) {
+        let entry_bytes = self.table.owner().entry_bytes;
+        let usage = Usage { bytes: entry_bytes + self.table.bytes(), entries: self.table.len() as u64 };
+        self.table.clear(entry_bytes, cause, route);
+        let state = self.table.owner_mut();
+        (state.entry_bytes, state.volatile_bytes, state.trust) = (0, 0, 0);
+        state.pool.clear();
+        state.claims.iter_mut().for_each(|held| held.was_cleared = true);
+        self.gauges.forget_hint();
+        self.store.context.ledger.release(usage);
+    }
+
+    #[inline]
+    fn touched(&mut self, access: Access, touch: Touch) -> Access {
+        let (context, rng) = (&self.store.context, &mut self.table.owner_mut().rng);
+        context.ranker().touched(access, touch, context.settings.get(Setting::LfuLogFactor), || rng.next_u32())
+    }
+
+    /// Under `time_to_idle` every entry can expire.
+    #[inline]
+    fn stored_deadline(&self, deadline: Nanos) -> Nanos {
+        if self.store.time_to_idle.is_some() { deadline.min(IDLE_ONLY) } else { deadline }
+    }
+
+    /// Unless recency alone decides, what was just written may be the shard's coldest entry. A
+    /// shard that is evicting finds that out by itself.
+    #[inline]
+    fn doubt_hint(&self) {
+        if self.table.owner().trust == 0
+            && !matches!(self.store.context.settings.ranking(), Ranking::Lru | Ranking::Lrm)
+        {
+            self.gauges.forget_hint();
+        }
+    }
+
+    #[inline]
+    fn count_in(&mut self, charge: u64, is_volatile: bool) {
+        let state = self.table.owner_mut();
+        state.entry_bytes += charge;
+        state.volatile_bytes += if is_volatile { charge } else { 0 };
+    }
+
+    #[inline]
+    fn count_out(&mut self, charge: u64, was_volatile: bool) {
+        let state = self.table.owner_mut();
+        state.entry_bytes -= charge;
+        state.volatile_bytes -= if was_volatile { charge } else { 0 };
+    }
+}
+
+impl<K: Stored, V: Stored> Drop for Writer<'_, K, V> {
+    #[inline]
+    fn drop(&mut self) {
+        let (context, gauges) = (&self.store.context, self.gauges);
+        context.ledger.release(Usage::bytes(self.table.tidy()));
+        let (table, state) = (&self.table, self.table.owner());
+        gauges.entries.publish(table.len() as u64);
+        gauges.volatile_entries.publish(table.volatile_len() as u64);
+        gauges.bytes.publish(state.entry_bytes + table.bytes());
+        gauges.volatile_bytes.publish(state.volatile_bytes);
+        if gauges.earliest.get() != table.earliest() {
+            gauges.earliest.set(table.earliest());
+            context.next_due.lower_to(table.earliest());
+        }
+    }
+}

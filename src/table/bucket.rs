@@ -1,0 +1,149 @@
+//! One cache line of the table.
+//!
+//! ```text
+//! │ 7 tag bytes │ overflow │ 7 links │
+//! ```
+//!
+//! The overflow byte counts the entries that passed this bucket because it was full, so a lookup
+//! stops at the first zero and a removal leaves no tombstone. A count that reaches 255 stays there
+//! until the segment is next copied.
+
+use crate::sync::{AtomicPtr, AtomicU64, Ordering};
+use std::ptr::{NonNull, null_mut};
+
+pub(super) const SLOTS: usize = if cfg!(plimsoll_loom) { 2 } else { 7 };
+
+const LOW_BITS: u64 = 0x0101_0101_0101_0101 >> (64 - 8 * SLOTS);
+const HIGH_BITS: u64 = LOW_BITS << 7;
+const OVERFLOW_SHIFT: u32 = 56;
+
+#[cfg(not(plimsoll_loom))]
+const _: () = assert!(size_of::<Bucket>() == 64);
+
+#[repr(C)]
+pub(super) struct Bucket {
+    tags: AtomicU64,
+    links: [AtomicPtr<u8>; SLOTS],
+}
+
+/// A pointer to an entry. Its lowest bit says that the entry is volatile, so that expiry and
+/// `volatile-*` policies pass over the others without loading them.
+#[derive(Clone, Copy)]
+pub(super) struct Link(NonNull<u8>);
+
+impl Link {
+    #[inline]
+    pub(super) fn new(entry: NonNull<u8>, is_volatile: bool) -> Self {
+        Self(entry.map_addr(|address| address | usize::from(is_volatile)))
+    }
+
+    #[inline(always)]
+    pub(super) fn entry(self) -> NonNull<u8> {
+        // SAFETY: clearing the flag gives back the aligned, non-null pointer of `new`.
+        unsafe { NonNull::new_unchecked(self.0.as_ptr().map_addr(|address| address & !1)) }
+    }
+
+    #[inline]
+    pub(super) fn is_volatile(self) -> bool {
+        self.0.addr().get() & 1 != 0
+    }
+}
+
+/// A bucket's tags and overflow count at one instant.
+#[derive(Clone, Copy)]
+pub(super) struct Tags(u64);
+
+/// A set of slots, as the high bits of their bytes.
+pub(super) struct Slots(u64);
+
+impl Iterator for Slots {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        let slot = (self.0 != 0).then(|| self.0.trailing_zeros() as usize / 8)?;
+        self.0 &= self.0 - 1;
+        Some(slot)
+    }
+}
+
+impl Tags {
+    /// The slots with this tag. A slot above a true match may be reported too.
+    #[inline(always)]
+    pub(super) fn matching(self, tag: u8) -> Slots {
+        let difference = self.0 ^ (LOW_BITS * u64::from(tag));
+        Slots(difference.wrapping_sub(LOW_BITS) & !difference & HIGH_BITS)
+    }
+
+    #[inline]
+    pub(super) fn first_free(self) -> Option<usize> {
+        self.matching(0).next()
+    }
+
+    /// The occupied slots, from `first` up.
+    #[inline]
+    pub(super) fn occupied_from(self, first: usize) -> Slots {
+        let seven_bits = HIGH_BITS - LOW_BITS;
+        Slots((((self.0 & seven_bits) + seven_bits) | self.0) & HIGH_BITS & (u64::MAX << (8 * first)))
+    }
+
+    #[inline]
+    pub(super) fn tag(self, slot: usize) -> u8 {
+        (self.0 >> (8 * slot)) as u8
+    }
+
+    #[inline(always)]
+    pub(super) fn overflow(self) -> u8 {
+        (self.0 >> OVERFLOW_SHIFT) as u8
+    }
+}
+
+impl Bucket {
+    pub(super) fn empty() -> Self {
+        Self { tags: AtomicU64::new(0), links: std::array::from_fn(|_| AtomicPtr::new(null_mut())) }
+    }
+
+    #[inline(always)]
+    pub(super) fn tags(&self) -> Tags {
+        // Acquire: pairs with the Release store in `set_tags`, so a tag's link is visible.
+        Tags(self.tags.load(Ordering::Acquire))
+    }
+
+    #[inline(always)]
+    pub(super) fn link(&self, slot: usize) -> Option<Link> {
+        // Acquire: pairs with the Release store in `set_link`, so the entry is complete.
+        NonNull::new(self.links[slot].load(Ordering::Acquire)).map(Link)
+    }
+
+    #[inline]
+    fn set_tags(&self, tags: u64) {
+        // Release: pairs with the Acquire load in `tags`. Table rule 1 makes a plain store enough.
+        self.tags.store(tags, Ordering::Release);
+    }
+
+    #[inline]
+    pub(super) fn set_link(&self, slot: usize, link: Option<Link>) {
+        // Release: pairs with the Acquire load in `link`.
+        self.links[slot].store(link.map_or(null_mut(), |link| link.0.as_ptr()), Ordering::Release);
+    }
+
+    #[inline]
+    pub(super) fn fill(&self, slot: usize, tag: u8, link: Link) {
+        self.set_link(slot, Some(link));
+        self.set_tags(self.tags().0 | u64::from(tag) << (8 * slot));
+    }
+
+    #[inline]
+    pub(super) fn vacate(&self, slot: usize) {
+        self.set_link(slot, None);
+        self.set_tags(self.tags().0 & !(0xff << (8 * slot)));
+    }
+
+    #[inline]
+    pub(super) fn add_overflow(&self, change: i64) {
+        let tags = self.tags();
+        if tags.overflow() != u8::MAX {
+            self.set_tags(tags.0.wrapping_add_signed(change << OVERFLOW_SHIFT));
+        }
+    }
+}

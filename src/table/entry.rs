@@ -1,0 +1,305 @@
+//! An entry: one allocation of header, key, value and up to two more words.
+//!
+//! ```text
+//! │ access (4) │ order, kind (4) │ deadline (8) │ key │ value │ weight? │ idle deadline? │
+//! ```
+//!
+//! The weight is left out where it can only be the size of the entry itself, so that a pair of
+//! `u64`s takes 32 bytes and never straddles a cache line. The idle deadline exists only under
+//! `time_to_idle`.
+
+use super::KeyHash;
+use super::hash::ORDER_MASK;
+use crate::clock::Nanos;
+use crate::heap::size_class;
+use crate::lazyfree::Tally;
+use crate::policy::Access;
+use crate::sync::{AtomicU32, AtomicU64, Gauge, Ordering};
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+
+/// The deadline of an entry that somebody has seen expired. Nothing revives it.
+pub(crate) const DEAD: Nanos = 0;
+/// The deadline of an entry that does not expire.
+pub(crate) const NEVER: Nanos = u64::MAX;
+/// The deadline of an entry that expires only by going idle.
+pub(crate) const IDLE_ONLY: Nanos = u64::MAX - 1;
+
+const BIG: u64 = 1 << 63;
+
+/// Charges are capped here, so that no sum of them can overflow.
+const MAX_CHARGE: u64 = 1 << 50;
+
+#[repr(C)]
+struct Header {
+    access: AtomicU32,
+    /// The order, with the number of extra words in its low bits.
+    order: u32,
+    deadline: AtomicU64,
+}
+
+#[repr(C)]
+struct Entry<K, V> {
+    header: Header,
+    key: ManuallyDrop<K>,
+    value: ManuallyDrop<V>,
+}
+
+#[repr(C)]
+struct Allocation<K, V, const WORDS: usize> {
+    entry: Entry<K, V>,
+    words: [Gauge; WORDS],
+}
+
+pub(super) fn bare_charge<K, V>() -> u64 {
+    size_class(size_of::<Allocation<K, V, 0>>())
+}
+
+/// What a key and value own beyond their entry.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Weight {
+    pub(crate) bytes: u64,
+    /// Whether dropping them would hold a caller up.
+    pub(crate) is_big: bool,
+}
+
+/// The order of the entry at `pointer`.
+///
+/// # Safety
+/// The entry is alive.
+#[inline]
+pub(super) unsafe fn order_of(pointer: NonNull<u8>) -> u32 {
+    // SAFETY: every entry starts with a header, and the caller vouches for this one.
+    unsafe { pointer.cast::<Header>().as_ref() }.order & ORDER_MASK
+}
+
+/// A borrowed entry.
+pub(crate) struct EntryRef<'a, K, V> {
+    /// Raw, since a reference to the entry would not reach the words behind it.
+    pointer: NonNull<Entry<K, V>>,
+    bare_charge: u64,
+    _entry: PhantomData<&'a Entry<K, V>>,
+}
+
+impl<K, V> Clone for EntryRef<'_, K, V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<K, V> Copy for EntryRef<'_, K, V> {}
+
+impl<'a, K, V> EntryRef<'a, K, V> {
+    /// # Safety
+    /// `pointer` is an entry of these types that stays alive for `'a`.
+    #[inline(always)]
+    pub(super) unsafe fn new(pointer: NonNull<u8>, bare_charge: u64) -> Self {
+        Self { pointer: pointer.cast(), bare_charge, _entry: PhantomData }
+    }
+
+    #[inline(always)]
+    fn entry(self) -> &'a Entry<K, V> {
+        // SAFETY: `new` requires the entry to live for `'a`, and only its atomics change (table rule 2).
+        unsafe { self.pointer.as_ref() }
+    }
+
+    #[inline(always)]
+    fn words(self) -> &'a [Gauge] {
+        let count = (self.entry().header.order & !ORDER_MASK) as usize;
+        // SAFETY: `NewEntry::new` put this many words right behind the entry, whose size is a
+        // multiple of their alignment.
+        unsafe { std::slice::from_raw_parts(self.pointer.add(1).cast().as_ptr(), count) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn key(self) -> &'a K {
+        &self.entry().key
+    }
+
+    #[inline(always)]
+    pub(crate) fn value(self) -> &'a V {
+        &self.entry().value
+    }
+
+    /// Tells this entry from every other that is alive.
+    #[inline]
+    pub(crate) fn address(self) -> usize {
+        self.pointer.addr().get()
+    }
+
+    #[inline]
+    pub(super) fn order(self) -> u32 {
+        self.entry().header.order & ORDER_MASK
+    }
+
+    #[inline(always)]
+    pub(crate) fn access(self) -> Access {
+        // Relaxed: a hint that pairs with nothing. Racing touches may lose one another.
+        Access(self.entry().header.access.load(Ordering::Relaxed))
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_access(self, access: Access) {
+        // Relaxed: as in `access`.
+        self.entry().header.access.store(access.0, Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    pub(crate) fn deadline(self) -> Nanos {
+        // Acquire: pairs with the exchange in `swap_deadline`.
+        self.entry().header.deadline.load(Ordering::Acquire)
+    }
+
+    /// Changes the deadline if it is still `current`, or else returns what it is.
+    pub(crate) fn swap_deadline(self, current: Nanos, new: Nanos) -> Result<Nanos, Nanos> {
+        // AcqRel: pairs with the load in `deadline`, and with itself in a racing caller.
+        self.entry().header.deadline.compare_exchange(current, new, Ordering::AcqRel, Ordering::Acquire)
+    }
+
+    #[inline]
+    pub(crate) fn idle_deadline(self) -> Option<&'a Gauge> {
+        self.words().get(1)
+    }
+
+    /// When an entry with this deadline expires, unless it is read first.
+    #[inline]
+    pub(crate) fn due(self, deadline: Nanos) -> Nanos {
+        self.idle_deadline().map_or(deadline, |idle| idle.get().min(deadline))
+    }
+
+    /// The bytes that the ledger holds for this entry.
+    #[inline]
+    pub(crate) fn charge(self) -> u64 {
+        self.words().first().map_or(self.bare_charge, |weight| weight.get() & !BIG)
+    }
+
+    #[inline]
+    pub(crate) fn is_big(self) -> bool {
+        self.words().first().is_some_and(|weight| weight.get() & BIG != 0)
+    }
+
+    /// Records a new weight, in an entry that has a word for it.
+    #[inline]
+    pub(crate) fn set_weight(self, weight: Weight) {
+        if let [word, rest @ ..] = self.words() {
+            let size =
+                if rest.is_empty() { size_of::<Allocation<K, V, 1>>() } else { size_of::<Allocation<K, V, 2>>() };
+            word.set((size_class(size) + weight.bytes.min(MAX_CHARGE)) | if weight.is_big { BIG } else { 0 });
+        }
+    }
+}
+
+/// Owns an entry, and frees it when dropped.
+pub(crate) struct OwnedEntry<K, V>(NonNull<Entry<K, V>>);
+
+// SAFETY: it owns a key and a value, as a box would.
+unsafe impl<K: Send, V: Send> Send for OwnedEntry<K, V> {}
+
+impl<K, V> OwnedEntry<K, V> {
+    /// # Safety
+    /// `pointer` is an entry of these types with no other owner, and the result is not dropped
+    /// while anyone can still see the entry.
+    #[inline]
+    pub(super) unsafe fn from_raw(pointer: NonNull<u8>) -> Self {
+        Self(pointer.cast())
+    }
+
+    #[inline]
+    pub(super) fn borrow(&self, bare_charge: u64) -> EntryRef<'_, K, V> {
+        // SAFETY: the entry lives as long as its owner.
+        unsafe { EntryRef::new(self.0.cast(), bare_charge) }
+    }
+
+    /// Frees the allocation, and returns what was in it.
+    #[inline]
+    fn into_parts(self) -> (K, V) {
+        /// # Safety
+        /// `pointer` is the last use of a box of this type.
+        unsafe fn unbox<K, V, const WORDS: usize>(pointer: NonNull<Entry<K, V>>) -> (K, V) {
+            // SAFETY: the caller's guarantee.
+            let Entry { key, value, .. } =
+                unsafe { Box::from_raw(pointer.cast::<Allocation<K, V, WORDS>>().as_ptr()) }.entry;
+            (ManuallyDrop::into_inner(key), ManuallyDrop::into_inner(value))
+        }
+        let this = ManuallyDrop::new(self);
+        // SAFETY: we are the owner, and the header says which box `NewEntry::new` made.
+        unsafe {
+            match this.borrow(0).words().len() {
+                0 => unbox::<K, V, 0>(this.0),
+                1 => unbox::<K, V, 1>(this.0),
+                _ => unbox::<K, V, 2>(this.0),
+            }
+        }
+    }
+
+    /// Drops key and value apart, since a second panic during the first would abort.
+    #[inline]
+    pub(super) fn drop_shielded(self, tally: &Tally) {
+        let (key, value) = self.into_parts();
+        tally.shield(|| drop(key));
+        tally.shield(|| drop(value));
+    }
+}
+
+impl<K, V> Drop for OwnedEntry<K, V> {
+    fn drop(&mut self) {
+        drop(Self(self.0).into_parts());
+    }
+}
+
+/// An entry that no table has linked yet.
+pub(crate) struct NewEntry<K, V> {
+    pub(super) owned: OwnedEntry<K, V>,
+    pub(super) hash: KeyHash,
+    bare_charge: u64,
+}
+
+impl<K, V> NewEntry<K, V> {
+    /// `weight` is `None` if the pair can never own anything.
+    #[inline]
+    pub(super) fn new(hash: KeyHash, key: K, value: V, weight: Option<Weight>, idles: bool, bare_charge: u64) -> Self {
+        #[inline]
+        fn allocate<K, V, const WORDS: usize>(hash: KeyHash, key: K, value: V) -> NonNull<Entry<K, V>> {
+            let header = Header {
+                access: AtomicU32::new(0),
+                order: hash.order() | WORDS as u32,
+                deadline: AtomicU64::new(NEVER),
+            };
+            let entry = Entry { header, key: ManuallyDrop::new(key), value: ManuallyDrop::new(value) };
+            let words = [const { Gauge::new(0) }; WORDS];
+            NonNull::from(Box::leak(Box::new(Allocation { entry, words }))).cast()
+        }
+        let pointer = match (idles, weight) {
+            (false, None) => allocate::<K, V, 0>(hash, key, value),
+            (false, Some(_)) => allocate::<K, V, 1>(hash, key, value),
+            (true, _) => allocate::<K, V, 2>(hash, key, value),
+        };
+        let new = Self { owned: OwnedEntry(pointer), hash, bare_charge };
+        if idles || weight.is_some() {
+            new.borrow().set_weight(weight.unwrap_or(Weight { bytes: 0, is_big: false }));
+        }
+        new
+    }
+
+    #[inline]
+    pub(crate) fn borrow(&self) -> EntryRef<'_, K, V> {
+        self.owned.borrow(self.bare_charge)
+    }
+
+    #[inline]
+    pub(crate) fn hash(&self) -> KeyHash {
+        self.hash
+    }
+
+    #[inline]
+    pub(crate) fn set_deadline(&mut self, deadline: Nanos) {
+        // Relaxed: the store that links the entry publishes this.
+        self.borrow().entry().header.deadline.store(deadline, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn into_raw(self) -> NonNull<u8> {
+        ManuallyDrop::new(self).owned.0.cast()
+    }
+}

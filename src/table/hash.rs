@@ -1,0 +1,42 @@
+//! The jobs of a key's hash bits.
+//!
+//! ```text
+//! 63            34      16       8       0
+//! │ order (30)   │ unused │ shard │ tag   │
+//! ```
+//!
+//! An entry keeps its *order*, so the table can move it without calling users' `Hash`. The top
+//! bits of the order choose the segment, which makes it the order of a scan; all of them choose
+//! the bucket.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct KeyHash(u64);
+
+/// The low bits of an order are zero. An entry keeps its kind there.
+pub(super) const ORDER_MASK: u32 = !3;
+
+impl KeyHash {
+    /// Spreads the hasher's output, which may have all its variety in a few bits.
+    #[inline(always)]
+    pub(crate) fn new(hash: u64) -> Self {
+        let wide = u128::from(hash) * 0x9e37_79b9_7f4a_7c15;
+        Self(wide as u64 ^ (wide >> 64) as u64)
+    }
+
+    /// `shards` is a power of two, at most 256.
+    #[inline(always)]
+    pub(crate) fn shard(self, shards: usize) -> usize {
+        (self.0 >> 8) as usize & shards.wrapping_sub(1)
+    }
+
+    #[inline(always)]
+    pub(super) fn order(self) -> u32 {
+        (self.0 >> 32) as u32 & ORDER_MASK
+    }
+
+    /// Never 0, which marks a free slot.
+    #[inline(always)]
+    pub(super) fn tag(self) -> u8 {
+        (self.0 as u8).max(1)
+    }
+}

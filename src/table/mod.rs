@@ -1,0 +1,90 @@
+//! A hash table with lock-free reads, which grows and shrinks one small segment at a time.
+//!
+//! ```text
+//! Table ─▶ directory (indexed by the top hash bits; neighbours may share a segment)
+//!            └─▶ segment (2 to 192 buckets, probed linearly)
+//!                  └─▶ bucket (one cache line: 7 tags, an overflow count, 7 pointers) ─▶ entry
+//! ```
+//!
+//! Safety arguments cite these rules.
+//!
+//! 1. Only the holder of the writer lock changes the directory, a segment or a bucket.
+//! 2. An entry, segment or directory is complete before a Release store links it. Afterwards only
+//!    its atomics change, and an entry never moves within a segment.
+//! 3. Whatever is unlinked goes to the table's limbo, once. It is freed only after the lock has
+//!    been given up and every pin taken before the unlinking has ended. So a pointer loaded under a
+//!    pin, or under the lock, is valid for as long as that is held.
+//! 4. A replaced segment or directory is never written again. A reader still in it sees the table
+//!    as it was at the replacement, which is an instant within that reader's call.
+
+#![allow(unsafe_code)]
+
+mod block;
+mod bucket;
+mod entry;
+mod hash;
+mod locked;
+mod resize;
+mod retired;
+mod segment;
+mod view;
+mod walk;
+
+use crate::lazyfree::{Limbo, Reclaimer};
+use crate::sync::{AtomicPtr, Mutex};
+use crossbeam_utils::CachePadded;
+pub(crate) use entry::{DEAD, EntryRef, IDLE_ONLY, NEVER, NewEntry, Weight};
+pub(crate) use hash::KeyHash;
+pub(crate) use locked::{Locked, Position};
+pub(crate) use resize::{Growth, smallest_table_bytes};
+pub use retired::RemovalCause;
+pub(crate) use retired::{RemovalListener, Retired};
+use std::sync::Arc;
+pub(crate) use view::View;
+pub(crate) use walk::MAX_SAMPLES;
+
+/// What may be stored.
+pub(crate) trait Stored: Send + Sync + 'static {}
+impl<T: Send + Sync + 'static> Stored for T {}
+
+/// `X` is whatever else the owner keeps under the writer lock. A table must be cleared before it
+/// is dropped, or its entries leak.
+pub(crate) struct Table<K: Stored, V: Stored, X> {
+    /// A [`segment::Directory`], or null while the table is empty.
+    directory: AtomicPtr<u8>,
+    reclaimer: Arc<Reclaimer<Retired<K, V>>>,
+    /// The charge of an entry that does not record its own.
+    bare_charge: u64,
+    /// Padded, so that writers never dirty the line above.
+    writer: CachePadded<Mutex<WriterState<K, V, X>>>,
+}
+
+struct WriterState<K, V, X> {
+    owner: X,
+    limbo: Limbo<Retired<K, V>>,
+    shape: resize::Shape,
+}
+
+impl<K: Stored, V: Stored, X> Table<K, V, X> {
+    pub(crate) fn new(reclaimer: Arc<Reclaimer<Retired<K, V>>>, owner: X) -> Self {
+        let state = WriterState { owner, limbo: Limbo::default(), shape: resize::Shape::default() };
+        Self {
+            directory: AtomicPtr::new(std::ptr::null_mut()),
+            reclaimer,
+            bare_charge: entry::bare_charge::<K, V>(),
+            writer: CachePadded::new(Mutex::new(state)),
+        }
+    }
+}
+
+/// Asks for a cache line that will be needed soon. Any address will do.
+#[inline(always)]
+fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and SSE is part of every x86-64.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}

@@ -1,0 +1,333 @@
+//! The table's shape, and the bounded steps that change it: a segment grows, splits, shrinks or
+//! merges with its neighbour, and the directory doubles or halves.
+
+use super::block::Size;
+use super::bucket::{Bucket, Link, SLOTS};
+use super::entry::order_of;
+use super::retired::Kind;
+use super::segment::{Directory, Segment};
+use super::{KeyHash, Locked, NEVER, Retired, Stored};
+use crate::clock::Nanos;
+use crate::heap::size_class;
+use crate::lazyfree::Route;
+use crate::sync::AtomicPtr;
+use std::ops::Range;
+
+/// A full segment of this many buckets splits. Copying its thousand entries is the longest step.
+const SPLIT_BUCKETS: usize = if cfg!(plimsoll_loom) { 3 } else { 192 };
+
+/// Neighbours merge once they hold no more than this together: well short of splitting again.
+const MERGE_ENTRIES: usize = SPLIT_BUCKETS * SLOTS / 4;
+
+/// Clustered hashes may not make the directory longer than this for each segment.
+const POINTERS_PER_SEGMENT: usize = 8;
+
+/// A segment is full at 75%, sparse below 25%, and made for 60%.
+fn full_at(size: Size) -> usize {
+    size.len() * SLOTS * 3 / 4
+}
+
+fn is_sparse(size: Size, len: usize) -> bool {
+    len < size.len() * SLOTS / 4
+}
+
+fn size_for(len: usize) -> Size {
+    Size::at_least((len * 5).div_ceil(SLOTS * 3))
+}
+
+fn directory_bytes(len: usize) -> u64 {
+    Directory::bytes(Size::at_least(len)) + size_class(len * size_of::<Summary>())
+}
+
+/// The bytes of a table that holds one entry.
+pub(crate) fn smallest_table_bytes() -> u64 {
+    directory_bytes(Size::SMALLEST.len()) + Segment::bytes(Size::SMALLEST)
+}
+
+/// What writers know of a segment. There is one for each directory index, and the counts are kept
+/// in the first of those that share the segment.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Summary {
+    pub(super) len: u32,
+    pub(super) volatile: u32,
+    /// No entry of the segment is due before this.
+    pub(super) earliest: Nanos,
+    /// How many indices share the segment: a power of two, which the first is a multiple of.
+    span: u32,
+}
+
+pub(super) struct Shape {
+    pub(super) summaries: Vec<Summary>,
+    pub(super) len: usize,
+    pub(super) volatile: usize,
+    pub(super) bytes: u64,
+    pub(super) earliest: Nanos,
+    /// Orders that lead to segments worth tidying.
+    sparse: Vec<u32>,
+    segments: u32,
+    /// Segments with a span of one. With none, the directory can halve.
+    narrow: u32,
+}
+
+impl Default for Shape {
+    fn default() -> Self {
+        Self {
+            summaries: Vec::new(),
+            len: 0,
+            volatile: 0,
+            bytes: 0,
+            earliest: NEVER,
+            sparse: Vec::new(),
+            segments: 0,
+            narrow: 0,
+        }
+    }
+}
+
+impl Shape {
+    /// The directory indices that share a segment with `index`.
+    #[inline]
+    pub(super) fn span(&self, index: usize) -> Range<usize> {
+        let span = self.summaries[index].span as usize;
+        let first = index & !(span - 1);
+        first..first + span
+    }
+
+    #[inline]
+    pub(super) fn summary(&mut self, index: usize) -> &mut Summary {
+        let first = self.span(index).start;
+        &mut self.summaries[first]
+    }
+
+    #[inline]
+    pub(super) fn count_in(&mut self, index: usize, due: Nanos) {
+        self.len += 1;
+        self.summary(index).len += 1;
+        self.recount(index, false, due);
+    }
+
+    #[inline]
+    pub(super) fn count_out(&mut self, index: usize, was_volatile: bool, size: Size, order: u32) {
+        self.len -= 1;
+        self.recount(index, was_volatile, NEVER);
+        let summary = self.summary(index);
+        summary.len -= 1;
+        // Once on the way down, as tidying always leaves a segment above the mark or at its smallest.
+        let len = summary.len as usize;
+        if is_sparse(size, len) && !is_sparse(size, len + 1) {
+            self.sparse.push(order);
+        }
+    }
+
+    /// Counts a change in one entry's deadline.
+    #[inline]
+    pub(super) fn recount(&mut self, index: usize, was_volatile: bool, due: Nanos) {
+        let is_volatile = due != NEVER;
+        if was_volatile || is_volatile {
+            self.volatile = self.volatile + usize::from(is_volatile) - usize::from(was_volatile);
+            self.earliest = self.earliest.min(due);
+            let summary = self.summary(index);
+            summary.volatile = summary.volatile + u32::from(is_volatile) - u32::from(was_volatile);
+            summary.earliest = summary.earliest.min(due);
+        }
+    }
+}
+
+/// A step of growth, priced before it is taken.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Growth {
+    pub(crate) bytes: u64,
+    step: Step,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Create,
+    Enlarge(Size),
+    Split([Size; 2]),
+}
+
+/// An entry on its way to a new segment.
+#[derive(Clone, Copy)]
+struct Moving {
+    order: u32,
+    tag: u8,
+    link: Link,
+}
+
+impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
+    /// The growth that one more entry of this hash needs. Removals leave the plan valid.
+    #[inline]
+    pub(crate) fn plan(&self, hash: KeyHash) -> Option<Growth> {
+        let Some(directory) = self.directory() else {
+            return Some(Growth { bytes: smallest_table_bytes(), step: Step::Create });
+        };
+        let (index, segment) = directory.segment_for(hash.order());
+        let span = self.state.shape.span(index);
+        let is_full = self.state.shape.summaries[span.start].len as usize >= full_at(segment.size());
+        is_full.then(|| self.plan_for_full(directory, span))
+    }
+
+    #[cold]
+    fn plan_for_full(&self, directory: Directory<'_>, span: Range<usize>) -> Growth {
+        let segment = directory.segment(span.start);
+        let (pointers, old_bytes) = (directory.items().len(), Segment::bytes(segment.size()));
+        let may_split = span.len() > 1 || pointers < self.state.shape.segments as usize * POINTERS_PER_SEGMENT;
+        if segment.size().len() >= SPLIT_BUCKETS && may_split {
+            let middle = (directory.first_order(span.start) + directory.first_order(span.end)) / 2;
+            let entries = self.entries_of(segment);
+            let low = entries.iter().filter(|entry| u64::from(entry.order) < middle).count();
+            let high = entries.len() - low;
+            // A lopsided split means colliding hashes, which only a longer segment can hold.
+            if low.min(high) > entries.len() / 8 {
+                let sizes = [low, high].map(|len| size_for(len + 1));
+                let doubling =
+                    if span.len() == 1 { directory_bytes(pointers * 2) - directory_bytes(pointers) } else { 0 };
+                let bytes = Segment::bytes(sizes[0]) + Segment::bytes(sizes[1]) + doubling - old_bytes;
+                return Growth { bytes, step: Step::Split(sizes) };
+            }
+        }
+        let size = segment.size().next();
+        Growth { bytes: Segment::bytes(size) - old_bytes, step: Step::Enlarge(size) }
+    }
+
+    /// Takes a step planned in this critical section. It adds exactly the bytes of the plan.
+    #[cold]
+    pub(crate) fn grow(&mut self, hash: KeyHash, growth: Growth) {
+        let bytes_before = self.bytes();
+        match growth.step {
+            Step::Create => self.create(),
+            Step::Enlarge(size) => self.rebuild(self.span_for(hash.order()), &[size]),
+            Step::Split(sizes) => {
+                if self.span_for(hash.order()).len() == 1 {
+                    self.resize_directory(self.state.shape.summaries.len() * 2);
+                }
+                self.rebuild(self.span_for(hash.order()), &sizes);
+            }
+        }
+        debug_assert_eq!(self.bytes() - bytes_before, growth.bytes);
+    }
+
+    /// Shrinks what removals have left sparse, and returns the bytes saved. Positions change.
+    #[inline]
+    pub(crate) fn tidy(&mut self) -> u64 {
+        let shape = &self.state.shape;
+        if shape.sparse.is_empty() && (shape.len != 0 || shape.bytes == 0) { 0 } else { self.shrink() }
+    }
+
+    #[cold]
+    fn shrink(&mut self) -> u64 {
+        let bytes_before = self.bytes();
+        if self.len() == 0 {
+            self.clear(0, None, Route::Small);
+        }
+        for order in std::mem::take(&mut self.state.shape.sparse) {
+            while self.merge(order) {}
+            let span = self.span_for(order);
+            let (size, len) = (self.segment(span.start).size(), self.state.shape.summaries[span.start].len as usize);
+            if is_sparse(size, len) && size_for(len) < size {
+                self.rebuild(span, &[size_for(len)]);
+            }
+        }
+        while self.state.shape.narrow == 0 && self.state.shape.summaries.len() > Size::SMALLEST.len() {
+            self.resize_directory(self.state.shape.summaries.len() / 2);
+        }
+        bytes_before - self.bytes()
+    }
+
+    /// Joins a segment to the one it split from, if both are light. Says whether it did.
+    fn merge(&mut self, order: u32) -> bool {
+        let span = self.span_for(order);
+        let shape = &self.state.shape;
+        let other = span.start ^ span.len();
+        if other >= shape.summaries.len() || shape.span(other).len() != span.len() {
+            return false;
+        }
+        let pair = [span.start, other];
+        let len: usize = pair.iter().map(|&first| shape.summaries[first].len as usize).sum();
+        let bytes: u64 = pair.iter().map(|&first| Segment::bytes(self.segment(first).size())).sum();
+        let merges = len <= MERGE_ENTRIES && Segment::bytes(size_for(len)) <= bytes;
+        if merges {
+            let first = span.start.min(other);
+            self.rebuild(first..first + 2 * span.len(), &[size_for(len)]);
+        }
+        merges
+    }
+
+    fn create(&mut self) {
+        let segment = Segment::allocate(Size::SMALLEST, |_| Bucket::empty());
+        self.set_directory(Some(Directory::allocate(Size::SMALLEST, |_| AtomicPtr::new(segment.raw()))));
+        let span = Size::SMALLEST.len();
+        let summaries = vec![Summary { len: 0, volatile: 0, earliest: NEVER, span: span as u32 }; span];
+        self.state.shape = Shape { summaries, bytes: smallest_table_bytes(), segments: 1, ..Shape::default() };
+    }
+
+    /// Replaces the segments at `indices` by new ones of these sizes, in equal shares.
+    fn rebuild(&mut self, indices: Range<usize>, sizes: &[Size]) {
+        let directory = self.existing_directory();
+        let (mut entries, mut earliest) = (Vec::new(), NEVER);
+        for first in indices.clone().step_by(self.state.shape.span(indices.start).len()) {
+            let (old, summary) = (directory.segment(first), self.state.shape.summaries[first]);
+            entries.append(&mut self.entries_of(old));
+            earliest = earliest.min(summary.earliest);
+            let (state, bytes) = (&mut **self.state, Segment::bytes(old.size()));
+            state.shape.bytes -= bytes;
+            state.shape.segments -= 1;
+            state.shape.narrow -= u32::from(summary.span == 1);
+            // The limbo seals nothing before the unlock, by when the segment is unlinked.
+            state.limbo.retire(Retired(Kind::Segment(old)), bytes, Route::Small);
+        }
+        let span = indices.len() / sizes.len();
+        for (first, &size) in indices.step_by(span).zip(sizes) {
+            let segment = Segment::allocate(size, |_| Bucket::empty());
+            let orders = directory.first_order(first)..directory.first_order(first + span);
+            let mut summary = Summary { len: 0, volatile: 0, earliest, span: span as u32 };
+            for entry in entries.iter().filter(|entry| orders.contains(&entry.order.into())) {
+                segment.insert(entry.order, entry.tag, entry.link);
+                summary.len += 1;
+                summary.volatile += u32::from(entry.link.is_volatile());
+            }
+            directory.point(first..first + span, segment);
+            let shape = &mut self.state.shape;
+            shape.summaries[first..first + span].fill(summary);
+            shape.bytes += Segment::bytes(size);
+            shape.segments += 1;
+            shape.narrow += u32::from(span == 1);
+        }
+    }
+
+    /// Doubles or halves the directory.
+    fn resize_directory(&mut self, len: usize) {
+        let old = self.existing_directory();
+        let old_len = old.items().len();
+        let source = |index: usize| index * old_len / len;
+        let new = Directory::allocate(Size::at_least(len), |index| AtomicPtr::new(old.segment(source(index)).raw()));
+        self.set_directory(Some(new));
+        let state = &mut **self.state;
+        let rescaled = |summary: Summary| Summary { span: (summary.span as usize * len / old_len) as u32, ..summary };
+        state.shape.summaries = (0..len).map(|index| rescaled(state.shape.summaries[source(index)])).collect();
+        state.shape.narrow = state.shape.summaries.iter().filter(|summary| summary.span == 1).count() as u32;
+        state.shape.bytes = state.shape.bytes + directory_bytes(len) - directory_bytes(old_len);
+        state.limbo.retire(Retired(Kind::Directory(old)), Directory::bytes(old.size()), Route::Small);
+    }
+
+    fn entries_of(&self, segment: Segment<'_>) -> Vec<Moving> {
+        let moving = |(_, tag, link): (_, u8, Link)| {
+            // SAFETY: table rule 3: the link was loaded under the lock, which we hold.
+            Moving { order: unsafe { order_of(link.entry()) }, tag, link }
+        };
+        segment.prefetched_links(false).into_iter().map(moving).collect()
+    }
+
+    fn existing_directory<'d>(&self) -> Directory<'d> {
+        self.directory().expect("only a table that exists is reshaped")
+    }
+
+    fn segment<'d>(&self, index: usize) -> Segment<'d> {
+        self.existing_directory().segment(index)
+    }
+
+    fn span_for(&self, order: u32) -> Range<usize> {
+        self.state.shape.span(self.existing_directory().segment_for(order).0)
+    }
+}

@@ -1,0 +1,93 @@
+//! The reader's side of the table.
+
+use super::bucket::Link;
+use super::segment::Directory;
+use super::{EntryRef, KeyHash, NewEntry, Stored, Table, Weight};
+use crate::lazyfree::Pin;
+use crate::sync::Ordering;
+use equivalent::Equivalent;
+
+/// A pinned table. What it returns stays valid until it is dropped.
+pub(crate) struct View<'a, K: Stored, V: Stored, X> {
+    table: &'a Table<K, V, X>,
+    pub(crate) pin: Pin<'a>,
+}
+
+impl<K: Stored, V: Stored, X> Table<K, V, X> {
+    #[inline(always)]
+    pub(crate) fn view(&self) -> View<'_, K, V, X> {
+        View { table: self, pin: self.reclaimer.grace.pin() }
+    }
+
+    /// Allocates an entry for this table. `weight` is `None` if the pair can never own anything.
+    #[inline]
+    pub(crate) fn new_entry(
+        &self,
+        hash: KeyHash,
+        key: K,
+        value: V,
+        weight: Option<Weight>,
+        idles: bool,
+    ) -> NewEntry<K, V> {
+        NewEntry::new(hash, key, value, weight, idles, self.bare_charge)
+    }
+
+    /// # Safety
+    /// The caller holds a pin or the writer lock for `'a`.
+    #[inline(always)]
+    pub(super) unsafe fn directory<'a>(&self) -> Option<Directory<'a>> {
+        // Acquire: pairs with the Release store in `Locked::set_directory`.
+        let directory = self.directory.load(Ordering::Acquire);
+        // SAFETY: table rule 3.
+        unsafe { Directory::from_raw(directory) }
+    }
+}
+
+impl<K: Stored, V: Stored, X> View<'_, K, V, X> {
+    #[inline(always)]
+    fn directory(&self) -> Option<Directory<'_>> {
+        // SAFETY: the result borrows `self`, which holds a pin.
+        unsafe { self.table.directory() }
+    }
+
+    #[inline(always)]
+    fn entry(&self, link: Link) -> EntryRef<'_, K, V> {
+        // SAFETY: table rule 3: the link was loaded under our pin, which the result borrows.
+        unsafe { EntryRef::new(link.entry(), self.table.bare_charge) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn find<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q) -> Option<EntryRef<'_, K, V>> {
+        let (_, segment) = self.directory()?.segment_for(hash.order());
+        let (_, link) = segment.find(hash.order(), hash.tag(), |link| key.equivalent(self.entry(link).key()))?;
+        Some(self.entry(link))
+    }
+
+    /// About `count` entries, the next in hash order from `start`, and where to go on from: `None`
+    /// after the last. Entries of equal order are never parted.
+    pub(crate) fn page(&self, start: u32, count: usize) -> (Vec<EntryRef<'_, K, V>>, Option<u32>) {
+        let Some(directory) = self.directory() else { return (Vec::new(), None) };
+        let (index, segment) = directory.segment_for(start);
+        let sharing =
+            (index + 1..directory.items().len()).take_while(|&next| directory.segment(next).raw() == segment.raw());
+        let mut end = directory.first_order(index + 1 + sharing.count());
+
+        let range = u64::from(start)..end;
+        let links = segment.prefetched_links(false);
+        let in_range = |entry: &EntryRef<'_, K, V>| range.contains(&entry.order().into());
+        let mut entries: Vec<_> = links.into_iter().map(|(.., link)| self.entry(link)).filter(in_range).collect();
+        if entries.len() > count.max(1) {
+            let (_, last, _) = entries.select_nth_unstable_by_key(count.max(1) - 1, |entry| entry.order());
+            end = u64::from(last.order()) + 1;
+            entries.retain(|entry| u64::from(entry.order()) < end);
+        }
+        (entries, end.try_into().ok())
+    }
+
+    /// The entry in a slot chosen by `random`, if that slot is occupied.
+    pub(crate) fn pick(&self, random: u64) -> Option<EntryRef<'_, K, V>> {
+        let (_, segment) = self.directory()?.segment_for(random as u32);
+        let (_, bucket) = segment.at_fraction((random >> 32) as u32);
+        bucket.link((random >> 32) as u16 as usize % super::bucket::SLOTS).map(|link| self.entry(link))
+    }
+}

@@ -1,0 +1,119 @@
+//! The writer's resumable walks over the table: for eviction samples, for expiry and for ageing.
+
+use super::bucket::SLOTS;
+use super::segment::Place;
+use super::{EntryRef, Locked, NEVER, Position, Stored, prefetch};
+use crate::clock::Nanos;
+use std::mem::MaybeUninit;
+
+/// The most that one call of [`Locked::sample`] yields.
+pub(crate) const MAX_SAMPLES: usize = 64;
+
+/// Where volatile entries are rare, a walk that has some gives up on the rest after this many buckets.
+const PATIENCE_BUCKETS: usize = 256;
+
+impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
+    /// A slot chosen by `random`, to sample from.
+    pub(crate) fn random_position(&self, random: u64) -> Position {
+        let (order, fraction) = (random as u32, (random >> 32) as u32);
+        let bucket = self.directory().map_or(0, |directory| directory.segment_for(order).1.at_fraction(fraction).0);
+        Position { order, place: Place::new(bucket, fraction as u16 as usize % SLOTS) }
+    }
+
+    /// Visits up to `count` entries from `cursor` on, and returns the cursor after them. Hash
+    /// order is random, so neighbours make a fair sample.
+    #[inline]
+    pub(crate) fn sample(
+        &self,
+        cursor: Position,
+        count: usize,
+        volatile_only: bool,
+        mut visit: impl FnMut(Position, EntryRef<'_, K, V>),
+    ) -> Position {
+        let Some(directory) = self.directory() else { return cursor };
+        let shape = &self.state.shape;
+        let count = count.min(MAX_SAMPLES).min(if volatile_only { shape.volatile } else { shape.len });
+
+        // Gather first and visit afterwards, so that the entries' cache misses overlap.
+        let mut found = [MaybeUninit::uninit(); MAX_SAMPLES];
+        let (mut len, mut buckets_seen) = (0, 0);
+        let (mut index, _) = directory.segment_for(cursor.order);
+        let mut from = cursor.place;
+        let next = 'walk: loop {
+            let span = shape.span(index);
+            let order = directory.first_order(span.start) as u32;
+            let skip = volatile_only && shape.summaries[span.start].volatile == 0;
+            let buckets = if skip { &[] } else { directory.segment(index).items() };
+            for (number, bucket) in buckets.iter().enumerate().skip(from.bucket()) {
+                for slot in bucket.tags().occupied_from(from.slot()) {
+                    let position = Position { order, place: Place::new(number, slot) };
+                    if len == count {
+                        break 'walk position;
+                    }
+                    if let Some(link) = bucket.link(slot).filter(|link| link.is_volatile() || !volatile_only) {
+                        prefetch(link.entry().as_ptr());
+                        found[len].write((position, link));
+                        len += 1;
+                    }
+                }
+                from = Place::default();
+                buckets_seen += 1;
+                if len == count || (len != 0 && buckets_seen > PATIENCE_BUCKETS) {
+                    break 'walk Position { order, place: Place::new(number + 1, 0) };
+                }
+            }
+            (index, from) = (span.end % shape.summaries.len(), Place::default());
+            if len == count {
+                break Position { order: directory.first_order(index) as u32, place: from };
+            }
+        };
+        for item in &found[..len] {
+            // SAFETY: the first `len` items were written above.
+            let (position, link) = unsafe { item.assume_init() };
+            visit(position, self.entry_of(link));
+        }
+        next
+    }
+
+    /// The entries of the segment that `order` leads to, and an order of the next segment: `None`
+    /// after the last.
+    pub(crate) fn segment_positions(&self, order: u32, volatile_only: bool) -> (Vec<Position>, Option<u32>) {
+        let Some(directory) = self.directory() else { return (Vec::new(), None) };
+        let (index, segment) = directory.segment_for(order);
+        let positions =
+            segment.prefetched_links(volatile_only).into_iter().map(|(place, ..)| Position { order, place });
+        (positions.collect(), directory.first_order(self.state.shape.span(index).end).try_into().ok())
+    }
+
+    /// An order of the next segment, from `start` round, that may hold an entry due by `now`.
+    /// Finding none makes [`earliest`](Self::earliest) as late as the summaries allow.
+    pub(crate) fn next_due_segment(&mut self, start: u32, now: Nanos) -> Option<u32> {
+        let directory = self.directory()?;
+        let shape = &mut self.state.shape;
+        let first = shape.span(directory.segment_for(start).0).start;
+        let (mut index, mut earliest) = (first, NEVER);
+        loop {
+            let summary = shape.summaries[index];
+            if summary.volatile != 0 {
+                if summary.earliest <= now {
+                    return Some(directory.first_order(index) as u32);
+                }
+                earliest = earliest.min(summary.earliest);
+            }
+            index = shape.span(index).end % shape.summaries.len();
+            if index == first {
+                shape.earliest = earliest;
+                return None;
+            }
+        }
+    }
+
+    /// Records the earliest deadline that a sweep has left in a segment.
+    pub(crate) fn set_segment_earliest(&mut self, order: u32, earliest: Nanos) {
+        if let Some(directory) = self.directory() {
+            let shape = &mut self.state.shape;
+            shape.summary(directory.segment_for(order).0).earliest = earliest;
+            shape.earliest = shape.earliest.min(earliest);
+        }
+    }
+}
