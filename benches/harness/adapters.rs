@@ -1,0 +1,166 @@
+//! Each cache behind one statically dispatched interface, called as its documentation suggests.
+//! Every peer hashes with foldhash, and every call takes its own guard or lock.
+
+use std::num::NonZeroUsize;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use foldhash::fast::RandomState;
+use plimsoll::{Cache, CacheBuilder, Policy};
+
+use super::keys::Key;
+
+/// A byte limit that is enforced on every insert but leaves `max_entries` the one that binds.
+const BYTES_PER_ENTRY: u64 = 128;
+/// Long enough that nothing expires during a run.
+const TTL: Duration = Duration::from_secs(24 * 3600);
+
+pub trait Store<K: Key>: Sync {
+    fn get(&self, key: &K::Query) -> Option<u64>;
+    /// Inserts or overwrites.
+    fn insert(&self, key: K, value: u64);
+    /// Finishes the upkeep that filling left behind, so that it is not timed.
+    fn settle(&self) {}
+}
+
+/// A builder with both limits set, for `capacity` entries.
+pub fn sized_builder<K: Key>(capacity: u64) -> CacheBuilder<K, u64> {
+    Cache::builder().max_entries(capacity).max_memory(capacity * (BYTES_PER_ENTRY + K::HEAP_BYTES))
+}
+
+pub struct Plimsoll<K: Key> {
+    cache: Cache<K, u64>,
+    with_ttl: bool,
+}
+
+pub fn plimsoll<K: Key>(capacity: usize, policy: Option<Policy>, with_ttl: bool) -> Plimsoll<K> {
+    let mut builder = sized_builder(capacity as u64);
+    if let Some(policy) = policy {
+        builder = builder.policy(policy);
+    }
+    let cache = builder.build().expect("valid settings");
+    Plimsoll { cache, with_ttl }
+}
+
+impl<K: Key> Store<K> for Plimsoll<K> {
+    #[inline]
+    fn get(&self, key: &K::Query) -> Option<u64> {
+        self.cache.get(key)
+    }
+
+    #[inline]
+    fn insert(&self, key: K, value: u64) {
+        let outcome =
+            if self.with_ttl { self.cache.insert_with_ttl(key, value, TTL) } else { self.cache.insert(key, value) };
+        // A refusal is cheaper than an insert, and must not pass for one.
+        outcome.expect("the insert is admitted");
+    }
+
+    fn settle(&self) {
+        self.cache.settle();
+    }
+}
+
+pub fn quick_cache<K: Key>(capacity: usize) -> quick_cache::sync::Cache<K, u64> {
+    quick_cache::sync::Cache::new(capacity)
+}
+
+impl<K: Key> Store<K> for quick_cache::sync::Cache<K, u64> {
+    #[inline]
+    fn get(&self, key: &K::Query) -> Option<u64> {
+        self.get(key)
+    }
+
+    #[inline]
+    fn insert(&self, key: K, value: u64) {
+        self.insert(key, value);
+    }
+}
+
+pub fn moka<K: Key>(capacity: usize) -> moka::sync::Cache<K, u64, RandomState> {
+    moka::sync::Cache::builder().max_capacity(capacity as u64).build_with_hasher(RandomState::default())
+}
+
+impl<K: Key> Store<K> for moka::sync::Cache<K, u64, RandomState> {
+    #[inline]
+    fn get(&self, key: &K::Query) -> Option<u64> {
+        self.get(key)
+    }
+
+    #[inline]
+    fn insert(&self, key: K, value: u64) {
+        self.insert(key, value);
+    }
+
+    fn settle(&self) {
+        self.run_pending_tasks();
+    }
+}
+
+/// scc rounds the capacity up to a power of two, and evicts from any bucket that fills.
+pub fn scc<K: Key>(capacity: usize) -> scc::HashCache<K, u64, RandomState> {
+    scc::HashCache::with_capacity_and_hasher(capacity, capacity, RandomState::default())
+}
+
+impl<K: Key> Store<K> for scc::HashCache<K, u64, RandomState> {
+    /// `read_sync` would not count as a use of the entry.
+    #[inline]
+    fn get(&self, key: &K::Query) -> Option<u64> {
+        self.get_sync(key).map(|entry| *entry.get())
+    }
+
+    /// `put_sync` would not overwrite.
+    #[inline]
+    fn insert(&self, key: K, value: u64) {
+        self.entry_sync(key).put_entry(value);
+    }
+}
+
+pub fn dashmap<K: Key>(capacity: usize) -> dashmap::DashMap<K, u64, RandomState> {
+    dashmap::DashMap::with_capacity_and_hasher(capacity, RandomState::default())
+}
+
+impl<K: Key> Store<K> for dashmap::DashMap<K, u64, RandomState> {
+    #[inline]
+    fn get(&self, key: &K::Query) -> Option<u64> {
+        self.get(key).map(|value| *value)
+    }
+
+    #[inline]
+    fn insert(&self, key: K, value: u64) {
+        self.insert(key, value);
+    }
+}
+
+pub fn papaya<K: Key>(capacity: usize) -> papaya::HashMap<K, u64, RandomState> {
+    papaya::HashMap::with_capacity_and_hasher(capacity, RandomState::default())
+}
+
+impl<K: Key> Store<K> for papaya::HashMap<K, u64, RandomState> {
+    #[inline]
+    fn get(&self, key: &K::Query) -> Option<u64> {
+        self.pin().get(key).copied()
+    }
+
+    #[inline]
+    fn insert(&self, key: K, value: u64) {
+        self.pin().insert(key, value);
+    }
+}
+
+pub fn mutex_lru<K: Key>(capacity: usize) -> Mutex<lru::LruCache<K, u64, RandomState>> {
+    let capacity = NonZeroUsize::new(capacity).expect("every workload has room for an entry");
+    Mutex::new(lru::LruCache::with_hasher(capacity, RandomState::default()))
+}
+
+impl<K: Key> Store<K> for Mutex<lru::LruCache<K, u64, RandomState>> {
+    #[inline]
+    fn get(&self, key: &K::Query) -> Option<u64> {
+        self.lock().expect("not poisoned").get(key).copied()
+    }
+
+    #[inline]
+    fn insert(&self, key: K, value: u64) {
+        self.lock().expect("not poisoned").put(key, value);
+    }
+}

@@ -1,0 +1,53 @@
+//! The six workloads. Values are always `u64`.
+
+use std::fmt;
+
+use clap::ValueEnum;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Workload {
+    /// Lookups among 10,000 keys, all hits
+    ReadHot,
+    /// Lookups among 1,000,000 keys, all hits
+    ReadLarge,
+    /// Lookups among 100,000 16-byte strings, all hits
+    ReadString,
+    /// 75% lookups and 25% overwrites among 100,000 keys
+    Update,
+    /// Lookups among 1,000,000 keys with room for 100,000; a miss inserts
+    CacheAside,
+    /// Inserts of new keys into a full cache of 1,000,000
+    Churn,
+}
+
+impl Workload {
+    /// How many distinct keys are drawn from. Churn draws none: its keys are all new.
+    pub fn keys(self) -> u32 {
+        match self {
+            Self::ReadHot => 10_000,
+            Self::ReadString | Self::Update => 100_000,
+            Self::ReadLarge | Self::CacheAside => 1_000_000,
+            Self::Churn => 0,
+        }
+    }
+
+    pub fn capacity(self) -> usize {
+        match self {
+            Self::ReadHot => 20_000,
+            Self::ReadLarge => 1_200_000,
+            Self::ReadString | Self::Update => 120_000,
+            Self::CacheAside => 100_000,
+            Self::Churn => 1_000_000,
+        }
+    }
+
+    pub fn evicts(self) -> bool {
+        matches!(self, Self::CacheAside | Self::Churn)
+    }
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}

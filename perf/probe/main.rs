@@ -1,0 +1,119 @@
+//! Measurements that criterion does not suit: `cargo bench --bench probe -- help`.
+
+#[path = "../../benches/harness/mod.rs"]
+mod harness;
+
+mod accuracy;
+mod compare;
+mod expiry;
+mod memory;
+mod report;
+mod rounds;
+mod speed;
+mod stalls;
+
+use std::process::{Command, ExitCode};
+use std::{env, io};
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// Measures plimsoll, and prints each figure beside its target as Markdown
+#[derive(Parser)]
+#[command(name = "probe", bin_name = "cargo bench --bench probe --")]
+struct Arguments {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// Passed by `cargo bench`
+    #[arg(long, global = true, hide = true)]
+    bench: bool,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Throughput beside other caches, in interleaved rounds
+    Compare(compare::Options),
+    /// Run one workload for a while, for a profiler to record
+    Run(speed::RunOptions),
+    /// Every probe below, each in a process of its own
+    All,
+    #[command(flatten)]
+    Probe(Probe),
+}
+
+#[derive(Subcommand)]
+enum Probe {
+    /// The allocator's peak against a 128 MiB limit
+    PeakMemory,
+    /// A weigher that reports 1/40 of the truth, under a process limit
+    Weigher,
+    /// Bytes for each u64 pair, after churn
+    EntrySize,
+    /// The caller's time when a map of a million fields leaves the cache
+    BigValue,
+    /// The worst insert while growing to ten million entries
+    Growth,
+    /// The share of victims that exact LRU would also pick
+    LruAccuracy,
+    /// The LFU counter against its formula
+    LfuCounter,
+    /// A caller's latency while a million keys expire together
+    ExpiryLatency,
+    /// Resident memory after mass expiry with no traffic
+    ExpiryMemory,
+    /// What a TTL adds to a read
+    TtlRead,
+    /// Throughput with four threads to a core, against one
+    Oversubscribed,
+}
+
+impl Probe {
+    fn run(self) {
+        match self {
+            Self::PeakMemory => memory::peak(),
+            Self::Weigher => memory::weigher(),
+            Self::EntrySize => memory::entry_size(),
+            Self::BigValue => stalls::big_value(),
+            Self::Growth => stalls::growth(),
+            Self::LruAccuracy => accuracy::lru(),
+            Self::LfuCounter => accuracy::lfu(),
+            Self::ExpiryLatency => expiry::latency(),
+            Self::ExpiryMemory => expiry::resident_memory(),
+            Self::TtlRead => speed::ttl_read(),
+            Self::Oversubscribed => speed::oversubscribed(),
+        }
+    }
+}
+
+/// Separate processes keep one probe's heap out of the next one's figures.
+fn run_all() -> io::Result<()> {
+    let mut failed = Vec::new();
+    for probe in Probe::augment_subcommands(clap::Command::default()).get_subcommands() {
+        let name = probe.get_name();
+        if !Command::new(env::current_exe()?).arg(name).status()?.success() {
+            failed.push(name.to_owned());
+        }
+    }
+    if failed.is_empty() {
+        return Ok(());
+    }
+    Err(io::Error::other(format!("did not finish: {}", failed.join(", "))))
+}
+
+fn main() -> ExitCode {
+    let outcome = match Arguments::parse().action {
+        // A bare `cargo bench` runs every bench target, and should not fail on this one.
+        None => Arguments::command().print_help(),
+        Some(Action::Compare(options)) => compare::run(&options),
+        Some(Action::Run(options)) => speed::run(&options),
+        Some(Action::All) => run_all(),
+        Some(Action::Probe(probe)) => {
+            probe.run();
+            Ok(())
+        }
+    };
+    if let Err(error) = outcome {
+        eprintln!("probe: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}
