@@ -46,7 +46,8 @@ mod table;
 
 pub use budget::{Budget, BudgetBuilder, RejectReason, Rejected};
 pub use cache::{
-    Cache, CacheBuilder, DefaultHashBuilder, DefaultHasher, EntryInfo, InsertOptions, Iter, Op, Ttl, WeakCache, Written,
+    Cache, CacheBuilder, DefaultHashBuilder, DefaultHasher, EntryInfo, InsertOptions, Iter, Loaded, Op, Ttl, WeakCache,
+    Written,
 };
 pub use clock::Clock;
 pub use equivalent::Equivalent;

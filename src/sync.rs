@@ -4,20 +4,24 @@
 //! [`Gauge`], which loom does not see, so that models spend their branches on what matters.
 
 pub(crate) mod barrier;
+mod block_on;
 #[cfg(plimsoll_loom)]
 #[path = "sync/loom_channel.rs"]
 pub(crate) mod channel;
+mod multimap;
 mod patience;
 
 use std::sync::PoisonError;
 pub(crate) use std::sync::atomic::Ordering;
 
+pub(crate) use block_on::block_on;
 #[cfg(not(plimsoll_loom))]
 pub(crate) use crossbeam_channel as channel;
 #[cfg(plimsoll_loom)]
 use loom::sync as primitives;
 #[cfg(plimsoll_loom)]
 pub(crate) use loom::thread;
+pub(crate) use multimap::MultiMap;
 pub(crate) use patience::Patience;
 pub(crate) use primitives::MutexGuard;
 pub(crate) use primitives::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, fence};

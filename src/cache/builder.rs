@@ -1,5 +1,6 @@
 //! Building a cache.
 
+use super::flights::Flights;
 use super::hasher::random_seed;
 use super::weigher::Weigher;
 use super::{Cache, DefaultHashBuilder, ExpireAfter, Inner};
@@ -230,6 +231,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
             time_to_live: options.time_to_live,
             expire_after: options.expire_after,
             name: options.name,
+            flights: Flights::new(),
             counters: Default::default(),
             budget,
         };

@@ -53,13 +53,18 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         let live = old.filter(|old| old.is_live);
         let (op, output) = store.under_lock(|| decide(live.map(|old| writer.table.entry(old.position).value())));
 
-        let (value, options) = match (op, old) {
-            (Op::Put(value, options), _) => (value, options),
-            (op, old) => {
-                match (op, old) {
-                    (Op::Remove, Some(old)) => writer.discard(old.position, RemovalCause::Removed),
-                    (_, Some(old)) if old.is_live => writer.touch(old.position, Touch::Read),
-                    _ => {}
+        let (value, options) = match op {
+            Op::Put(value, options) => (value, options),
+            Op::Remove => {
+                inner.flights.overtake(hash, &key);
+                if let Some(old) = old {
+                    writer.discard(old.position, RemovalCause::Removed);
+                }
+                return Ok(output);
+            }
+            Op::Keep => {
+                if let Some(old) = live {
+                    writer.touch(old.position, Touch::Read);
                 }
                 return Ok(output);
             }

@@ -2,8 +2,10 @@
 
 mod builder;
 mod compute;
+mod flights;
 mod hasher;
 mod iter;
+mod load;
 mod operate;
 mod options;
 mod put;
@@ -20,6 +22,7 @@ pub use builder::CacheBuilder;
 pub use compute::Op;
 pub use hasher::{DefaultHashBuilder, DefaultHasher};
 pub use iter::Iter;
+pub use load::Loaded;
 pub use options::{InsertOptions, Written};
 pub use read::EntryInfo;
 use std::fmt;
@@ -55,6 +58,7 @@ struct Inner<K: Send + Sync + 'static, V: Send + Sync + 'static, S> {
     time_to_live: Option<Duration>,
     expire_after: Option<ExpireAfter<K, V>>,
     name: Option<String>,
+    flights: flights::Flights<K, V>,
     counters: crossbeam_utils::CachePadded<Counters>,
     budget: Budget,
 }

@@ -18,6 +18,8 @@ pub(super) struct Put<'a, K, V> {
     /// The deadline, unless an old one is kept.
     deadline: Nanos,
     has_lapsed: bool,
+    /// A load overtakes no other.
+    pub(super) is_a_load: bool,
     admission: Admission<'a>,
     ticks: u64,
     is_first_in_shard: bool,
@@ -81,6 +83,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
             options,
             deadline,
             has_lapsed,
+            is_a_load: false,
             admission: Admission::new(self.budget.core()),
             ticks: 0,
             is_first_in_shard: false,
@@ -127,6 +130,9 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
                 writer.touch(old.position, Touch::Read);
             }
             return Attempt::Done(Written::Skipped);
+        }
+        if !put.is_a_load {
+            self.flights.overtake(hash, put.key());
         }
         let kept = live.filter(|_| put.options.expiry == Expiry::Kept);
         if put.has_lapsed && kept.is_none() {

@@ -63,7 +63,10 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     /// that are written meanwhile. Keep it short, as for [`read`](Self::read).
     pub fn retain(&self, mut keep: impl FnMut(&K, &V) -> bool) {
         let store = &*self.inner.store;
+        self.inner.flights.overtake_all();
         for shard in 0..store.shard_count() {
+            // A load that passed its check before that has stored its value once we have had the lock.
+            drop(store.lock(shard));
             let mut next = Some(0);
             while let Some(start) = next {
                 let view = store.view(shard);
@@ -88,7 +91,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     /// Removes every entry at once, in time proportional to the number of shards. The values are
     /// dropped in the background.
     pub fn clear(&self) {
-        self.inner.store.clear(|| ());
+        self.inner.store.clear(|| self.inner.flights.overtake_all());
         let context = &self.inner.store.context;
         context.recency.pace_for(context.data_bytes());
     }
@@ -98,6 +101,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Inner<K, V, S> {
     /// Removes a key. If it has a live entry, `before` runs first, under the lock.
     fn remove<Q: Equivalent<K> + ?Sized, R>(&self, hash: KeyHash, key: &Q, before: impl FnOnce() -> R) -> Option<R> {
         let mut writer = self.store.write(hash);
+        self.flights.overtake(hash, key);
         let found = writer.find(hash, key)?;
         let result = found.is_live.then(before);
         writer.discard(found.position, RemovalCause::Removed);
