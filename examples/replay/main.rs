@@ -111,7 +111,7 @@ fn replay(cache: &Cache<String, Vec<u8>>, threads: usize, path: &Path) -> Outcom
     }
     if trace.without_size() > 0 {
         let count = trace.without_size();
-        description += &format!(" ({count} requests had no size, and got {DEFAULT_SIZE} bytes)");
+        description += &format!(" ({count} requests had no `,size`, and got {DEFAULT_SIZE} bytes)");
     }
     Ok((peak, description))
 }

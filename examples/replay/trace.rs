@@ -94,7 +94,7 @@ impl<R: BufRead> Trace<R> {
 
         let text =
             str::from_utf8(&self.line).map_err(|_| "not UTF-8 text; decompress the trace, or save it as UTF-8")?;
-        let text = text.trim_start_matches('\u{feff}').trim();
+        let text = text.trim_start_matches('\u{feff}').trim().trim_end_matches(',');
         if text.contains(['\r', '\0']) {
             return Err("has a NUL or a lone CR; save the trace as UTF-8 with LF or CRLF".into());
         }
