@@ -146,7 +146,7 @@ mod tests {
     #[test]
     fn a_file_as_people_save_it_reads_like_a_clean_one() {
         let expected = vec![("a".to_owned(), 10), ("b".to_owned(), DEFAULT_SIZE)];
-        for text in ["a,10\nb\n", "\u{feff}a,10\r\n\r\nb", "Key,Size\n a , 10 \n,\nb,\n\n", "a,\"10\"\nb\n"] {
+        for text in ["a,10\nb\n", "\u{feff}a,10\r\n\r\nb", "Key,Size\n a , 10 \n,\nb,\n\n", "a,\"10\",\nb,,\n"] {
             assert_eq!(read(text.as_bytes()).as_ref(), Ok(&expected), "{text:?}");
         }
     }
