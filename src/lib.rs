@@ -54,7 +54,7 @@ pub use equivalent::Equivalent;
 #[cfg(feature = "jemalloc")]
 pub use heap::allocator::Jemalloc;
 pub use heap::{HeapSize, Sizer, available_memory};
-pub use report::{Info, Stats};
+pub use report::{Finding, Info, Stats};
 pub use settings::{ConfigError, Policy};
 pub use shard::Change;
 #[cfg(plimsoll_loom)]

@@ -4,6 +4,7 @@ use super::cycle::Routine;
 use super::expiry::Rationing;
 use super::governor::Governor;
 use super::maintenance::{self, Schedule};
+use super::rejected::Refusals;
 use super::roster::Roster;
 use super::victim::Chooser;
 use crate::clock::{Clock, Nanos, Observer};
@@ -31,6 +32,8 @@ pub(crate) struct Core {
     deriving: Mutex<()>,
     next_ageing: Gauge,
     ageing_seat: Gauge,
+    /// Those of `make_room`, which belong to no one cache.
+    pub(crate) refusals: Refusals,
 }
 
 impl Core {
@@ -47,6 +50,7 @@ impl Core {
             deriving: Mutex::default(),
             next_ageing: Gauge::new(Access::FIRST_TICK + OLDEST_AGE / 2),
             ageing_seat: Gauge::default(),
+            refusals: Refusals::default(),
         });
         core.context.clock.observe(Arc::downgrade(&core) as Weak<dyn Observer>);
         core.govern(0);

@@ -17,6 +17,7 @@ pub(crate) use self::core::Core;
 use crate::settings::{ConfigError, Policy, Setting, UNLIMITED};
 pub(crate) use admit::{Admission, Request};
 pub use builder::BudgetBuilder;
+pub(crate) use rejected::Refusals;
 pub use rejected::{RejectReason, Rejected};
 use std::fmt;
 use std::sync::Arc;
@@ -116,7 +117,7 @@ impl Budget {
     /// If the policy cannot evict enough, or freeing has stalled.
     #[inline]
     pub fn make_room(&self) -> Result<(), Rejected> {
-        admit::make_room(self.core()).map_err(Rejected::new)
+        admit::make_room(self.core()).map_err(|reason| self.core().refusals.count(reason))
     }
 }
 

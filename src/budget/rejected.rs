@@ -1,5 +1,6 @@
 //! The error for a write that was not stored.
 
+use crate::sync::Gauge;
 use std::fmt;
 
 /// Why an insert was refused.
@@ -16,6 +17,27 @@ pub enum RejectReason {
     ProcessLimit,
     /// Removed values are not being freed.
     Backlog,
+}
+
+impl RejectReason {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::TooLarge, Self::NoEviction, Self::NoVolatileKeys, Self::ProcessLimit, Self::Backlog];
+}
+
+/// A count for each reason.
+#[derive(Debug, Default)]
+pub(crate) struct Refusals([Gauge; RejectReason::ALL.len()]);
+
+impl Refusals {
+    pub(crate) fn of(&self, reason: RejectReason) -> &Gauge {
+        &self.0[reason as usize]
+    }
+
+    #[cold]
+    pub(crate) fn count(&self, reason: RejectReason) -> Rejected {
+        self.of(reason).add(1);
+        Rejected::new(reason)
+    }
 }
 
 /// An insert that was refused. Its message says what to change.

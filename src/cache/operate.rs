@@ -2,7 +2,8 @@
 
 use super::Cache;
 use crate::budget::Budget;
-use crate::report::{Info, Stats};
+use crate::heap::allocator;
+use crate::report::{Finding, Info, Stats, examine};
 use crate::settings::{ConfigError, Policy};
 
 impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
@@ -22,14 +23,41 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
         self.inner.counters.stats(&self.inner.store)
     }
 
-    /// Starts the counters again from zero.
+    /// Starts the counters again from zero, those that the [`doctor`](Self::doctor) reads included.
     pub fn reset_stats(&self) {
-        self.inner.counters.reset(&self.inner.store);
+        self.inner.counters.reset(&self.inner.store, self.budget());
     }
 
     /// The statistics, limits and allocator figures that Redis's `INFO` would give.
     pub fn info(&self) -> Info {
         Info::gather(self.stats(), self.inner.store.reclaimer.tally.lazy_pending.get(), self.budget())
+    }
+
+    /// Looks for trouble in the cache, its settings and the process. A healthy cache has no findings.
+    ///
+    /// It reads counters and looks at no entry, so its cost does not grow with the cache. Findings
+    /// about past events last until [`reset_stats`](Self::reset_stats).
+    ///
+    /// ```
+    /// let cache = plimsoll::Cache::<u64, String>::builder().max_memory(64 << 20).build()?;
+    /// for finding in cache.doctor() {
+    ///     eprintln!("cache: {finding}");
+    /// }
+    /// # Ok::<(), plimsoll::ConfigError>(())
+    /// ```
+    pub fn doctor(&self) -> Vec<Finding> {
+        examine(&self.inner.store, &self.inner.counters, self.budget())
+    }
+
+    /// Gives memory back to the operating system now, as Redis's `MEMORY PURGE` does.
+    ///
+    /// It blocks to [`settle`](Self::settle) the budget, and then has jemalloc return every free
+    /// page of the process. On another allocator it only settles. Maintenance does the same by
+    /// itself within seconds of a large fall.
+    pub fn release_memory(&self) {
+        self.settle();
+        allocator::flush_thread_cache();
+        allocator::purge();
     }
 
     /// Finishes the budget's maintenance: removes expired entries, evicts down to the limits, and

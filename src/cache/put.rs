@@ -188,10 +188,9 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
             core.after_ticks(ticks, &*self.store);
         }
         if let Some(entry) = entry {
-            self.counters.rejected.add(result.is_err().into());
             self.drop_unstored(entry, result != Err(RejectReason::Backlog));
         }
-        result.map_err(Rejected::new)
+        result.map_err(|reason| self.counters.rejected.count(reason))
     }
 
     /// A big value goes to the worker like any other, unless the backlog has no place for it.

@@ -98,6 +98,22 @@ pub(crate) fn stats() -> Option<AllocatorStats> {
     })
 }
 
+/// Runs `work`, and returns the bytes that it freed beyond those that it allocated.
+pub(crate) fn freed_by(work: impl FnOnce()) -> Option<u64> {
+    static COUNTERS: LazyLock<Option<(thread::allocatedp_mib, thread::deallocatedp_mib)>> = LazyLock::new(|| {
+        thread::allocatedp::mib().ok().zip(thread::deallocatedp::mib().ok()).filter(|_| is_jemalloc())
+    });
+    let counters = COUNTERS.as_ref().and_then(|(taken, freed)| taken.read().ok().zip(freed.read().ok()));
+    // `black_box`: the compiler assumes that freeing changes no memory that we can see.
+    let balance = || {
+        // SAFETY: the counters are this thread's own, and this thread is running.
+        std::hint::black_box(counters).map(|(taken, freed)| unsafe { freed.get().wrapping_sub(taken.get()) })
+    };
+    let before = balance();
+    work();
+    Some(balance()?.wrapping_sub(before?).cast_signed().max(0).cast_unsigned())
+}
+
 /// Returns this thread's cached blocks, which jemalloc counts as allocated.
 pub(crate) fn flush_thread_cache() {
     command(c"thread.tcache.flush");

@@ -15,6 +15,11 @@ pub(crate) fn stats() -> Option<AllocatorStats> {
     None
 }
 
+pub(crate) fn freed_by(work: impl FnOnce()) -> Option<u64> {
+    work();
+    None
+}
+
 pub(crate) fn flush_thread_cache() {}
 
 pub(crate) fn decay() {}

@@ -7,6 +7,7 @@
 
 #![allow(unsafe_code)]
 
+mod audit;
 pub(crate) mod caller;
 mod fallback;
 mod grace;

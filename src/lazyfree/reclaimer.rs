@@ -1,5 +1,6 @@
 //! One cache's side of freeing: its sealed batches, their accounts and their disposal.
 
+use super::audit::Audit;
 use super::caller;
 use super::grace::{Grace, Ticket};
 use super::worker::{Job, Worker};
@@ -37,6 +38,7 @@ pub(crate) struct Tally {
     pub(crate) panics: Gauge,
     by_callers: Progress,
     by_worker: Progress,
+    pub(crate) audit: Audit,
 }
 
 impl Tally {
@@ -75,6 +77,8 @@ pub(crate) struct Disposal<'a> {
     pub(crate) tally: &'a Tally,
     ledger: &'a Ledger,
     bytes_left: u64,
+    /// Whether the next entry is to be dropped under the [`Audit`].
+    pub(crate) is_audit_due: bool,
 }
 
 impl Disposal<'_> {
@@ -161,7 +165,9 @@ impl<G: Garbage> Reclaimer<G> {
     }
 
     fn free(&self, Batch { items, contents, .. }: Batch<G>) {
-        let mut disposal = Disposal { tally: &self.tally, ledger: &self.ledger, bytes_left: contents.bytes };
+        let is_audit_due = G::HAS_DESTRUCTOR && self.tally.audit.wants_next_batch();
+        let mut disposal =
+            Disposal { tally: &self.tally, ledger: &self.ledger, bytes_left: contents.bytes, is_audit_due };
         for item in ManuallyDrop::into_inner(items) {
             item.dispose(self.listener.as_ref(), &mut disposal);
         }

@@ -1,5 +1,6 @@
 //! A cache's counters and levels.
 
+use crate::budget::{Budget, Refusals, RejectReason};
 use crate::shard::{Gauges, Member, Store};
 use crate::sync::{Gauge, Mutex};
 use crate::table::Stored;
@@ -69,11 +70,12 @@ impl Stats {
 /// The counters that no shard or thread keeps.
 #[derive(Default)]
 pub(crate) struct Counters {
-    pub(crate) rejected: Gauge,
+    pub(crate) rejected: Refusals,
     pub(crate) loads: Gauge,
     pub(crate) load_failures: Gauge,
     /// A reset is a subtraction, since only their owners may write most counters.
     at_reset: Mutex<Stats>,
+    refusals_at_reset: Refusals,
 }
 
 impl Counters {
@@ -82,8 +84,23 @@ impl Counters {
         self.totals(store).since(&at_reset)
     }
 
-    pub(crate) fn reset<K: Stored, V: Stored>(&self, store: &Store<K, V>) {
+    pub(crate) fn reset<K: Stored, V: Stored>(&self, store: &Store<K, V>, budget: &Budget) {
         *self.at_reset.lock() = self.totals(store);
+        for reason in RejectReason::ALL {
+            self.refusals_at_reset.of(reason).set(self.total_refusals(budget, reason));
+        }
+        store.reclaimer.tally.audit.reset();
+    }
+
+    /// The reasons that the cache or its budget's `make_room` have given, and how often.
+    pub(super) fn refusals(&self, budget: &Budget) -> impl Iterator<Item = (RejectReason, u64)> {
+        let count =
+            |reason| self.total_refusals(budget, reason).saturating_sub(self.refusals_at_reset.of(reason).get());
+        RejectReason::ALL.map(|reason| (reason, count(reason))).into_iter().filter(|&(_, count)| count != 0)
+    }
+
+    fn total_refusals(&self, budget: &Budget, reason: RejectReason) -> u64 {
+        self.rejected.of(reason).get() + budget.core().refusals.of(reason).get()
     }
 
     pub(crate) fn totals<K: Stored, V: Stored>(&self, store: &Store<K, V>) -> Stats {
@@ -97,7 +114,7 @@ impl Counters {
             evicted: sum(|shard| &shard.evicted),
             evicted_bytes: sum(|shard| &shard.evicted_bytes),
             expired: sum(|shard| &shard.expired),
-            rejected: self.rejected.get(),
+            rejected: RejectReason::ALL.into_iter().map(|reason| self.rejected.of(reason).get()).sum(),
             used_memory: store.used_memory(),
             lazyfree_pending_bytes: tally.pending_bytes.get(),
             lazyfreed: tally.lazy_freed.get(),

@@ -3,6 +3,7 @@
 //!
 //! No thread holds two shard locks, except `clear`, which takes all of one store's in order.
 
+mod census;
 mod change;
 mod claim;
 mod context;
@@ -18,6 +19,7 @@ mod tick_log;
 mod writer;
 
 use crate::table::{Position, Table};
+pub(crate) use census::SMALLEST_COUNTED;
 pub use change::Change;
 pub(crate) use change::ChangeHook;
 pub(crate) use context::Context;

@@ -1,5 +1,6 @@
 //! One cache's shards, with what they share.
 
+use super::census::Census;
 use super::pool::Candidate;
 use super::{Change, ChangeHook, Context, Gauges, Shard, State, Writer};
 use crate::clock::Nanos;
@@ -8,6 +9,7 @@ use crate::lazyfree::{Reclaimer, Route, caller};
 use crate::settings::Setting;
 use crate::sync::{Gauge, Patience};
 use crate::table::{IDLE_ONLY, KeyHash, NewEntry, RemovalCause, RemovalListener, Retired, Stored, Weight};
+use crossbeam_utils::CachePadded;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -35,6 +37,8 @@ pub(crate) struct Store<K: Stored, V: Stored> {
     is_replica: Gauge,
     seeds_drawn: Gauge,
     on_change: Option<ChangeHook<K, V>>,
+    /// Padded, since writers store to it and readers load its neighbours.
+    pub(crate) census: CachePadded<Census>,
 }
 
 impl<K: Stored, V: Stored> Store<K, V> {
@@ -52,6 +56,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             is_replica: Gauge::default(),
             seeds_drawn: Gauge::default(),
             on_change,
+            census: CachePadded::default(),
         }
     }
 
@@ -87,6 +92,10 @@ impl<K: Stored, V: Stored> Store<K, V> {
     #[inline]
     pub(crate) fn is_replica(&self) -> bool {
         self.is_replica.get() != 0
+    }
+
+    pub(crate) fn is_unweighed(&self) -> bool {
+        self.is_unweighed
     }
 
     /// A seed that differs from call to call, and is the same from run to run.
@@ -160,6 +169,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             let route = self.route(RemovalCause::Cleared, true, writer.table.len() as u64);
             writer.clear(Some(RemovalCause::Cleared), route);
         }
+        self.census.clear();
         self.announce(|| Change::Clear);
         // Nothing may be dropped while any of the locks is held, so free in a second pass.
         writers.iter_mut().for_each(|writer| writer.table.keep_on_unlock());

@@ -224,6 +224,7 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
 
     #[inline]
     fn count_in(&mut self, charge: u64, is_volatile: bool) {
+        self.store.census.count_in(charge);
         let state = self.table.owner_mut();
         state.entry_bytes += charge;
         state.volatile_bytes += if is_volatile { charge } else { 0 };
@@ -231,6 +232,7 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
 
     #[inline]
     fn count_out(&mut self, charge: u64, was_volatile: bool) {
+        self.store.census.count_out(charge);
         let state = self.table.owner_mut();
         state.entry_bytes -= charge;
         state.volatile_bytes -= if was_volatile { charge } else { 0 };

@@ -67,12 +67,18 @@ impl<K: Stored, V: Stored> Garbage for Retired<K, V> {
 type Notice<'a, K, V> = Option<(&'a RemovalListener<K, V>, RemovalCause)>;
 
 #[inline]
-fn dispose_entry<K, V>(entry: OwnedEntry<K, V>, notice: Notice<'_, K, V>, disposal: &Disposal<'_>) {
+fn dispose_entry<K, V>(entry: OwnedEntry<K, V>, notice: Notice<'_, K, V>, disposal: &mut Disposal<'_>) {
     if let Some((listener, cause)) = notice {
         let entry = entry.borrow(0);
         disposal.tally.shield(|| listener(entry.key(), entry.value(), cause));
     }
-    entry.drop_shielded(disposal.tally);
+    let tally = disposal.tally;
+    if std::mem::needs_drop::<(K, V)>() && std::mem::take(&mut disposal.is_audit_due) {
+        let charge = entry.borrow(bare_charge::<K, V>()).charge();
+        tally.audit.check(charge, || entry.drop_shielded(tally));
+    } else {
+        entry.drop_shielded(tally);
+    }
 }
 
 /// # Safety

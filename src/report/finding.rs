@@ -1,0 +1,167 @@
+//! What the doctor can find, and its advice.
+
+use super::info::Human;
+use crate::budget::{RejectReason, Rejected};
+use crate::settings::Policy;
+use std::fmt;
+
+/// Something amiss, from [`Cache::doctor`](crate::Cache::doctor). `Display` gives the facts and
+/// what to do about them, in one line of plain words.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Finding {
+    /// The policy evicts only entries with a TTL, and under a tenth of the entries have one.
+    #[non_exhaustive]
+    FewVolatileKeys {
+        /// The policy in force.
+        policy: Policy,
+        /// The entries in the cache.
+        entries: u64,
+        /// Those of them that can be evicted.
+        entries_with_ttl: u64,
+    },
+    /// Writes to this cache, or calls of [`Budget::make_room`](crate::Budget::make_room), were
+    /// refused. There is one finding for each reason.
+    #[non_exhaustive]
+    Refusals {
+        /// Why.
+        reason: RejectReason,
+        /// How often.
+        count: u64,
+    },
+    /// Most lookups miss, while the cache evicts heavily.
+    #[non_exhaustive]
+    Thrashing {
+        /// Hits as a share of lookups.
+        hit_ratio: f64,
+        /// Entries evicted.
+        evicted: u64,
+    },
+    /// Some entries are big for this cache.
+    #[non_exhaustive]
+    BigKeys {
+        /// How many.
+        count: u64,
+        /// The bytes that each is charged, at least.
+        at_least: u64,
+    },
+    /// Dropping a sample of entries freed at least twice what they were charged. Needs jemalloc.
+    #[non_exhaustive]
+    Undercharged {
+        /// The bytes that the sample was charged.
+        charged: u64,
+        /// The bytes that it gave back to the allocator.
+        freed: u64,
+    },
+    /// So much waits to be freed that writers may have to wait too.
+    #[non_exhaustive]
+    LazyFreeBacklog {
+        /// The bytes that wait, from all the budget's caches.
+        pending_bytes: u64,
+    },
+    /// jemalloc's pages in use come to over 1.5 times the bytes allocated in them.
+    #[non_exhaustive]
+    Fragmentation {
+        /// The bytes that the process has allocated.
+        allocated: u64,
+        /// The bytes of the pages that hold them.
+        active: u64,
+    },
+    /// The process would be over its limit even if the budget's caches were empty.
+    #[non_exhaustive]
+    HostOverProcessLimit {
+        /// The bytes allocated that are not charged to this budget.
+        host_bytes: u64,
+        /// The process limit.
+        limit: u64,
+    },
+    /// A limit leaves too little of the machine's or the container's memory.
+    #[non_exhaustive]
+    LimitNearMachineMemory {
+        /// `maxmemory` or `maxmemory-process`.
+        setting: &'static str,
+        /// Its value.
+        limit: u64,
+        /// What [`available_memory`](crate::available_memory) says.
+        available: u64,
+    },
+    /// Destructors or hooks have panicked, where there was no caller to tell.
+    #[non_exhaustive]
+    Panics {
+        /// How often.
+        count: u64,
+    },
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::FewVolatileKeys { policy, entries, entries_with_ttl } => write!(
+                f,
+                "The policy {policy} evicts only entries with a TTL, and {entries_with_ttl} of {entries} have one. \
+                 Writes are refused once the rest fill the cache. Set TTLs, or choose an allkeys policy."
+            ),
+            Self::Refusals { reason, count } => write!(
+                f,
+                "{count} {} refused because {}.",
+                if count == 1 { "write was" } else { "writes were" },
+                Rejected::new(reason)
+            ),
+            Self::Thrashing { hit_ratio, evicted } => write!(
+                f,
+                "Only {:.0}% of lookups hit, while {evicted} entries were evicted: the keys in use do not fit. Raise \
+                 the limit, store smaller values, keep one-off keys out, or try another policy.",
+                hit_ratio * 100.0
+            ),
+            Self::BigKeys { count, at_least } => write!(
+                f,
+                "{count} {} {} or more. Storing a big value evicts many small ones at once. Find the big keys with \
+                 scan and inspect, and split, compress or leave out their values.",
+                if count == 1 { "entry takes" } else { "entries each take" },
+                Human(at_least)
+            ),
+            Self::Undercharged { charged, freed } => write!(
+                f,
+                "Sampled entries freed {} when dropped but were charged {}, so the cache holds more than it counts. \
+                 Look for a field that HeapSize or the weigher leaves out, a slice that keeps a larger buffer alive, \
+                 or a value that grows outside update.",
+                Human(freed),
+                Human(charged)
+            ),
+            Self::LazyFreeBacklog { pending_bytes } => write!(
+                f,
+                "{} of removed values is waiting to be freed, which can hold up writes. That passes soon after a \
+                 clear. If it lasts, look for a long read closure, a slow Drop or a slow removal listener.",
+                Human(pending_bytes)
+            ),
+            Self::Fragmentation { allocated, active } => write!(
+                f,
+                "Fragmentation is {:.2}: the allocator needs {} of pages for {} of data, and no limit counts the \
+                 gaps. They fill as values of the old sizes come in. Otherwise leave room for them, or clear the cache.",
+                active as f64 / allocated.max(1) as f64,
+                Human(active),
+                Human(allocated)
+            ),
+            Self::HostOverProcessLimit { host_bytes, limit } => write!(
+                f,
+                "The process has allocated {} outside this cache's budget, and the process limit is {}, so the cache \
+                 can keep nothing. Raise max_process_memory, or use less memory in the rest of the program.",
+                Human(host_bytes),
+                Human(limit)
+            ),
+            Self::LimitNearMachineMemory { setting, limit, available } => write!(
+                f,
+                "{setting} is {}, and the machine or container has {}. Fragmentation, stacks and code come on top, \
+                 so the process may swap or be killed before it reaches the limit. Lower the limit.",
+                Human(limit),
+                Human(available)
+            ),
+            Self::Panics { count } => write!(
+                f,
+                "{count} {} caught in destructors or hooks, whose work was left undone. The panic hook has the \
+                 messages, on standard error by default.",
+                if count == 1 { "panic was" } else { "panics were" }
+            ),
+        }
+    }
+}
