@@ -23,9 +23,12 @@ enum Kind {
     Range(u64, u64),
     /// Values outside the range are brought into it, as Redis does for `hz`.
     Clamped(u64, u64),
-    Switch,
+    /// One of two words, which stand for 0 and 1.
+    Either([&'static str; 2]),
     Policy,
 }
+
+const SWITCH: Kind = Kind::Either(["no", "yes"]);
 
 macro_rules! settings {
     ($($variant:ident: $name:literal, $kind:expr, $default:expr;)*) => {
@@ -56,17 +59,18 @@ settings! {
     PoolSize: "eviction-pool-size", Kind::Range(0, MAX_POOL_SIZE as u64), 16;
     LfuLogFactor: "lfu-log-factor", Kind::Range(0, INT_MAX), 10;
     LfuDecayTime: "lfu-decay-time", Kind::Range(0, INT_MAX), 1;
+    AimsAtBytes: "adaptive-goal", Kind::Either(["requests", "bytes"]), 0;
     MaxMemory: "maxmemory", Kind::Size, UNLIMITED;
     MaxProcessMemory: "maxmemory-process", Kind::Size, UNLIMITED;
     MaxEntries: "maxentries", Kind::Limit, UNLIMITED;
     Hz: "hz", Kind::Clamped(1, 500), 10;
     ExpireEffort: "active-expire-effort", Kind::Range(1, 10), 1;
-    LazyEviction: "lazyfree-lazy-eviction", Kind::Switch, 1;
-    LazyExpire: "lazyfree-lazy-expire", Kind::Switch, 1;
-    LazyServerDel: "lazyfree-lazy-server-del", Kind::Switch, 1;
-    LazyUserDel: "lazyfree-lazy-user-del", Kind::Switch, 1;
-    LazyUserFlush: "lazyfree-lazy-user-flush", Kind::Switch, 1;
-    ReplicaIgnoresLimit: "replica-ignore-maxmemory", Kind::Switch, 1;
+    LazyEviction: "lazyfree-lazy-eviction", SWITCH, 1;
+    LazyExpire: "lazyfree-lazy-expire", SWITCH, 1;
+    LazyServerDel: "lazyfree-lazy-server-del", SWITCH, 1;
+    LazyUserDel: "lazyfree-lazy-user-del", SWITCH, 1;
+    LazyUserFlush: "lazyfree-lazy-user-flush", SWITCH, 1;
+    ReplicaIgnoresLimit: "replica-ignore-maxmemory", SWITCH, 1;
 }
 
 /// Each setting stands alone, so a call may see some of a series of changes and not others.

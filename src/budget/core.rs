@@ -104,6 +104,7 @@ impl Core {
         }
         context.observe_time(context.clock.nanos(), None);
         self.derive_limits();
+        context.recalibrate();
         self.wake();
     }
 
@@ -142,7 +143,7 @@ impl Core {
             self.govern(0);
             self.wake_if_over();
         }
-        context.recency.pace_for(context.data_bytes());
+        context.recalibrate();
         if context.recency.now() >= self.next_ageing.get() {
             self.cap_ages(&self.roster_with(own));
         }

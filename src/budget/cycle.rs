@@ -30,7 +30,7 @@ impl Core {
         let mut routine = self.routine.lock();
 
         context.observe_time(context.clock.nanos(), None);
-        context.recency.pace_for(context.data_bytes());
+        context.recalibrate();
         self.cap_ages(&roster);
         if let Some((live, allocated)) = reading {
             self.steer(live, allocated);
@@ -93,6 +93,6 @@ impl Core {
             }
         }
         roster.members().for_each(|member| member.finish_frees());
-        context.recency.pace_for(context.data_bytes());
+        context.recalibrate();
     }
 }

@@ -92,8 +92,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     /// dropped in the background.
     pub fn clear(&self) {
         self.inner.store.clear(|| self.inner.flights.overtake_all());
-        let context = &self.inner.store.context;
-        context.recency.pace_for(context.data_bytes());
+        self.inner.store.context.recalibrate();
     }
 }
 

@@ -1,12 +1,14 @@
 //! Pure functions that record accesses and rank entries for eviction.
 
 mod access;
+pub(crate) mod adaptive;
 mod lfu;
 mod lru;
 
 use crate::clock::Nanos;
 use crate::settings::Ranking;
 pub(crate) use access::{Access, OLDEST_AGE, Tick};
+pub(crate) use adaptive::{Adaptive, Evidence};
 pub(crate) use lfu::Decay;
 
 /// How much an entry deserves eviction: the highest goes first. Scores of one ranking compare
@@ -21,6 +23,7 @@ pub(crate) const EXPIRED: Score = Score::MAX;
 pub(crate) struct Facts {
     pub(crate) access: Access,
     pub(crate) deadline: Nanos,
+    pub(crate) charge: f32,
 }
 
 /// What happened to an entry.
@@ -36,6 +39,7 @@ pub(crate) struct Ranker<'a> {
     pub(crate) ranking: Ranking,
     pub(crate) now: Tick,
     pub(crate) decay: &'a Decay,
+    pub(crate) adaptive: &'a Adaptive,
 }
 
 impl Ranker<'_> {
@@ -45,6 +49,7 @@ impl Ranker<'_> {
             Ranking::Lru | Ranking::Lrm => lru::score(facts.access, self.now),
             Ranking::Lfu => lfu::score(facts.access, self.now, self.decay),
             Ranking::Ttl => Score::MAX - facts.deadline,
+            Ranking::Adaptive => self.adaptive.score(facts, self.now),
             Ranking::Random => 0,
         }
     }
@@ -55,6 +60,7 @@ impl Ranker<'_> {
         let slack = match self.ranking {
             Ranking::Lru | Ranking::Lrm => lru::age_in(score, self.now) / 8,
             Ranking::Lfu => lru::age_in(score, self.now) / 2,
+            Ranking::Adaptive => return adaptive::nearly_as_cold(score),
             Ranking::Ttl => (Score::MAX - score).saturating_sub(time()) / 8,
             Ranking::Random => 0,
         };
@@ -66,6 +72,7 @@ impl Ranker<'_> {
     pub(crate) fn touched(&self, access: Access, touch: Touch, log_factor: u64, draw: impl FnOnce() -> u32) -> Access {
         match self.ranking {
             Ranking::Lfu => lfu::touched(access, self.now, self.decay, log_factor, draw),
+            Ranking::Adaptive => self.adaptive.touched(access, self.now, draw()),
             Ranking::Lrm if touch == Touch::Read => access,
             _ => lru::touched(access, self.now),
         }

@@ -20,6 +20,7 @@ pub(crate) enum Ranking {
     Lrm,
     Random,
     Ttl,
+    Adaptive,
 }
 
 impl Scope {
@@ -46,7 +47,8 @@ impl Ranking {
             1 => Self::Lfu,
             2 => Self::Lrm,
             3 => Self::Random,
-            _ => Self::Ttl,
+            4 => Self::Ttl,
+            _ => Self::Adaptive,
         }
     }
 }
@@ -81,7 +83,6 @@ policies! {
     /// Evicts nothing: an insert that does not fit is refused.
     NoEviction: "noeviction", Nothing, Lru;
     /// Least recently used.
-    #[default]
     AllKeysLru: "allkeys-lru", AllKeys, Lru;
     /// Least frequently used.
     AllKeysLfu: "allkeys-lfu", AllKeys, Lfu;
@@ -89,6 +90,9 @@ policies! {
     AllKeysLrm: "allkeys-lrm", AllKeys, Lrm;
     /// Any entry.
     AllKeysRandom: "allkeys-random", AllKeys, Random;
+    /// The best hit ratio that we can get, by whatever means: today, by idle time, size and reuse.
+    #[default]
+    AllKeysAdaptive: "allkeys-adaptive", AllKeys, Adaptive;
     /// Least recently used, among entries with a TTL.
     VolatileLru: "volatile-lru", Volatile, Lru;
     /// Least frequently used, among entries with a TTL.
@@ -99,6 +103,8 @@ policies! {
     VolatileRandom: "volatile-random", Volatile, Random;
     /// The entry nearest its deadline.
     VolatileTtl: "volatile-ttl", Volatile, Ttl;
+    /// As `AllKeysAdaptive`, among entries with a TTL.
+    VolatileAdaptive: "volatile-adaptive", Volatile, Adaptive;
 }
 
 impl Policy {

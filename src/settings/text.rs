@@ -37,7 +37,7 @@ impl Setting {
             Kind::Clamped(low, high) => {
                 text.parse().ok().filter(|&value: &u64| value <= INT_MAX).map(|value| value.clamp(low, high))
             }
-            Kind::Switch => ["no", "yes"].iter().position(|word| word.eq_ignore_ascii_case(text)).map(|on| on as u64),
+            Kind::Either(words) => words.iter().position(|word| word.eq_ignore_ascii_case(text)).map(|on| on as u64),
         };
         value.ok_or_else(|| self.refuse(text, &self.accepted()))
     }
@@ -53,7 +53,7 @@ impl Setting {
     pub(crate) fn format(self, value: u64) -> String {
         match self.kind() {
             Kind::Policy => Policy::from_code(value).to_string(),
-            Kind::Switch => if value == 0 { "no" } else { "yes" }.to_owned(),
+            Kind::Either(words) => words[value as usize].to_owned(),
             Kind::Size | Kind::Limit if value == UNLIMITED => "0".to_owned(),
             // The text 0 would lift the limit. One byte holds nothing, as zero does.
             Kind::Size => value.max(1).to_string(),
@@ -65,7 +65,7 @@ impl Setting {
         match self.kind() {
             Kind::Size => "a whole number with an optional unit (b, k, kb, m, mb, g or gb), such as 100mb".to_owned(),
             Kind::Range(low, high) | Kind::Clamped(low, high) => format!("a whole number between {low} and {high}"),
-            Kind::Switch => "yes or no".to_owned(),
+            Kind::Either([off, on]) => format!("{on} or {off}"),
             Kind::Limit | Kind::Policy => "a whole number, with 0 for no limit".to_owned(),
         }
     }

@@ -4,7 +4,7 @@ use super::recency::Recency;
 use crate::clock::{Clock, Nanos};
 use crate::lazyfree::Worker;
 use crate::ledger::Ledger;
-use crate::policy::Ranker;
+use crate::policy::{Adaptive, Ranker};
 use crate::settings::{Ranking, Setting, Settings};
 use crate::sync::Gauge;
 use crate::table::NEVER;
@@ -15,6 +15,7 @@ pub(crate) struct Context {
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) clock: Clock,
     pub(crate) recency: Recency,
+    pub(crate) adaptive: Adaptive,
     pub(crate) worker: Arc<Worker>,
     /// About when the first entry of any shard is due, so that writers know to look for expired
     /// entries before they evict. A race can leave it late; maintenance does not rely on it.
@@ -31,6 +32,7 @@ impl Context {
             ledger: Arc::default(),
             recency: Recency::new(clock.nanos()),
             clock,
+            adaptive: Adaptive::default(),
             worker: Arc::default(),
             next_due: Gauge::new(NEVER),
             shards: Gauge::default(),
@@ -46,12 +48,22 @@ impl Context {
 
     #[inline]
     pub(crate) fn ranker(&self) -> Ranker<'_> {
-        Ranker { ranking: self.settings.ranking(), now: self.recency.now(), decay: &self.recency.decay }
+        Ranker {
+            ranking: self.settings.ranking(),
+            now: self.recency.now(),
+            decay: &self.recency.decay,
+            adaptive: &self.adaptive,
+        }
     }
 
-    /// The live bytes that come and go with entries.
-    pub(crate) fn data_bytes(&self) -> u64 {
-        self.ledger.live().bytes.saturating_sub(self.fixed_bytes.get())
+    /// Fits the LRU clock's pace, and the adaptive ranking, to what the budget now holds.
+    pub(crate) fn recalibrate(&self) {
+        let (live, limit) = (self.ledger.live(), self.ledger.limit());
+        self.recency.pace_for(live.bytes.saturating_sub(self.fixed_bytes.get()));
+        // Where it is the count of entries that binds, a big one takes no more room than a small one.
+        let bytes_bind =
+            u128::from(live.bytes) * u128::from(limit.entries) >= u128::from(live.entries) * u128::from(limit.bytes);
+        self.adaptive.rank_by_size(bytes_bind && !self.settings.is_on(Setting::AimsAtBytes));
     }
 
     /// Brings the LRU clock and LFU's decay up to `now`.

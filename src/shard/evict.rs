@@ -4,7 +4,7 @@ use super::Writer;
 use super::pool::Candidate;
 use crate::clock::Nanos;
 use crate::ledger::{Reservation, Usage};
-use crate::policy::{EXPIRED, Facts, Ranker, Score};
+use crate::policy::{EXPIRED, Facts, Ranker, Score, adaptive};
 use crate::settings::{Ranking, Scope, Setting};
 use crate::table::{DEAD, EntryRef, MAX_SAMPLES, NEVER, Position, RemovalCause, Stored};
 use rand::Rng;
@@ -61,7 +61,7 @@ struct Judge<'a> {
 impl Judge<'_> {
     #[inline]
     fn score<K, V>(&self, entry: EntryRef<'_, K, V>) -> (Score, Facts) {
-        let facts = Facts { access: entry.access(), deadline: entry.deadline() };
+        let facts = Facts { access: entry.access(), deadline: entry.deadline(), charge: entry.charge() as i64 as f32 };
         if facts.deadline == NEVER {
             return (self.ranker.score(facts), facts);
         }
@@ -102,7 +102,7 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
         for _ in 0..trust {
             let Some(victim) = self.choose(&judge) else { break };
             self.gauges.set_hint(victim.facts);
-            self.evict(victim, demand);
+            self.evict(&judge, victim, demand);
             let state = self.table.owner_mut();
             state.trust = state.trust.saturating_sub(1);
             if demand.is_met() {
@@ -110,6 +110,14 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
             }
         }
         false
+    }
+
+    /// Makes a new entry the next victim if it is worse than every candidate. Where nearly all
+    /// entries are worth keeping, as in a loop, samples alone would miss the few that are not.
+    #[inline]
+    pub(super) fn nominate(&mut self, position: Position, facts: Facts) {
+        let score = self.store.context.ranker().score(facts);
+        self.table.owner_mut().pool.offer_if_best(Candidate { score, position });
     }
 
     /// Records the outcome of a comparison with other shards.
@@ -127,7 +135,7 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
             if victim.score < floor || count == limit || demand.is_met() {
                 return Evictions { count, is_barren: false };
             }
-            self.evict(victim, demand);
+            self.evict(&judge, victim, demand);
             count += 1;
         }
         self.gauges.forget_hint();
@@ -149,11 +157,16 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
     }
 
     #[inline]
-    fn evict(&mut self, victim: Victim, demand: &mut Demand<'_, '_>) {
+    fn evict(&mut self, judge: &Judge<'_>, victim: Victim, demand: &mut Demand<'_, '_>) {
         let pool = &mut self.table.owner_mut().pool;
         pool.pop();
         pool.credit = pool.credit.saturating_sub(1);
         let cause = if victim.score == EXPIRED { RemovalCause::Expired } else { RemovalCause::Evicted };
+        if judge.ranker.ranking == Ranking::Adaptive && cause == RemovalCause::Evicted {
+            let reuses = adaptive::reuses(victim.facts.access);
+            self.table.leave_ghost(victim.position, reuses);
+            self.table.owner_mut().evidence.evicted(reuses);
+        }
         demand.room.absorb(self.remove(victim.position, cause));
     }
 

@@ -24,6 +24,7 @@ pub(crate) struct Gauges {
     pub(crate) evicted_bytes: Gauge,
     /// The facts of a candidate as cold as the shard has: facts, as a score could go stale.
     /// A torn pair only misleads one choice.
+    /// The access word, with the charge above it.
     hint_access: Gauge,
     hint_deadline: Gauge,
 }
@@ -69,13 +70,17 @@ impl Gauges {
     /// `None` if somebody must look.
     #[inline]
     pub(crate) fn hint(&self) -> Option<Facts> {
-        let access = Access(self.hint_access.get().try_into().ok()?);
-        Some(Facts { access, deadline: self.hint_deadline.get() })
+        let word = Some(self.hint_access.get()).filter(|&word| word != NO_HINT)?;
+        Some(Facts {
+            access: Access(word as u32),
+            charge: f32::from_bits((word >> 32) as u32),
+            deadline: self.hint_deadline.get(),
+        })
     }
 
     #[inline]
     pub(super) fn set_hint(&self, facts: Facts) {
-        self.hint_access.set(facts.access.0.into());
+        self.hint_access.set(u64::from(facts.charge.to_bits()) << 32 | u64::from(facts.access.0));
         self.hint_deadline.set(facts.deadline);
     }
 

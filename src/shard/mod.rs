@@ -18,6 +18,7 @@ mod store;
 mod tick_log;
 mod writer;
 
+use crate::policy::Evidence;
 use crate::table::{Position, Table};
 pub(crate) use census::SMALLEST_COUNTED;
 pub use change::Change;
@@ -43,6 +44,7 @@ pub(crate) struct State {
     /// How many more victims a writer may take here before it compares with other shards.
     trust: u32,
     pool: pool::Pool,
+    evidence: Evidence,
     sample_cursor: Position,
     claims: Vec<claim::Held>,
     expiry_cursor: u32,
@@ -58,6 +60,7 @@ impl State {
             clock: recency::ShardClock::new(index, shards),
             trust: 0,
             pool: pool::Pool::default(),
+            evidence: Evidence::default(),
             sample_cursor: Position::default(),
             claims: Vec::new(),
             expiry_cursor: 0,

@@ -65,6 +65,15 @@ impl Pool {
     }
 
     #[inline]
+    pub(super) fn offer_if_best(&mut self, sample: Candidate) {
+        if self.best().is_some_and(|best| sample.score > best.score)
+            && self.candidates.len() < self.candidates.capacity()
+        {
+            self.candidates.push(sample);
+        }
+    }
+
+    #[inline]
     pub(super) fn best(&self) -> Option<Candidate> {
         self.candidates.last().copied()
     }

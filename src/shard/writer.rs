@@ -4,7 +4,7 @@ use super::{Change, Gauges, State, Store};
 use crate::clock::Nanos;
 use crate::lazyfree::Route;
 use crate::ledger::{Reservation, Usage};
-use crate::policy::{Access, Touch};
+use crate::policy::{Access, Facts, Touch};
 use crate::settings::{Ranking, Setting};
 use crate::table::{
     DEAD, EntryRef, Growth, IDLE_ONLY, KeyHash, Locked, NEVER, NewEntry, Position, RemovalCause, Stored, Weight,
@@ -77,8 +77,8 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
             room.absorb(Usage::entry(old.charge));
             self.table.replace(old.position, new, route)
         } else {
-            new.borrow().set_access(Access::new(store.context.recency.now(), Access::INITIAL_COUNT));
-            self.table.insert(new)
+            let position = self.insert(new, charge, deadline);
+            self.table.entry(position)
         };
         store.announce(|| Change::Put {
             key: entry.key(),
@@ -88,7 +88,35 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
         room.spend(Usage::entry(charge));
         self.count_in(charge, deadline != NEVER);
         self.doubt_hint();
-        self.table.owner_mut().clock.admit(charge, &store.context.recency)
+        self.count_admitted(charge)
+    }
+
+    #[inline]
+    fn insert(&mut self, new: NewEntry<K, V>, charge: u64, deadline: Nanos) -> Position {
+        let context = &self.store.context;
+        let now = context.recency.now();
+        if context.settings.ranking() != Ranking::Adaptive {
+            new.borrow().set_access(Access::new(now, Access::INITIAL_COUNT));
+            return self.table.insert(new);
+        }
+        let ghost = self.table.take_ghost(new.hash());
+        let State { evidence, rng, .. } = self.table.owner_mut();
+        let access = context.adaptive.admit(ghost, evidence, now, rng.next_u32());
+        new.borrow().set_access(access);
+        let position = self.table.insert(new);
+        self.nominate(position, Facts { access, deadline, charge: charge as i64 as f32 });
+        position
+    }
+
+    /// Runs the shard's clock, and returns the ticks that it made.
+    #[inline]
+    fn count_admitted(&mut self, bytes: u64) -> u64 {
+        let (context, state) = (&self.store.context, self.table.owner_mut());
+        let ticks = state.clock.admit(bytes, &context.recency);
+        if ticks != 0 && context.settings.ranking() == Ranking::Adaptive {
+            context.adaptive.learn(std::mem::take(&mut state.evidence), ticks, context.recency.now());
+        }
+        ticks
     }
 
     #[cold]
@@ -177,7 +205,7 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
         room.spend(Usage::bytes(charge));
         self.count_out(found.charge, found.is_volatile());
         self.count_in(charge, found.is_volatile());
-        self.table.owner_mut().clock.admit(charge.saturating_sub(found.charge), &store.context.recency)
+        self.count_admitted(charge.saturating_sub(found.charge))
     }
 
     pub(crate) fn touch(&mut self, position: Position, touch: Touch) {

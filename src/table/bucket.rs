@@ -1,17 +1,17 @@
 //! One cache line of the table.
 //!
 //! ```text
-//! │ 7 tag bytes │ overflow │ 7 links │
+//! │ 6 tag bytes │ spare │ overflow │ 6 links │ 4 ghosts │
 //! ```
 //!
 //! The overflow byte counts the entries that passed this bucket because it was full, so a lookup
 //! stops at the first zero and a removal leaves no tombstone. A count that reaches 255 stays there
 //! until the segment is next copied.
 
-use crate::sync::{AtomicPtr, AtomicU64, Ordering};
+use crate::sync::{AtomicPtr, AtomicU64, Gauge, Ordering};
 use std::ptr::{NonNull, null_mut};
 
-pub(super) const SLOTS: usize = if cfg!(plimsoll_loom) { 2 } else { 7 };
+pub(super) const SLOTS: usize = if cfg!(plimsoll_loom) { 2 } else { 6 };
 
 const LOW_BITS: u64 = 0x0101_0101_0101_0101 >> (64 - 8 * SLOTS);
 const HIGH_BITS: u64 = LOW_BITS << 7;
@@ -24,6 +24,8 @@ const _: () = assert!(size_of::<Bucket>() == 64);
 pub(super) struct Bucket {
     tags: AtomicU64,
     links: [AtomicPtr<u8>; SLOTS],
+    /// Only writers use these: see [`ghosts`](super::ghosts).
+    pub(super) ghosts: Gauge,
 }
 
 /// A pointer to an entry. Its lowest bit says that the entry is volatile, so that expiry and
@@ -100,7 +102,11 @@ impl Tags {
 
 impl Bucket {
     pub(super) fn empty() -> Self {
-        Self { tags: AtomicU64::new(0), links: std::array::from_fn(|_| AtomicPtr::new(null_mut())) }
+        Self {
+            tags: AtomicU64::new(0),
+            links: std::array::from_fn(|_| AtomicPtr::new(null_mut())),
+            ghosts: Gauge::default(),
+        }
     }
 
     #[inline(always)]

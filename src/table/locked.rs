@@ -141,13 +141,12 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
 
     /// Links an entry whose key is absent. Any growth that [`plan`](Self::plan) asked for is done.
     #[inline]
-    pub(crate) fn insert(&mut self, entry: NewEntry<K, V>) -> EntryRef<'_, K, V> {
+    pub(crate) fn insert(&mut self, entry: NewEntry<K, V>) -> Position {
         let (hash, due) = (entry.hash, entry.borrow().due(entry.borrow().deadline()));
         let (index, segment) = self.directory().expect("the table has grown").segment_for(hash.order());
         self.state.shape.count_in(index, due);
         let link = Link::new(entry.into_raw(), due != NEVER);
-        segment.insert(hash.order(), hash.tag(), link);
-        self.entry_of(link)
+        Position { order: hash.order(), place: segment.insert(hash.order(), hash.tag(), link) }
     }
 
     /// Puts an entry in the place of another with the same key.

@@ -3,7 +3,7 @@
 //! ```text
 //! Table ─▶ directory (indexed by the top hash bits; neighbours may share a segment)
 //!            └─▶ segment (2 to 192 buckets, probed linearly)
-//!                  └─▶ bucket (one cache line: 7 tags, an overflow count, 7 pointers) ─▶ entry
+//!                  └─▶ bucket (one cache line: 6 tags, an overflow count, 6 pointers) ─▶ entry
 //! ```
 //!
 //! Safety arguments cite these rules.
@@ -22,6 +22,7 @@
 mod block;
 mod bucket;
 mod entry;
+mod ghosts;
 mod hash;
 mod locked;
 mod resize;

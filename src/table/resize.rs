@@ -22,9 +22,9 @@ const MERGE_ENTRIES: usize = SPLIT_BUCKETS * SLOTS / 4;
 /// Clustered hashes may not make the directory longer than this for each segment.
 const POINTERS_PER_SEGMENT: usize = 8;
 
-/// A segment is full at 75%, sparse below 25%, and made for 60%.
+/// A segment is full at 80%, sparse below 25%, and made for at most two thirds.
 fn full_at(size: Size) -> usize {
-    size.len() * SLOTS * 3 / 4
+    size.len() * SLOTS * 4 / 5
 }
 
 fn is_sparse(size: Size, len: usize) -> bool {
@@ -32,7 +32,7 @@ fn is_sparse(size: Size, len: usize) -> bool {
 }
 
 fn size_for(len: usize) -> Size {
-    Size::at_least((len * 5).div_ceil(SLOTS * 3))
+    Size::at_least((len * 3).div_ceil(SLOTS * 2))
 }
 
 fn directory_bytes(len: usize) -> u64 {

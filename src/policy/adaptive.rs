@@ -1,0 +1,149 @@
+//! The adaptive ranking: evict what promises the fewest hits for its room.
+//!
+//! An entry scores `idle time × size ÷ reuses`. One that has never been reused scores far more
+//! than the rest, so scans and one-off keys pass through quickly. An evicted key leaves a *ghost*
+//! in the table, and starts with credit if it comes back in time. How often ghosts come back also
+//! tells [`Learner`] when to distrust reuse, and when to distrust ghosts.
+//!
+//! Times here are in ticks of admission, 256 to a turnover of the cache.
+
+mod learner;
+
+use super::{Access, Facts, Score, Tick};
+use crate::sync::{Gauge, Mutex};
+use learner::Learner;
+
+/// Reuses are counted up to here, which is what a ghost has room for.
+const MAX_REUSES: u8 = 15;
+
+/// An entry that was never reused ages this many times faster than one reused once. That keeps it
+/// for a few hundredths of a turnover, which is when most second accesses come.
+const FRESH_WEIGHT: f32 = 64.0;
+
+/// One new entry in this many is treated as reused, or a long loop would never get a foothold.
+const LUCKY_ONE_IN: u32 = 64;
+
+/// Accesses this close together are one use. It is also the idle time of what was just used.
+const BURST: u64 = 2;
+
+/// Each further reuse takes this much longer to earn, so that a high count means lasting use.
+const GAP_PER_REUSE: u64 = 8;
+
+/// The fixed point of [`Adaptive::stretch`] and [`Adaptive::credence`].
+const ONE: u64 = 16;
+
+#[inline]
+pub(crate) fn reuses(access: Access) -> u8 {
+    access.count().saturating_sub(Access::INITIAL_COUNT).min(MAX_REUSES)
+}
+
+/// What one shard has seen since it last reported: index 0 for entries that were never reused,
+/// and 1 for the others.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Evidence {
+    evicted: [u32; 2],
+    returned: [u32; 2],
+}
+
+impl Evidence {
+    #[inline]
+    pub(crate) fn evicted(&mut self, reuses: u8) {
+        let count = &mut self.evicted[usize::from(reuses != 0)];
+        *count = count.wrapping_add(1);
+    }
+
+    #[inline]
+    fn returned(&mut self, reuses: u8) {
+        let count = &mut self.returned[usize::from(reuses != 0)];
+        *count = count.wrapping_add(1);
+    }
+}
+
+/// A budget's adaptive state. The gauges change seldom, so readers and writers keep them cached.
+#[derive(Debug)]
+pub(crate) struct Adaptive {
+    /// `f32` bits, by reuses.
+    weights: [Gauge; MAX_REUSES as usize + 1],
+    /// Ticks for each tick of admission. In a slow cache, time makes most of the ticks.
+    stretch: Gauge,
+    /// The chance that a reused entry's ghost still earns credit.
+    credence: Gauge,
+    by_size: Gauge,
+    learner: crossbeam_utils::CachePadded<Mutex<Learner>>,
+}
+
+impl Default for Adaptive {
+    fn default() -> Self {
+        let adaptive = Self {
+            weights: Default::default(),
+            stretch: Gauge::new(ONE),
+            credence: Gauge::new(ONE),
+            by_size: Gauge::new(1),
+            learner: Default::default(),
+        };
+        adaptive.publish_weights(1.0);
+        adaptive
+    }
+}
+
+impl Adaptive {
+    /// Whether an entry's room is its bytes. Otherwise every entry takes the same.
+    pub(crate) fn rank_by_size(&self, by_size: bool) {
+        self.by_size.publish(by_size.into());
+    }
+
+    #[inline]
+    pub(super) fn score(&self, facts: Facts, now: Tick) -> Score {
+        let idle = (facts.access.age(now) * ONE + BURST * self.stretch.get()).cast_signed() as f32;
+        let weight = f32::from_bits(self.weights[usize::from(reuses(facts.access))].get() as u32);
+        let size = if self.by_size.get() != 0 { facts.charge } else { 1.0 };
+        // The bits of positive floats order as the floats do.
+        (idle * weight * size).to_bits().into()
+    }
+
+    /// A gap shorter than a whole reuse's counts with a chance in proportion.
+    #[inline]
+    pub(super) fn touched(&self, access: Access, now: Tick, random: u32) -> Access {
+        let (reuses, stretch) = (reuses(access), self.stretch.get());
+        let gap = (access.age(now) * ONE).saturating_sub(BURST * stretch);
+        let needed = (u64::from(random >> 16) * GAP_PER_REUSE * u64::from(reuses) * stretch) >> 16;
+        Access::new(now, access.count().max(Access::INITIAL_COUNT) + u8::from((reuses < MAX_REUSES) & (gap > needed)))
+    }
+
+    /// The access word of a new entry, given its ghost's reuses if it has one.
+    #[inline]
+    pub(crate) fn admit(&self, ghost: Option<u8>, evidence: &mut Evidence, now: Tick, random: u32) -> Access {
+        let reuses = match ghost.inspect(|&reuses| evidence.returned(reuses)) {
+            Some(reuses) if reuses == 0 || u64::from(random) % ONE < self.credence.get() => reuses / 2 + 2,
+            Some(_) => 0,
+            None => u8::from(random.is_multiple_of(LUCKY_ONE_IN)),
+        };
+        Access::new(now, Access::INITIAL_COUNT + reuses)
+    }
+
+    /// Takes in a shard's evidence, when its admissions have made `ticks`.
+    pub(crate) fn learn(&self, evidence: Evidence, ticks: u64, now: Tick) {
+        let mut learner = self.learner.lock();
+        learner.observe(evidence, ticks, now);
+        let stretch = (learner.stretch() * ONE as f32) as u64;
+        if stretch.abs_diff(self.stretch.get()) * 8 > stretch {
+            self.stretch.set(stretch);
+        }
+        self.credence.publish(((learner.credence() * ONE as f32) as u64).max(1));
+        if let Some(emphasis) = learner.changed_emphasis() {
+            self.publish_weights(emphasis);
+        }
+    }
+
+    fn publish_weights(&self, emphasis: f32) {
+        for (reuses, gauge) in self.weights.iter().enumerate() {
+            let weight = if reuses == 0 { FRESH_WEIGHT } else { 1.0 / reuses as f32 };
+            gauge.set(weight.powf(emphasis).to_bits().into());
+        }
+    }
+}
+
+/// Half the score: these scores spread far wider than ages do.
+pub(super) fn nearly_as_cold(score: Score) -> Score {
+    (f32::from_bits(score as u32) / 2.0).to_bits().into()
+}
