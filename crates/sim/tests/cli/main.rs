@@ -1,0 +1,6 @@
+//! The command, as a user runs it.
+
+mod input;
+mod output;
+mod results;
+mod support;
