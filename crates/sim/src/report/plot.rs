@@ -3,7 +3,7 @@
 use super::canvas::{INK, label, page};
 use crate::engine::Limit;
 use crate::replay::{Contender, Row};
-use svg::node::element::{Circle, Line, Polyline};
+use svg::node::element::{Circle, Group, Line, Polyline};
 use svg::{Document, Node};
 
 const WIDTH: f64 = 900.0;
@@ -112,6 +112,8 @@ pub(crate) fn plot(trace: &str, rows: &[Row]) -> Document {
         rows.iter().filter_map(|row| row.contender.samples()).any(|n| Some(n) != rows[0].contender.samples());
     let mut styles = DASHES.into_iter().flat_map(|dashes| COLOURS.map(|colour| (colour, dashes))).cycle();
     let mut legend_y = TOP + 8.0;
+    // The dashed yardsticks go on top, where a policy that follows one closely shows through.
+    let (mut policies, mut yardsticks) = (Group::new(), Group::new());
     for curve in &curves {
         let (colour, dashes) = match curve.contenders[0] {
             Contender::Optimum => ("#888888", "6 4"),
@@ -129,9 +131,10 @@ pub(crate) fn plot(trace: &str, rows: &[Row]) -> Document {
             .zip(&curve.ratios)
             .map(|(&limit, ratio)| (axes.x(limit), axes.y(ratio * 100.0)))
             .collect();
-        page.append(stroke(&points));
+        let layer = if curve.contenders[0].samples().is_some() { &mut policies } else { &mut yardsticks };
+        layer.append(stroke(&points));
         for (x, y) in points {
-            page.append(Circle::new().set("cx", x).set("cy", y).set("r", 3).set("fill", colour));
+            layer.append(Circle::new().set("cx", x).set("cy", y).set("r", 3).set("fill", colour));
         }
         page.append(stroke(&[(RIGHT + 16.0, legend_y - 4.0), (RIGHT + 46.0, legend_y - 4.0)]));
         for (index, contender) in curve.contenders.iter().enumerate() {
@@ -143,5 +146,5 @@ pub(crate) fn plot(trace: &str, rows: &[Row]) -> Document {
         }
         legend_y += LEGEND_LINE / 2.0;
     }
-    page
+    page.add(policies).add(yardsticks)
 }
