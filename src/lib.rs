@@ -25,6 +25,16 @@
 //! classes, and its statistics keep the whole process under
 //! [`max_process_memory`](CacheBuilder::max_process_memory). On another allocator sizes are rounded
 //! to 16 bytes and there is no process limit; turn off the default `jemalloc` feature there.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `jemalloc` (default) | `Jemalloc`, exact size classes and the process limit |
+//! | `derive` (default) | `#[derive(HeapSize)]` |
+//! | `bytes`, `serde_json` | [`HeapSize`] for those crates' types |
+//! | `metrics` | `CacheBuilder::export_metrics` and `Cache::publish_metrics` |
+//! | `rayon` | `ParallelExtend`, for warming a cache up |
 
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("plimsoll supports only 64-bit targets");
@@ -54,6 +64,23 @@ pub use equivalent::Equivalent;
 #[cfg(feature = "jemalloc")]
 pub use heap::allocator::Jemalloc;
 pub use heap::{HeapSize, Sizer, available_memory};
+/// ```
+/// use plimsoll::{HeapSize, Sizer};
+/// use std::sync::Arc;
+///
+/// #[derive(HeapSize)]
+/// struct Page {
+///     body: Vec<u8>,
+///     #[heap_size(skip)]
+///     shared_template: Arc<str>,
+/// }
+///
+/// let page = Page { body: vec![0; 4096], shared_template: "<html>".into() };
+/// assert_eq!(Sizer::of(&page).bytes(), 4096);
+/// ```
+///
+#[cfg(feature = "derive")]
+pub use plimsoll_derive::HeapSize;
 pub use report::{Finding, Info, Stats};
 pub use settings::{ConfigError, Policy};
 pub use shard::Change;

@@ -42,6 +42,8 @@ struct Options<K, V> {
     shards: Option<usize>,
     seed: Option<u64>,
     name: Option<String>,
+    #[cfg(feature = "metrics")]
+    metrics_period: Option<Duration>,
     time_to_live: Option<Duration>,
     time_to_idle: Option<Duration>,
     expire_after: Option<ExpireAfter<K, V>>,
@@ -83,6 +85,8 @@ impl<K, V> CacheBuilder<K, V> {
             shards: None,
             seed: None,
             name: None,
+            #[cfg(feature = "metrics")]
+            metrics_period: None,
             time_to_live: None,
             time_to_idle: None,
             expire_after: None,
@@ -148,6 +152,14 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
     /// Names the cache, for `Debug` and for metrics.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.rest.name = Some(name.into());
+        self
+    }
+
+    /// Calls [`publish_metrics`](Cache::publish_metrics) every `period`, from a thread that ends
+    /// with the cache. Under a manual clock it does nothing. A period of zero is an error.
+    #[cfg(feature = "metrics")]
+    pub fn export_metrics(mut self, period: Duration) -> Self {
+        self.rest.metrics_period = Some(period);
         self
     }
 
@@ -220,6 +232,10 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
             on_change: options.on_change,
         };
         let store = Arc::new(Store::new(budget.core().context.clone(), store_options));
+        let counters = Arc::default();
+        #[cfg(feature = "metrics")]
+        let exporter =
+            crate::report::Exporter::new(&store, &counters, options.name.as_deref(), options.metrics_period)?;
         budget.core().join(store.clone(), store.fixed_bytes());
         let inner = Inner {
             store,
@@ -232,7 +248,9 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
             expire_after: options.expire_after,
             name: options.name,
             flights: Flights::new(),
-            counters: Default::default(),
+            counters,
+            #[cfg(feature = "metrics")]
+            exporter,
             budget,
         };
         Ok(Cache { inner: Arc::new(inner) })

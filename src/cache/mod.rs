@@ -2,6 +2,7 @@
 
 mod builder;
 mod compute;
+mod extend;
 mod flights;
 mod hasher;
 mod iter;
@@ -59,7 +60,9 @@ struct Inner<K: Send + Sync + 'static, V: Send + Sync + 'static, S> {
     expire_after: Option<ExpireAfter<K, V>>,
     name: Option<String>,
     flights: flights::Flights<K, V>,
-    counters: crossbeam_utils::CachePadded<Counters>,
+    counters: Arc<crossbeam_utils::CachePadded<Counters>>,
+    #[cfg(feature = "metrics")]
+    exporter: crate::report::Exporter<K, V>,
     budget: Budget,
 }
 

@@ -33,6 +33,15 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
         Info::gather(self.stats(), self.inner.store.reclaimer.tally.lazy_pending.get(), self.budget())
     }
 
+    /// Hands the current [`stats`](Self::stats) to the program's `metrics` recorder, as counters and
+    /// gauges named `plimsoll_*` whose `cache` label is this cache's name, or `unnamed`.
+    ///
+    /// [`export_metrics`](crate::CacheBuilder::export_metrics) does this on a timer.
+    #[cfg(feature = "metrics")]
+    pub fn publish_metrics(&self) {
+        self.inner.exporter.publish();
+    }
+
     /// Looks for trouble in the cache, its settings and the process. A healthy cache has no findings.
     ///
     /// It reads counters and looks at no entry, so its cost does not grow with the cache. Findings

@@ -30,7 +30,7 @@ impl<T: HeapSize> HeapSize for LinkedList<T> {
 
 impl<K: HeapSize, V: HeapSize, S> HeapSize for HashMap<K, V, S> {
     fn heap_size(&self, sizer: &mut Sizer) {
-        sizer.allocation(hash_table_bytes(Layout::new::<(K, V)>(), self.capacity()));
+        hash_table(Layout::new::<(K, V)>(), self.capacity(), self.keys(), sizer);
         sizer.items(self.keys());
         sizer.items(self.values());
     }
@@ -38,19 +38,34 @@ impl<K: HeapSize, V: HeapSize, S> HeapSize for HashMap<K, V, S> {
 
 impl<T: HeapSize, S> HeapSize for HashSet<T, S> {
     fn heap_size(&self, sizer: &mut Sizer) {
-        sizer.allocation(hash_table_bytes(Layout::new::<T>(), self.capacity()));
+        hash_table(Layout::new::<T>(), self.capacity(), self.iter(), sizer);
         sizer.items(self);
     }
 }
 
-/// A power of two of slots, at most seven eighths full, then a control byte for each slot and
-/// one more group of them.
-fn hash_table_bytes(item: Layout, capacity: usize) -> usize {
-    const GROUP: usize = if cfg!(target_feature = "sse2") { 16 } else { 8 };
+/// A table has a power of two of slots. Tombstones lower the capacity that it admits to, often by
+/// more than half, and then the distance between its outermost keys tells its size better.
+fn hash_table<'a, K: 'a>(item: Layout, capacity: usize, keys: impl Iterator<Item = &'a K>, sizer: &mut Sizer) {
     if capacity == 0 {
-        return 0;
+        return;
     }
-    let slots = (capacity + 1).next_power_of_two();
+    let mut slots = (capacity + 1).next_power_of_two();
+    if capacity != full_capacity(slots) {
+        let addresses = keys.map(|key| std::ptr::from_ref(key).addr());
+        let (low, high) = addresses.fold((usize::MAX, 0), |(low, high), at| (low.min(at), high.max(at)));
+        slots = slots.max((high.saturating_sub(low) / item.size().max(1) + 1).next_power_of_two());
+    }
+    sizer.allocation(hash_table_bytes(item, slots));
+}
+
+/// At most seven eighths of the slots are used, and one is always free.
+pub(super) fn full_capacity(slots: usize) -> usize {
+    slots - (slots / 8).max(1)
+}
+
+/// The slots, then a control byte for each and one more group of them.
+pub(super) fn hash_table_bytes(item: Layout, slots: usize) -> usize {
+    const GROUP: usize = if cfg!(target_feature = "sse2") { 16 } else { 8 };
     (slots * item.size()).next_multiple_of(item.align().max(GROUP)) + slots + GROUP
 }
 
@@ -71,7 +86,7 @@ impl<T: HeapSize> HeapSize for BTreeSet<T> {
 
 /// Counts nodes from the keys' addresses, since they may be anything from half full to full. In
 /// key order, a key either follows the last one seen in a node, or starts a new node.
-fn b_tree_nodes<'a, K: 'a, V>(keys: impl Iterator<Item = &'a K>, sizer: &mut Sizer) {
+pub(super) fn b_tree_nodes<'a, K: 'a, V>(keys: impl Iterator<Item = &'a K>, sizer: &mut Sizer) {
     const KEYS_PER_NODE: usize = 11;
     const MAX_HEIGHT: usize = 32;
     // Where the next key of the open node at each height would be.

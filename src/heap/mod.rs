@@ -9,7 +9,11 @@ pub(crate) mod allocator;
 #[path = "other_allocator.rs"]
 pub(crate) mod allocator;
 mod available;
+#[cfg(feature = "bytes")]
+mod bytes_types;
 mod collections;
+#[cfg(feature = "serde_json")]
+mod json;
 mod size;
 mod std_types;
 

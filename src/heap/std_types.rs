@@ -83,8 +83,17 @@ inline_items! {
     OnceLock<T> => |cell| cell.get(),
     cmp::Reverse<T> => |reverse| [&reverse.0],
     num::Wrapping<T> => |wrapping| [&wrapping.0],
+    num::Saturating<T> => |saturating| [&saturating.0],
     ops::Range<T> => |range| [&range.start, &range.end],
     ops::RangeInclusive<T> => |range| [range.start(), range.end()],
+}
+
+impl<T: HeapSize> HeapSize for ops::Bound<T> {
+    fn heap_size(&self, sizer: &mut Sizer) {
+        if let Self::Included(value) | Self::Excluded(value) = self {
+            value.heap_size(sizer);
+        }
+    }
 }
 
 impl<T: HeapSize, E: HeapSize> HeapSize for Result<T, E> {

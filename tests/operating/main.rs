@@ -1,8 +1,11 @@
 //! The doctor, `release_memory`, metrics and warm-up.
 
 mod doctor;
+#[cfg(feature = "metrics")]
+mod exporting;
 #[cfg(feature = "jemalloc")]
 mod process;
+mod warm_up;
 
 use plimsoll::{Cache, CacheBuilder, Clock, HeapSize};
 use std::sync::{Mutex, MutexGuard, PoisonError};
