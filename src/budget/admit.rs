@@ -112,7 +112,11 @@ impl<'a> Admission<'a> {
         let admits = || ledger.backlog_admits(charge, displaced);
         if is_large && !admits() && demand.room.shortfall(demand.need) != Usage::ZERO {
             // It can enter only when its victims have been freed. Evict nobody unless that can happen.
-            let watches: Vec<_> = roster.members().map(Member::watch_readers).collect();
+            let mut watches: Vec<_> = roster.members().map(Member::watch_readers).collect();
+            if !ledger.backlog_is_short() {
+                // The victims would queue behind these.
+                watches.extend(roster.members().map(Member::watch_frees));
+            }
             core.await_backlog(&roster, &mut patience, || {
                 (ledger.backlog_admits(0, 0) && watches.iter().all(|left| left())).then_some(())
             })?;

@@ -35,6 +35,9 @@ pub(crate) trait Member: Send + Sync {
 
     /// Returns a test of whether the readers that are inside now have all left.
     fn watch_readers(&self) -> Box<dyn Fn() -> bool + '_>;
+
+    /// Returns a test of whether the frees that are under way now have all finished.
+    fn watch_frees(&self) -> Box<dyn Fn() -> bool + '_>;
 }
 
 impl<K: Stored, V: Stored> Member for Store<K, V> {
@@ -76,5 +79,9 @@ impl<K: Stored, V: Stored> Member for Store<K, V> {
         let grace = &self.reclaimer.grace;
         let ticket = grace.seal();
         Box::new(move || grace.poll(ticket, true))
+    }
+
+    fn watch_frees(&self) -> Box<dyn Fn() -> bool + '_> {
+        Box::new(self.reclaimer.tally.checkpoint())
     }
 }
