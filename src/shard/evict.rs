@@ -21,6 +21,10 @@ const MAX_TRUST: usize = 64;
 /// With fewer samples than this, a cursor would empty the buckets behind it, so it jumps instead.
 const FEWEST_SAMPLES_TO_WALK: usize = 3;
 
+/// A random policy draws one of this many neighbours. The entry after a random slot would not do:
+/// it is too often the first of its bucket, which is the oldest.
+const RANDOM_SAMPLES: usize = 4;
+
 /// Readers may touch candidates as fast as they are found. The caller tries again.
 const MAX_REFILLS: usize = 4;
 
@@ -203,8 +207,7 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
     fn refill(&mut self, judge: &Judge<'_>) {
         let settings = &self.store.context.settings;
         let (samples, pool_size) = match judge.ranker.ranking {
-            // Two, in case one is spared. Scores tie, so the first stays.
-            Ranking::Random => (2, 0),
+            Ranking::Random => (RANDOM_SAMPLES, 0),
             _ => (settings.get(Setting::Samples) as usize, settings.get(Setting::PoolSize) as usize),
         };
         let victims = (self.table.len() / ENTRIES_PER_TRUSTED_VICTIM)
@@ -224,9 +227,19 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
             let random = state.rng.next_u64();
             cursor = self.table.random_position(random);
         }
+        let state = self.table.owner_mut();
+        let mut until_drawn = match judge.ranker.ranking {
+            Ranking::Random => state.rng.next_u32() as usize % RANDOM_SAMPLES + 1,
+            _ => 0,
+        };
         let cursor =
             self.table.sample(cursor, samples * victims.max(1), judge.scope == Scope::Volatile, |position, entry| {
                 if entry.address() != judge.spare {
+                    // Random scores tie, so the drawn sample stays, or the last if there are too few.
+                    if until_drawn != 0 {
+                        until_drawn -= 1;
+                        pool.clear();
+                    }
                     pool.offer(Candidate { score: judge.score(entry).0, position });
                 }
             });
