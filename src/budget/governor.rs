@@ -50,6 +50,11 @@ impl Governor {
         self.ceiling.get()
     }
 
+    /// Whether the process was over the limit at the last reading.
+    pub(super) fn is_cutting(&self) -> bool {
+        *self.cuts.lock() != 0
+    }
+
     pub(super) fn is_due_after(&self, bytes: u64) -> bool {
         self.admitted.add(bytes) >= self.allowed.get()
     }

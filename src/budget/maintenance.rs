@@ -88,8 +88,13 @@ fn run() {
             return;
         }
         let now = Instant::now();
-        let take_if_due =
-            |enrolled: &mut Enrolled| enrolled.due.take_if(|due| *due <= now).map(|_| enrolled.core.clone());
+        // While one budget cuts, all keep its pace, or it would pay for the whole excess before their turn.
+        let is_cutting =
+            |enrolled: &Enrolled| enrolled.due.is_some_and(|due| due <= now) && enrolled.core.governor.is_cutting();
+        let all_are_due = registry.budgets.iter().any(is_cutting);
+        let take_if_due = |enrolled: &mut Enrolled| {
+            enrolled.due.take_if(|due| all_are_due || *due <= now).map(|_| enrolled.core.clone())
+        };
         let due: Vec<_> = registry.budgets.iter_mut().filter_map(take_if_due).collect();
         let next = registry.budgets.iter().filter_map(|enrolled| enrolled.due).min();
         drop(registry);
