@@ -1,0 +1,190 @@
+//! Memory that waits to be freed is bounded, and causes no evictions.
+
+use std::sync::mpsc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use plimsoll::{Cache, Clock, Policy, RejectReason};
+
+use crate::support::*;
+
+type TrackedCache = Cache<u64, Tracked>;
+
+fn limited() -> (TrackedCache, Tracker) {
+    let cache = seeded(&Clock::system()).max_memory(LIMIT).build().unwrap();
+    (cache, Tracker::with_capacity(100_000))
+}
+
+/// Overwrites one key, and checks the bound against the values that are really still alive.
+fn overwrite(cache: &TrackedCache, tracker: &Tracker) -> Option<RejectReason> {
+    let result = cache.insert(0, tracker.value(MIB));
+    let alive = tracker.alive() as u64 * MIB;
+    assert!(alive <= backlog_ceiling(LIMIT, MIB), "{alive} bytes are alive");
+    result.err().map(|rejected| rejected.reason())
+}
+
+/// Overwrites until an insert is refused, and returns how long that insert took.
+fn flood(cache: &TrackedCache, tracker: &Tracker) -> Duration {
+    loop {
+        let start = Instant::now();
+        if let Some(reason) = overwrite(cache, tracker) {
+            assert_eq!(reason, RejectReason::Backlog);
+            return start.elapsed();
+        }
+    }
+}
+
+/// A wait lasts a second, so one quicker refusal in many tries shows that there was none.
+fn assert_refused_without_waiting(time_a_refusal: impl Fn() -> Duration) {
+    assert!((0..10).any(|_| time_a_refusal() < SECOND * 9 / 10));
+}
+
+#[test]
+fn behind_a_stalled_worker_one_insert_waits_and_the_rest_fail_at_once() {
+    let (cache, tracker) = limited();
+    let gate = stall_worker(&cache, &tracker, MIB);
+    assert!(flood(&cache, &tracker) >= SECOND / 2);
+    assert!(cache.stats().lazyfree_pending_bytes > LIMIT * 9 / 10);
+
+    // At a second apiece, these would outlast the gate.
+    for _ in 0..100 {
+        assert_eq!(overwrite(&cache, &tracker), Some(RejectReason::Backlog));
+    }
+    gate.open();
+    wait_until("writes resume", || overwrite(&cache, &tracker).is_none());
+    assert_eq!(cache.stats().evicted, 0);
+    drop(cache);
+    tracker.assert_each_dropped_once();
+}
+
+#[test]
+fn a_backlog_stops_no_read_or_removal_and_evicts_nothing() {
+    let (cache, tracker) = limited();
+    let others = Tracker::with_capacity(1_000);
+    (1..=200).for_each(|key| cache.insert(key, others.value(100 * KIB)).unwrap());
+    let gate = stall_worker(&cache, &tracker, MIB);
+    flood(&cache, &tracker);
+
+    assert_eq!(reason(cache.insert(201, others.value(LIMIT * 9 / 10))), RejectReason::Backlog);
+    for key in 1..=200 {
+        assert!(cache.read(&key, |_| ()).is_some());
+        assert!(cache.expire(&key, HOUR));
+        assert!(cache.remove(&key));
+    }
+    cache.clear();
+    gate.open();
+}
+
+#[test]
+fn a_store_loses_nothing_to_a_backlog() {
+    let (cache, tracker) = limited();
+    cache.set_policy(Policy::NoEviction);
+    let gate = stall_worker(&cache, &tracker, MIB);
+    flood(&cache, &tracker);
+    assert!(cache.contains_key(&0));
+    gate.open();
+}
+
+#[test]
+fn a_slow_worker_slows_writers_down_and_refuses_none() {
+    let (cache, tracker) = limited();
+    for _ in 0..300 {
+        let value = tracker.value(MIB).on_drop(|| thread::sleep(MILLISECOND));
+        cache.insert(0, value).unwrap();
+        assert!(tracker.alive() as u64 * MIB <= backlog_ceiling(LIMIT, MIB));
+    }
+}
+
+#[test]
+fn a_caller_inside_read_never_waits() {
+    assert_refused_without_waiting(|| {
+        let (cache, tracker) = limited();
+        cache.insert(1, tracker.value(MIB)).unwrap();
+        let gate = stall_worker(&cache, &tracker, MIB);
+        let refusal = cache.read(&1, |_| flood(&cache, &tracker)).unwrap();
+        gate.open();
+        refusal
+    });
+}
+
+#[test]
+fn the_worker_never_waits_for_itself() {
+    assert_refused_without_waiting(|| {
+        let (cache, tracker) = limited();
+        let (sender, refusal) = mpsc::channel();
+        let handles = (cache.clone(), tracker.clone());
+        let flood_on_drop = move || sender.send(flood(&handles.0, &handles.1)).unwrap();
+        cache.insert(1, tracker.value(MIB).on_drop(flood_on_drop)).unwrap();
+        cache.remove(&1);
+        refusal.recv_timeout(PATIENCE).unwrap()
+    });
+}
+
+#[test]
+fn a_slow_dropping_half_of_the_limit_does_not_hold_up_the_next_insert() {
+    let (cache, tracker) = limited();
+    (1..=450).for_each(|key| cache.insert(key, tracker.value(64 * KIB)).unwrap());
+    let gate = stall_worker(&cache, &tracker, LIMIT / 2);
+    cache.insert(0, tracker.value(LIMIT / 4)).unwrap();
+
+    let stats = cache.stats();
+    assert_eq!((stats.entries, stats.evicted, stats.rejected), (451, 0, 0));
+    assert!(stats.lazyfree_pending_bytes >= LIMIT / 2);
+    gate.open();
+}
+
+#[test]
+fn evicting_one_big_value_lazily_takes_no_other_key() {
+    let clock = Clock::manual();
+    let cache = seeded(&clock).policy(Policy::VolatileTtl).max_memory(LIMIT).build().unwrap();
+    let (tracker, gate) = (Tracker::with_capacity(10), Gate::default());
+    cache.insert_with_ttl(0, tracker.value(LIMIT / 2).held_at(&gate), SECOND).unwrap();
+    for key in 1..=4 {
+        cache.insert_with_ttl(key, tracker.value(LIMIT / 5), HOUR).unwrap();
+    }
+    assert_eq!(count_present(&cache, 1..5), 4);
+    assert_eq!(cache.stats().evicted, 1);
+    gate.open();
+}
+
+#[test]
+fn a_parked_iterator_holds_nothing_up() {
+    let cache = seeded(&Clock::system()).max_memory(LIMIT).build().unwrap();
+    fill(&cache, 0..8, MIB);
+    let mut parked = cache.iter();
+    assert!(parked.next().is_some());
+    for round in 0..10_000 {
+        cache.insert(round % 8, Claim(MIB)).unwrap();
+    }
+    cache.settle();
+    assert_eq!(cache.stats().lazyfree_pending_bytes, 0);
+    assert!(parked.count() >= 7);
+}
+
+#[test]
+fn memory_stays_bounded_under_a_parked_reader_and_writes_resume_when_it_leaves() {
+    let (cache, tracker) = limited();
+    let (elsewhere, other_tracker) = limited();
+    cache.insert(0, tracker.value(MIB)).unwrap();
+    let gate = Gate::default();
+    thread::scope(|scope| {
+        let reader = scope.spawn(|| {
+            cache.read(&0, |value| {
+                gate.pass();
+                tracker.is_dropped(value.id)
+            })
+        });
+        gate.wait_for_arrival();
+        for _ in 0..10_000 {
+            let refusal = overwrite(&cache, &tracker);
+            assert!(refusal.is_none_or(|reason| reason == RejectReason::Backlog));
+        }
+        for _ in 0..1_000 {
+            assert_eq!(overwrite(&elsewhere, &other_tracker), None);
+        }
+        gate.open();
+        assert_eq!(reader.join().unwrap(), Some(false), "dropped under its reader");
+    });
+    wait_until("writes resume", || overwrite(&cache, &tracker).is_none());
+    (0..1_000).for_each(|_| assert_eq!(overwrite(&cache, &tracker), None));
+}

@@ -1,0 +1,25 @@
+//! The cache's behaviour, seen through its public API.
+//!
+//! These tests run side by side on the system allocator. Those that read process-wide state are
+//! in `tests/process`.
+
+mod backlog;
+mod bounded_work;
+#[cfg(target_os = "linux")]
+mod cgroup;
+mod config;
+mod drops;
+mod eviction;
+mod expiry;
+mod iteration;
+mod lazyfree;
+mod lfu;
+mod limits;
+mod model;
+mod panics;
+mod policies;
+mod races;
+mod refusals;
+mod report;
+mod stress;
+mod support;

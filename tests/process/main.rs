@@ -1,0 +1,38 @@
+//! Tests that read process-wide state, and so run one at a time.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+#[cfg(feature = "jemalloc")]
+mod allocated;
+#[cfg(feature = "jemalloc")]
+mod process_limit;
+#[allow(dead_code, reason = "the engine tests use the rest")]
+#[path = "../engine/support.rs"]
+mod support;
+#[cfg(target_os = "linux")]
+mod threads;
+
+#[cfg(feature = "jemalloc")]
+#[global_allocator]
+static ALLOCATOR: plimsoll::Jemalloc = plimsoll::Jemalloc;
+
+/// Keeps every other test waiting for as long as the guard lives.
+fn alone() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The bytes that jemalloc has handed out, right now.
+#[cfg(feature = "jemalloc")]
+fn allocated() -> u64 {
+    tikv_jemalloc_ctl::epoch::advance().unwrap();
+    tikv_jemalloc_ctl::stats::allocated::read().unwrap() as u64
+}
+
+/// The number that follows `field` in a status file under `/proc`.
+#[cfg(target_os = "linux")]
+fn status_field(file: &std::path::Path, field: &str) -> u64 {
+    let status = std::fs::read_to_string(file).unwrap();
+    let rest = status.lines().find_map(|line| line.strip_prefix(field));
+    rest.unwrap().split_whitespace().next().unwrap().parse().unwrap()
+}

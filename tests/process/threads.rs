@@ -1,0 +1,90 @@
+//! The library's threads start on need, sleep when idle and end with the last handle.
+
+use std::path::PathBuf;
+use std::{fs, thread};
+
+use plimsoll::{Cache, Clock};
+
+use crate::support::*;
+use crate::{alone, status_field};
+
+const MAINTENANCE: &str = "plimsoll-maint";
+
+fn threads_named(name: &str) -> Vec<PathBuf> {
+    let tasks = fs::read_dir("/proc/self/task").unwrap();
+    // A thread may end between the listing and the read.
+    let is_named = |task: &PathBuf| fs::read_to_string(task.join("comm")).is_ok_and(|comm| comm.trim() == name);
+    tasks.filter_map(|task| Some(task.ok()?.path())).filter(is_named).collect()
+}
+
+#[track_caller]
+fn wait_for_threads(maintenance: usize, workers: usize) {
+    let what = format!("there are {maintenance} maintenance threads and {workers} workers");
+    wait_until(&what, || threads_named(MAINTENANCE).len() == maintenance && threads_named(WORKER).len() == workers);
+}
+
+fn cache_with_both_threads() -> Cache<u64, Claim> {
+    let cache = seeded(&Clock::system()).build().unwrap();
+    cache.insert_with_ttl(0, Claim(MIB), MILLISECOND).unwrap();
+    wait_until("the value is freed", || cache.stats().lazyfreed == 1);
+    cache
+}
+
+#[test]
+fn threads_end_with_the_last_handle_and_start_again() {
+    let _alone = alone();
+    for _ in 0..3 {
+        let (first, second) = (cache_with_both_threads(), cache_with_both_threads());
+        wait_for_threads(1, 2);
+        let last = second.clone();
+        drop((first, second));
+        wait_for_threads(1, 1);
+        drop(last);
+        wait_for_threads(0, 0);
+    }
+}
+
+#[test]
+fn threads_end_when_the_last_handle_goes_on_one_of_them() {
+    let _alone = alone();
+    for bytes in [10, MIB] {
+        let tracker = Tracker::with_capacity(1);
+        let cache = seeded(&Clock::system()).build().unwrap();
+        let last = cache.clone();
+        let value = tracker.value(bytes).on_drop(move || drop(last));
+        cache.insert_with_ttl(0, value, 50 * MILLISECOND).unwrap();
+        drop(cache);
+        wait_until("the value expires", || tracker.is_dropped(0));
+        wait_for_threads(0, 0);
+    }
+}
+
+#[test]
+fn the_worker_starts_on_first_need_and_a_manual_clock_starts_no_timer() {
+    let _alone = alone();
+    let cache = seeded(&Clock::manual()).max_entries(100).build().unwrap();
+    (0..1_000).for_each(|key| cache.insert_with_ttl(key, Claim(10), HOUR).unwrap());
+    cache.settle();
+    wait_for_threads(0, 0);
+    cache.insert(0, Claim(MIB)).unwrap();
+    cache.remove(&0);
+    cache.settle();
+    wait_for_threads(0, 1);
+}
+
+#[test]
+fn an_idle_worker_is_never_woken() {
+    let _alone = alone();
+    let _cache = cache_with_both_threads();
+    wait_for_threads(1, 1);
+    let task = &threads_named(WORKER)[0];
+    let switches = || {
+        ["voluntary_ctxt_switches:", "nonvoluntary_ctxt_switches:"]
+            .map(|field| status_field(&task.join("status"), field))
+    };
+    wait_until("the worker sleeps through half a second", || {
+        let before = switches();
+        thread::sleep(SECOND / 2);
+        switches() == before
+    });
+}
