@@ -1,0 +1,80 @@
+//! One server, and the task that keeps a link to it.
+
+use super::link::Link;
+use super::{Context, Endpoint};
+use crate::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
+
+/// The time from one attempt to connect to the next, which doubles while they fail.
+const SHORTEST_BACKOFF: Duration = Duration::from_millis(25);
+const LONGEST_BACKOFF: Duration = Duration::from_millis(500);
+
+/// The outcome of the last attempt to connect, or `None` before the first one after a loss.
+type State = Option<Result<Arc<Link>, Error>>;
+
+pub(super) struct Node {
+    endpoint: Endpoint,
+    state: watch::Receiver<State>,
+    _keeper: AbortOnDropHandle<()>,
+}
+
+impl Node {
+    pub(super) fn start(endpoint: Endpoint, context: Arc<Context>) -> Arc<Self> {
+        let (publisher, state) = watch::channel(None);
+        let _keeper = AbortOnDropHandle::new(tokio::spawn(keep_linked(endpoint.clone(), context, publisher)));
+        Arc::new(Self { endpoint, state, _keeper })
+    }
+
+    pub(super) fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    /// An open link. After a loss it waits for one attempt to reconnect; once that has failed, it
+    /// fails at once until another succeeds.
+    pub(super) async fn link(&self) -> Result<Arc<Link>, Error> {
+        let mut state = self.state.clone();
+        loop {
+            let outcome = state.borrow_and_update().clone();
+            match outcome {
+                Some(Ok(link)) if link.is_open() => return Ok(link),
+                Some(Err(error)) => return Err(error),
+                _ => {}
+            }
+            let has_stopped = |_| self.endpoint.unreachable("the runtime that the cache connected on has shut down");
+            state.changed().await.map_err(has_stopped)?;
+        }
+    }
+
+    pub(super) fn open_link(&self) -> Option<Arc<Link>> {
+        self.state.borrow().clone()?.ok().filter(|link| link.is_open())
+    }
+}
+
+async fn keep_linked(endpoint: Endpoint, context: Arc<Context>, state: watch::Sender<State>) {
+    let mut backoff = SHORTEST_BACKOFF;
+    loop {
+        let attempted = Instant::now();
+        match Link::open(&endpoint, &context).await {
+            Ok((link, standing)) => {
+                let link = Arc::new(link);
+                state.send_replace(Some(Ok(link.clone())));
+                link.keep_alive(standing).await;
+                link.close();
+                state.send_replace(None);
+                context.copies.counters().disconnects.increment();
+                context.copies.clone().sweep();
+                backoff = SHORTEST_BACKOFF;
+            }
+            Err(error) => {
+                state.send_replace(Some(Err(error)));
+                backoff = LONGEST_BACKOFF.min(backoff * 2);
+            }
+        }
+        context.map_doubted.notify_one();
+        sleep_until(attempted + backoff).await;
+    }
+}

@@ -1,0 +1,112 @@
+//! What happens on the server reaches the local copy.
+
+use crate::support::*;
+use std::time::Instant;
+
+async fn with_a_copy() -> (Server, Near) {
+    let server = Server::start();
+    server.run("SET k old");
+    let cache = connect(server.url()).await;
+    await_copy(&cache, "k", Some("old")).await;
+    (server, cache)
+}
+
+async fn assert_invalidated(cache: &Near, expected: Option<&str>) {
+    await_copy(cache, "k", expected).await;
+    eventually("the invalidation is counted", async || cache.stats().invalidations > 0).await;
+    assert_eq!(cache.stats().disconnects, 0);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn another_clients_write_reaches_the_copy() {
+    let (server, cache) = with_a_copy().await;
+    for value in ["new", "newer"] {
+        server.run(&format!("SET k {value}"));
+        assert_invalidated(&cache, Some(value)).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn another_clients_delete_reaches_the_copy() {
+    let (server, cache) = with_a_copy().await;
+    server.run("DEL k");
+    assert_invalidated(&cache, None).await;
+    server.run("SET k back");
+    assert_invalidated(&cache, Some("back")).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn expiry_reaches_the_copy() {
+    let (server, cache) = with_a_copy().await;
+    server.run("PEXPIRE k 200");
+    assert_invalidated(&cache, None).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn eviction_reaches_the_copy() {
+    let (server, cache) = with_a_copy().await;
+    server.run("CONFIG SET maxmemory-policy allkeys-lru maxmemory 1");
+    assert_invalidated(&cache, None).await;
+    assert!(server.query::<String>("INFO stats").contains("evicted_keys:1\r"));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn flushall_reaches_the_copy() {
+    let (server, cache) = with_a_copy().await;
+    await_copy(&cache, "absent", None).await;
+    server.run("FLUSHALL");
+    // The flush made the server forget what we had read, so this write is not reported.
+    server.run("SET absent present");
+    assert_invalidated(&cache, None).await;
+    await_copy(&cache, "absent", Some("present")).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn a_copy_ends_with_its_keys_ttl_though_the_server_says_nothing() {
+    let server = Server::start_with(|| "enable-debug-command local".into());
+    server.run("DEBUG SET-ACTIVE-EXPIRE 0");
+    let cache = connect(server.url()).await;
+    let mut written = Instant::now();
+    eventually("a copy is made within the TTL", async || {
+        server.run("SET k v PX 1000");
+        written = Instant::now();
+        get(&cache, "k").await.is_some() && cache.stats().entries == 1
+    })
+    .await;
+    tokio::time::sleep_until((written + millis(1002)).into()).await;
+    assert_eq!(get(&cache, "k").await, None);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn a_copy_ends_at_the_maximum_age() {
+    let server = Server::start();
+    server.run("SET k v EX 3600");
+    let cache = builder(server.url()).max_age(millis(300)).connect().await.unwrap();
+    await_copy(&cache, "k", Some("v")).await;
+    let requests = server.calls("get");
+    tokio::time::sleep(millis(300)).await;
+    assert_eq!(get(&cache, "k").await.as_deref(), Some("v"));
+    assert_eq!(server.calls("get"), requests + 1);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn broadcast_keeps_copies_only_under_its_prefixes() {
+    let server = Server::start();
+    server.run("MSET user:1 old other old");
+    let cache = builder(server.url()).broadcast(["user:1", "cart:", "user:", "user:"]).connect().await.unwrap();
+    await_copy(&cache, "user:1", Some("old")).await;
+    assert_eq!(get(&cache, "other").await.as_deref(), Some("old"));
+    server.run("MSET user:1 new other new");
+    assert_eq!(get(&cache, "other").await.as_deref(), Some("new"));
+    await_copy(&cache, "user:1", Some("new")).await;
+    assert_eq!(cache.stats().entries, 1);
+    assert!(server.query::<String>("INFO stats").contains("tracking_total_keys:0\r"));
+}

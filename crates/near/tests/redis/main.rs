@@ -1,0 +1,10 @@
+//! The cache against real redis-server processes: `cargo test -p plimsoll-near -- --include-ignored`.
+
+mod calls;
+mod cluster;
+mod connecting;
+mod invalidation;
+mod loading;
+mod outages;
+mod races;
+mod support;

@@ -1,0 +1,158 @@
+//! Lost connections, silence, restarts and demotion.
+
+use crate::support::*;
+use futures_util::FutureExt;
+use plimsoll_near::ErrorKind;
+use std::time::{Duration, Instant};
+
+const DEADLINE: Duration = Duration::from_millis(1500);
+
+async fn with_short_waits(url: String) -> Near {
+    let attempt = || builder(url.clone()).heartbeat(millis(100), DEADLINE).timeout(DEADLINE).connect();
+    let mut cache = None;
+    eventually("the cache connects in time", async || {
+        cache = attempt().await.ok();
+        cache.is_some()
+    })
+    .await;
+    cache.unwrap()
+}
+
+async fn await_unavailable(cache: &Near, key: &str) {
+    let fails = async || cache.get(key).await.is_err_and(|error| error.kind() == ErrorKind::Unavailable);
+    eventually(&format!("{key} is unavailable"), fails).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn a_cut_connection_gives_no_stale_hit_after_the_heartbeat_deadline() {
+    let server = Server::start();
+    server.run("SET k old");
+    let proxy = Proxy::to(&server);
+    let cache = with_short_waits(proxy.url()).await;
+    await_copy(&cache, "k", Some("old")).await;
+    proxy.cut();
+    server.run("SET k new");
+    tokio::time::sleep(DEADLINE).await;
+    assert_eq!(cache.get("k").await.unwrap_err().kind(), ErrorKind::Unavailable);
+    assert_eq!(cache.set("other", "v", None).await.unwrap_err().kind(), ErrorKind::Unavailable);
+    eventually("the copy is freed", async || cache.stats().entries == 0).await;
+
+    proxy.mend();
+    await_copy(&cache, "k", Some("new")).await;
+    server.run("SET k tracked");
+    await_copy(&cache, "k", Some("tracked")).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn the_deadline_holds_while_the_runtime_is_blocked() {
+    let server = Server::start();
+    server.run("SET k old");
+    let cache = with_short_waits(server.url()).await;
+    await_copy(&cache, "k", Some("old")).await;
+    server.run("SET k new");
+    // The runtime has one thread, so neither the invalidation nor a heartbeat gets handled.
+    std::thread::sleep(DEADLINE);
+    assert!(cache.get("k").now_or_never().is_none());
+    await_copy(&cache, "k", Some("new")).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn heartbeats_keep_a_copy_past_the_deadline() {
+    let server = Server::start();
+    server.run("SET k v");
+    let cache = with_short_waits(server.url()).await;
+    eventually("a copy outlasts the deadline", async || {
+        await_copy(&cache, "k", Some("v")).await;
+        let requests = server.calls("get");
+        tokio::time::sleep(DEADLINE).await;
+        cache.get("k").await.is_ok() && server.calls("get") == requests
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn a_restart_drops_the_copies_and_tracking_resumes() {
+    let mut server = Server::start();
+    server.run("SET k old");
+    let cache = connect(server.url()).await;
+    await_copy(&cache, "k", Some("old")).await;
+    await_copy(&cache, "absent", None).await;
+    server.kill();
+    await_unavailable(&cache, "k").await;
+    server.revive();
+    server.run("SET absent present");
+    await_copy(&cache, "k", None).await;
+    await_copy(&cache, "absent", Some("present")).await;
+    server.run("SET k new");
+    await_copy(&cache, "k", Some("new")).await;
+    assert_eq!((cache.stats().disconnects, cache.stats().stale_hits), (1, 0));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn stale_copies_are_served_by_choice_and_only_while_redis_is_down() {
+    let mut server = Server::start();
+    server.run("MSET k old written old");
+    let cache = builder(server.url()).serve_stale(HOUR).connect().await.unwrap();
+    await_copy(&cache, "k", Some("old")).await;
+    await_copy(&cache, "written", Some("old")).await;
+    server.kill();
+    await_unavailable(&cache, "never read").await;
+    assert_eq!(get(&cache, "k").await.as_deref(), Some("old"));
+    assert_eq!(cache.stats().stale_hits, 1);
+    // For all that the caller knows, a failed write took effect.
+    cache.set("written", "new", None).await.unwrap_err();
+    cache.get("written").await.unwrap_err();
+
+    server.revive();
+    eventually("Redis is asked again", async || get(&cache, "k").await.is_none()).await;
+    server.kill();
+    await_unavailable(&cache, "never read").await;
+    cache.get("k").await.unwrap_err();
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn stale_copies_end_at_their_limit_and_at_their_ttl() {
+    let mut server = Server::start();
+    server.run("SET k v");
+    let brief = builder(server.url()).serve_stale(millis(500)).connect().await.unwrap();
+    let lasting = builder(server.url()).serve_stale(HOUR).connect().await.unwrap();
+    server.run("SET expiring v PX 1000");
+    let written = Instant::now();
+    await_copy(&brief, "k", Some("v")).await;
+    get(&lasting, "expiring").await;
+    server.kill();
+    await_unavailable(&brief, "never read").await;
+    tokio::time::sleep_until((written + millis(1002)).into()).await;
+    brief.get("k").await.unwrap_err();
+    lasting.get("expiring").await.unwrap_err();
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn a_demoted_primary_loses_its_copies() {
+    let (server, successor) = (Server::start(), Server::start_with(|| "repl-diskless-sync-delay 3600".into()));
+    server.run("SET k v");
+    let cache = builder(server.url()).heartbeat(millis(50), HOUR).connect().await.unwrap();
+    await_copy(&cache, "k", Some("v")).await;
+    server.run(&format!("REPLICAOF 127.0.0.1 {}", successor.port));
+    eventually("the copy is dropped", async || cache.stats().entries == 0).await;
+    assert_eq!((cache.stats().disconnects, cache.stats().invalidations), (1, 0));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn the_last_handle_closes_the_connection() {
+    let server = Server::start();
+    let tracking_clients = |count| server.query::<String>("INFO").contains(&format!("tracking_clients:{count}\r"));
+    let cache = connect(server.url()).await;
+    drop(cache.clone());
+    assert!(tracking_clients(1));
+    drop(cache);
+    eventually("the connection closes", async || tracking_clients(0)).await;
+}
