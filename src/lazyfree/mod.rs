@@ -18,5 +18,5 @@ mod worker;
 
 pub(crate) use grace::{Pin, Ticket};
 pub(crate) use limbo::{Limbo, Route};
-pub(crate) use reclaimer::{Disposal, Garbage, Reclaimer, Tally};
+pub(crate) use reclaimer::{Disposal, Garbage, Heard, Reclaimer, Tally};
 pub(crate) use worker::Worker;

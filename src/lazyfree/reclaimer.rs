@@ -11,10 +11,14 @@ use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-/// Something that has left the cache.
-pub(crate) trait Garbage: Send + Sized + 'static {
+/// Names the listener, apart from [`Garbage`] and its bounds: a value that holds a handle to its
+/// own cache could not be proved `Send` if the cache's field types depended on that.
+pub(crate) trait Heard {
     type Listener: Send + Sync;
+}
 
+/// Something that has left the cache.
+pub(crate) trait Garbage: Heard + Send + Sized + 'static {
     /// Whether dropping it can run users' code.
     const HAS_DESTRUCTOR: bool;
 
@@ -110,7 +114,7 @@ pub(crate) struct Batch<G> {
     pub(super) ticket: Ticket,
 }
 
-pub(crate) struct Reclaimer<G: Garbage> {
+pub(crate) struct Reclaimer<G: Heard> {
     pub(crate) grace: Grace,
     pub(crate) tally: CachePadded<Tally>,
     pub(crate) ledger: Arc<Ledger>,

@@ -3,7 +3,7 @@
 use super::Stored;
 use super::entry::{NewEntry, OwnedEntry, bare_charge};
 use super::segment::{Directory, Segment};
-use crate::lazyfree::{Disposal, Garbage};
+use crate::lazyfree::{Disposal, Garbage, Heard};
 
 /// Why an entry left the cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,9 +45,11 @@ impl<K, V> From<NewEntry<K, V>> for Retired<K, V> {
     }
 }
 
-impl<K: Stored, V: Stored> Garbage for Retired<K, V> {
+impl<K, V> Heard for Retired<K, V> {
     type Listener = RemovalListener<K, V>;
+}
 
+impl<K: Stored, V: Stored> Garbage for Retired<K, V> {
     const HAS_DESTRUCTOR: bool = std::mem::needs_drop::<(K, V)>();
 
     #[inline]
