@@ -111,7 +111,7 @@ impl Bucket {
 
     #[inline(always)]
     pub(super) fn tags(&self) -> Tags {
-        // Acquire: pairs with the Release store in `set_tags`, so a tag's link is visible.
+        // Acquire: pairs with the Release store in `set_tags`, so no link older than the tag is seen.
         Tags(self.tags.load(Ordering::Acquire))
     }
 
@@ -135,8 +135,10 @@ impl Bucket {
 
     #[inline]
     pub(super) fn fill(&self, slot: usize, tag: u8, link: Link) {
-        self.set_link(slot, Some(link));
+        // The link comes last, and is what makes the entry present. A reader that still has the
+        // previous entry's tag may follow it, and must find the tag on its next lookup too.
         self.set_tags(self.tags().0 | u64::from(tag) << (8 * slot));
+        self.set_link(slot, Some(link));
     }
 
     #[inline]
