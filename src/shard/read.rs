@@ -88,8 +88,14 @@ impl<K: Stored, V: Stored> Store<K, V> {
     #[inline]
     fn outlives(&self, entry: EntryRef<'_, K, V>, mut deadline: Nanos) -> bool {
         while deadline != DEAD {
-            if deadline == NEVER || !self.context.clock.has_reached(entry.due(deadline)) {
+            let due = entry.due(deadline);
+            if deadline == NEVER || !self.context.clock.has_reached(due) {
                 return true;
+            }
+            // It may have been put off in time, between our readings of it and of the clock.
+            deadline = entry.deadline();
+            if entry.due(deadline) != due {
+                continue;
             }
             if self.is_replica() {
                 break;
