@@ -76,6 +76,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
                 Ok(written)
             }
             Attempt::Blocked(_) => {
+                put.commit_to(live);
                 claim = writer.claim(hash, old.map_or(0, |old| old.address));
                 drop(writer);
                 let result = inner.drive(&mut put, |_| claim.resume());

@@ -38,6 +38,14 @@ impl<K, V> Put<'_, K, V> {
         self.entry.as_ref().expect("the entry is not stored yet")
     }
 
+    /// Fixes what depends on the old entry, which may expire before a claimed write is stored.
+    pub(super) fn commit_to(&mut self, live: Option<Found>) {
+        self.options.requires_presence = None;
+        if let Some(old) = live.filter(|_| self.options.expiry == Expiry::Kept) {
+            (self.deadline, self.has_lapsed) = (old.deadline, false);
+        }
+    }
+
     #[inline]
     pub(super) fn key(&self) -> &K {
         self.entry().borrow().key()
