@@ -3,6 +3,7 @@
 use super::put::Attempt;
 use super::{Cache, InsertOptions};
 use crate::budget::Rejected;
+use crate::lazyfree::caller;
 use crate::policy::Touch;
 use crate::shard::{Found, Writer};
 use crate::table::{RemovalCause, Weight};
@@ -78,8 +79,10 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
             Attempt::Blocked(_) => {
                 put.commit_to(live);
                 claim = writer.claim(hash, old.map_or(0, |old| old.address));
-                drop(writer);
-                let result = inner.drive(&mut put, |_| claim.resume());
+                let result = caller::claiming(|| {
+                    drop(writer);
+                    inner.drive(&mut put, |_| claim.resume())
+                });
                 drop(claim);
                 result
             }

@@ -12,12 +12,19 @@ struct State {
     /// Depth of work on the cache's behalf: our own threads, destructors, listeners, closures
     /// under a lock.
     serving: Cell<u32>,
+    /// Depth of writes that hold a claim on a key.
+    claiming: Cell<u32>,
     /// The budgets under whose shard locks users' code is running, innermost first.
     locked: Cell<[usize; TRACKED_LOCKS]>,
 }
 
 const_thread_local! {
-    static STATE: State = State { reading: Cell::new(0), serving: Cell::new(0), locked: Cell::new([0; TRACKED_LOCKS]) };
+    static STATE: State = State {
+        reading: Cell::new(0),
+        serving: Cell::new(0),
+        claiming: Cell::new(0),
+        locked: Cell::new([0; TRACKED_LOCKS]),
+    };
 }
 
 /// Undoes a mark, also when users' code panics.
@@ -48,6 +55,12 @@ pub(crate) fn serving<R>(run: impl FnOnce() -> R) -> R {
     nested(|state| &state.serving, run)
 }
 
+/// Runs a write that holds a claim. It may wait for frees, but must run no destructor: one that
+/// wrote to the claimed key would wait for ever.
+pub(crate) fn claiming<R>(run: impl FnOnce() -> R) -> R {
+    nested(|state| &state.claiming, run)
+}
+
 /// Runs users' code under a shard lock of the budget at address `budget`.
 pub(crate) fn locked<R>(budget: usize, run: impl FnOnce() -> R) -> R {
     let mut inner = STATE.with(|state| state.locked.get());
@@ -71,6 +84,10 @@ fn with_locks<R>(locks: [usize; TRACKED_LOCKS], run: impl FnOnce() -> R) -> R {
 #[inline]
 pub(crate) fn holds_lock_of(budget: usize) -> bool {
     STATE.with(|state| state.serving.get() != 0 && state.locked.get().contains(&budget))
+}
+
+pub(super) fn is_claiming() -> bool {
+    STATE.with(|state| state.claiming.get() != 0)
 }
 
 pub(crate) fn is_serving() -> bool {

@@ -103,9 +103,9 @@ impl<G: Garbage> Limbo<G> {
     pub(crate) fn harvest(&mut self, reclaimer: &Arc<Reclaimer<G>>, insist: bool) -> Harvest<G> {
         let may_drop = !G::HAS_DESTRUCTOR || caller::is_free();
         // The listener hears of a key's removals in order because they all go through the worker.
-        let is_for_worker = |batch: &Batch<G>| {
-            reclaimer.listener.is_some() || batch.contents.lazy != 0 || !(may_drop || batch.contents.is_eager)
-        };
+        let all_for_worker = reclaimer.listener.is_some() || (G::HAS_DESTRUCTOR && caller::is_claiming());
+        let is_for_worker =
+            |batch: &Batch<G>| all_for_worker || batch.contents.lazy != 0 || !(may_drop || batch.contents.is_eager);
         let insist = insist || self.contents.is_eager;
         self.is_urgent = false;
         if !self.open.is_empty() {
