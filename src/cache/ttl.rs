@@ -52,8 +52,12 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
     fn set_deadline<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q, deadline: Nanos) -> bool {
         let (store, hash) = (&self.inner.store, self.inner.hash(key));
         let mut writer = store.write(hash);
+        let removes = store.context.clock.has_reached(deadline) && !store.is_replica();
+        if removes {
+            self.inner.flights.overtake(hash, key);
+        }
         let Some(found) = writer.find(hash, key) else { return false };
-        if store.context.clock.has_reached(deadline) && !store.is_replica() {
+        if removes {
             writer.discard(found.position, RemovalCause::Expired);
             return true;
         }

@@ -86,6 +86,8 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
                 });
             }
         }
+        // A load that began meanwhile may still be offering a value that `keep` has refused.
+        self.inner.flights.overtake_all();
     }
 
     /// Removes every entry at once, in time proportional to the number of shards. The values are
