@@ -7,6 +7,7 @@ use super::worker::{Job, Worker};
 use crate::ledger::Ledger;
 use crate::sync::{AtomicU64, Gauge, Ordering};
 use crossbeam_utils::CachePadded;
+use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -26,11 +27,19 @@ pub(crate) trait Garbage: Heard + Send + Sized + 'static {
     fn dispose(self, listener: Option<&Self::Listener>, disposal: &mut Disposal<'_>);
 }
 
-/// Batches handed to one kind of thread, and how many of them are finished.
+/// Batches handed to the worker, and how many of them are finished. It takes them in order.
 #[derive(Debug, Default)]
 struct Progress {
     begun: AtomicU64,
     finished: AtomicU64,
+}
+
+/// Batches that callers are freeing, which finish in any order. New ones join one of two counts, so
+/// that the other can be seen to reach zero however busy the writers are.
+#[derive(Debug, Default)]
+struct Underway {
+    counts: [AtomicU64; 2],
+    open: Gauge,
 }
 
 /// A cache's statistics on freeing.
@@ -40,7 +49,7 @@ pub(crate) struct Tally {
     pub(crate) lazy_pending: Gauge,
     pub(crate) lazy_freed: Gauge,
     pub(crate) panics: Gauge,
-    by_callers: Progress,
+    by_callers: Underway,
     by_worker: Progress,
     pub(crate) audit: Audit,
 }
@@ -58,9 +67,34 @@ impl Tally {
 
     /// Returns a test of whether the batches that are being freed now have been.
     pub(crate) fn checkpoint(&self) -> impl Fn() -> bool {
-        // Acquire: pairs with the Release updates in `begin` and `finish`.
-        let marks = [&self.by_callers, &self.by_worker].map(|kind| (kind, kind.begun.load(Ordering::Acquire)));
-        move || marks.iter().all(|(kind, begun)| kind.finished.load(Ordering::Acquire) >= *begun)
+        // Acquire, here and below: pairs with the Release updates in `begin` and `finish`.
+        let sent = self.by_worker.begun.load(Ordering::Acquire);
+        let drained = Cell::new(0);
+        move || {
+            while let Some(count) = self.by_callers.counts.get(drained.get()) {
+                self.by_callers.open.publish(1 - drained.get() as u64);
+                if count.load(Ordering::Acquire) != 0 {
+                    return false;
+                }
+                drained.update(|sides| sides + 1);
+            }
+            self.by_worker.finished.load(Ordering::Acquire) >= sent
+        }
+    }
+}
+
+impl Underway {
+    /// Returns the side to finish on.
+    fn begin(&self) -> usize {
+        let side = self.open.get() as usize;
+        // Release: pairs with the Acquire load in `Tally::checkpoint`.
+        self.counts[side].fetch_add(1, Ordering::Release);
+        side
+    }
+
+    fn finish(&self, side: usize) {
+        // Release: pairs with the Acquire load in `Tally::checkpoint`.
+        self.counts[side].fetch_sub(1, Ordering::Release);
     }
 }
 
@@ -151,13 +185,12 @@ impl<G: Garbage> Reclaimer<G> {
     /// Takes on a ripe batch, to be freed by [`free_ripe`](Self::free_ripe) after unlocking.
     pub(super) fn adopt(&self, batch: Batch<G>) -> Ripe<G> {
         assert!(self.grace.is_ripe(batch.ticket));
-        self.tally.by_callers.begin();
-        Ripe(batch)
+        Ripe { batch, side: self.tally.by_callers.begin() }
     }
 
-    pub(crate) fn free_ripe(&self, Ripe(batch): Ripe<G>) {
+    pub(crate) fn free_ripe(&self, Ripe { batch, side }: Ripe<G>) {
         caller::serving(|| self.free(batch));
-        self.tally.by_callers.finish();
+        self.tally.by_callers.finish(side);
     }
 
     /// Drops a big value that never entered the cache, on the worker if there can be one.
@@ -183,7 +216,10 @@ impl<G: Garbage> Reclaimer<G> {
 }
 
 /// A batch that no reader can see.
-pub(crate) struct Ripe<G>(Batch<G>);
+pub(crate) struct Ripe<G> {
+    batch: Batch<G>,
+    side: usize,
+}
 
 struct Offloaded<G: Garbage> {
     batch: Batch<G>,
@@ -208,5 +244,27 @@ impl<G: Garbage> Job for Offloaded<G> {
         reclaimer.tally.by_worker.finish();
         // This may be the last reference to the listener, whose destructor is users' code too.
         Tally::default().shield(|| drop(reclaimer));
+    }
+}
+
+#[cfg(all(test, not(plimsoll_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_checkpoint_waits_for_earlier_batches_and_not_for_a_lull() {
+        let tally = Tally::default();
+        let callers = &tally.by_callers;
+        let slow = callers.begin();
+        let has_passed = tally.checkpoint();
+        callers.finish(callers.begin());
+        assert!(!has_passed());
+
+        let second = callers.begin();
+        callers.finish(slow);
+        assert!(!has_passed());
+        let _third = callers.begin();
+        callers.finish(second);
+        assert!(has_passed());
     }
 }
