@@ -131,7 +131,8 @@ fn run_cycle(core: &Core, reading: Option<(u64, u64)>) -> Option<Instant> {
         core.schedule.is_awake.set(0);
         // SeqCst: pairs with the fence in `Schedule::may_be_asleep`.
         fence(Ordering::SeqCst);
-        if core.context.ledger.live().entries != 0 {
+        // An entry may also have come and gone since the cycle collected.
+        if core.context.ledger.live().entries != 0 || core.roster().collect() {
             gap = Some(std::time::Duration::ZERO);
         }
     }
