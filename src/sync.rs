@@ -3,6 +3,9 @@
 //! Anything that a correctness argument rests on comes from here. Statistics and hints use
 //! [`Gauge`], which loom does not see, so that models spend their branches on what matters.
 
+#[cfg(plimsoll_loom)]
+#[path = "sync/loom_atomic.rs"]
+mod atomic;
 pub(crate) mod barrier;
 mod block_on;
 #[cfg(plimsoll_loom)]
@@ -14,6 +17,7 @@ mod patience;
 use std::sync::PoisonError;
 pub(crate) use std::sync::atomic::Ordering;
 
+pub(crate) use atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, fence};
 pub(crate) use block_on::block_on;
 #[cfg(not(plimsoll_loom))]
 pub(crate) use crossbeam_channel as channel;
@@ -24,7 +28,8 @@ pub(crate) use loom::thread;
 pub(crate) use multimap::MultiMap;
 pub(crate) use patience::Patience;
 pub(crate) use primitives::MutexGuard;
-pub(crate) use primitives::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, fence};
+#[cfg(not(plimsoll_loom))]
+use primitives::atomic;
 #[cfg(not(plimsoll_loom))]
 use std::sync as primitives;
 #[cfg(not(plimsoll_loom))]

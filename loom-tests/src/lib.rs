@@ -1,0 +1,13 @@
+//! Loom models over plimsoll's production source. Run them with `cargo loom`; any other build of
+//! this crate is empty.
+
+#![cfg(all(test, plimsoll_loom))]
+
+mod compute;
+mod expiry;
+mod grace;
+mod limits;
+mod loading;
+mod support;
+mod table;
+mod worker;
