@@ -71,7 +71,7 @@ impl<'a> Admission<'a> {
     }
 
     /// Reserves the room if that takes no waiting and no other shard.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn try_locked<K: Stored, V: Stored>(
         &mut self,
         writer: &mut Writer<'_, K, V>,

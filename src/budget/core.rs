@@ -53,6 +53,7 @@ impl Core {
             refusals: Refusals::default(),
         });
         core.context.clock.observe(Arc::downgrade(&core) as Weak<dyn Observer>);
+        core.context.observe_time(core.context.clock.nanos(), None);
         core.govern(0);
         core.derive_limits();
         core

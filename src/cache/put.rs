@@ -56,13 +56,18 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     #[inline]
     pub(super) fn put(&self, key: K, value: V, options: InsertOptions) -> Result<Written, Rejected> {
         let hash = self.hash(&key);
+        self.store.prefetch(hash);
         let mut put = self.begin(hash, key, value, options);
-        let result = self.drive(&mut put, |_| Some(self.store.write(hash)));
+        let result = self.drive(
+            &mut put,
+            #[inline(always)]
+            |_| Some(self.store.write(hash)),
+        );
         self.finish(put, result)
     }
 
     /// Runs users' weigher and `expire_after`, and allocates the entry.
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin(&self, hash: KeyHash, key: K, value: V, options: InsertOptions) -> Put<'_, K, V> {
         let clock = &self.store.context.clock;
         let expiry = match options.expiry {
@@ -99,7 +104,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     }
 
     /// Tries until the entry is stored or refused. `lock` gives `None` to call the write off.
-    #[inline]
+    #[inline(always)]
     pub(super) fn drive<'a>(
         &'a self,
         put: &mut Put<'a, K, V>,
@@ -125,7 +130,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn attempt(
         &self,
         writer: &mut Writer<'_, K, V>,
@@ -180,7 +185,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     }
 
     /// What is left to do with no lock held.
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish(
         &self,
         put: Put<'_, K, V>,

@@ -17,6 +17,7 @@ use super::fallback::{Fallback, Participant};
 use super::per_thread::{Lease, PerThread};
 use crate::sync::{AtomicBool, AtomicU64, Gauge, Mutex, Ordering, barrier, fence};
 use crossbeam_utils::CachePadded;
+use std::borrow::Borrow;
 use std::marker::PhantomData;
 
 /// Epochs are even, so that a slot's state is an epoch plus this.
@@ -70,14 +71,21 @@ struct Polls {
 pub(crate) struct Pin<'a> {
     slot: &'a Slot,
     state_after: u64,
-    _rare: Option<Rare>,
     _stays_on_its_thread: PhantomData<*const ()>,
 }
 
-/// In drop order: the guard uses the slot that the lease holds.
-struct Rare {
+/// A pin for any thread in any state. Its fields are in drop order: the guard and the pin use the
+/// slot that the lease holds.
+pub(crate) struct FullPin<'a> {
+    pin: Pin<'a>,
     guard: Option<crossbeam_epoch::Guard>,
     _lease: Option<Lease>,
+}
+
+impl<'a> Borrow<Pin<'a>> for FullPin<'a> {
+    fn borrow(&self) -> &Pin<'a> {
+        &self.pin
+    }
 }
 
 impl<'a> Pin<'a> {
@@ -87,16 +95,22 @@ impl<'a> Pin<'a> {
         let state = slot.state.load(Ordering::Relaxed);
         // Acquire: pairs with the AcqRel update in `seal`.
         let epoch = epoch.load(Ordering::Acquire);
-        let state_after = if state & PINNED == 0 { epoch } else { state };
+        let state_after = if state & PINNED == 0 {
+            epoch
+        } else {
+            // A branch, so that one pin's stores do not wait on the last one's.
+            std::hint::cold_path();
+            state
+        };
         // Release: pairs with the Acquire load in `scan`, which may see this and not the unpin before.
         slot.state.store(state_after | PINNED, Ordering::Release);
         // Pairs with the heavy fence in `poll`: it sees this pin, or this pin sees `dormant`.
         barrier::light();
-        Self { slot, state_after, _rare: None, _stays_on_its_thread: PhantomData }
+        Self { slot, state_after, _stays_on_its_thread: PhantomData }
     }
 
     #[inline]
-    pub(crate) fn slot(&self) -> &Slot {
+    pub(crate) fn slot(&self) -> &'a Slot {
         self.slot
     }
 }
@@ -123,22 +137,23 @@ impl Grace {
         }
     }
 
+    /// Pins with plain stores, unless this thread is new or dormant. The pin fits in two registers.
     #[inline(always)]
-    pub(crate) fn pin(&self) -> Pin<'_> {
-        if let Some(slot) = self.slots.get() {
-            let pin = Pin::begin(slot, &self.epoch);
-            // Relaxed: ordered by the fences in `begin` and `poll`.
-            if !slot.dormant.load(Ordering::Relaxed) {
-                return pin;
-            }
-        }
-        self.pin_dormant()
+    pub(crate) fn try_pin(&self) -> Option<Pin<'_>> {
+        let pin = Pin::begin(self.slots.get()?, &self.epoch);
+        // Relaxed: ordered by the fences in `begin` and `poll`.
+        (!pin.slot.dormant.load(Ordering::Relaxed)).then_some(pin)
+    }
+
+    #[inline]
+    pub(crate) fn pin(&self) -> FullPin<'_> {
+        self.try_pin().map_or_else(|| self.pin_dormant(), |pin| FullPin { pin, guard: None, _lease: None })
     }
 
     #[cold]
-    fn pin_dormant(&self) -> Pin<'_> {
+    fn pin_dormant(&self) -> FullPin<'_> {
         let (slot, lease) = self.slots.get().map_or_else(|| self.slots.create(), |slot| (slot, None));
-        let mut pin = Pin::begin(slot, &self.epoch);
+        let pin = Pin::begin(slot, &self.epoch);
         // SAFETY: the slot is this thread's until its lease ends, which is after the guard does,
         // and leases change hands under a lock.
         let guard = self.fallback.as_ref().map(|fallback| unsafe { fallback.pin(&slot.participant) });
@@ -148,8 +163,7 @@ impl Grace {
             // SeqCst: pairs with the fence in `poll`.
             fence(Ordering::SeqCst);
         }
-        pin._rare = Some(Rare { guard, _lease: lease });
-        pin
+        FullPin { pin, guard, _lease: lease }
     }
 
     pub(crate) fn slots(&self) -> impl Iterator<Item = &Slot> {
@@ -242,7 +256,7 @@ impl Grace {
 
     fn with_guard(&self, run: impl FnOnce(&crossbeam_epoch::Guard)) {
         let pin = self.pin_dormant();
-        run(pin._rare.as_ref().and_then(|rare| rare.guard.as_ref()).expect("the fallback always takes a guard"));
+        run(pin.guard.as_ref().expect("the fallback always takes a guard"));
     }
 }
 

@@ -16,7 +16,7 @@ mod per_thread;
 mod reclaimer;
 mod worker;
 
-pub(crate) use grace::{Pin, Ticket};
+pub(crate) use grace::{FullPin, Pin, Slot, Ticket};
 pub(crate) use limbo::{Limbo, Route};
 pub(crate) use reclaimer::{Disposal, Garbage, Heard, Reclaimer, Tally};
 pub(crate) use worker::Worker;

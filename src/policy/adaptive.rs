@@ -92,7 +92,7 @@ impl Adaptive {
         self.by_size.publish(by_size.into());
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn score(&self, facts: Facts, now: Tick) -> Score {
         let idle = (facts.access.age(now) * ONE + BURST * self.stretch.get()).cast_signed() as f32;
         let weight = f32::from_bits(self.weights[usize::from(reuses(facts.access))].get() as u32);

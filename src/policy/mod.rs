@@ -43,7 +43,7 @@ pub(crate) struct Ranker<'a> {
 }
 
 impl Ranker<'_> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn score(&self, facts: Facts) -> Score {
         match self.ranking {
             Ranking::Lru | Ranking::Lrm => lru::score(facts.access, self.now),
@@ -68,7 +68,7 @@ impl Ranker<'_> {
     }
 
     /// The access word after a touch. `draw` gives a random number, and `log_factor` is LFU's.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn touched(&self, access: Access, touch: Touch, log_factor: u64, draw: impl FnOnce() -> u32) -> Access {
         match self.ranking {
             Ranking::Lfu => lfu::touched(access, self.now, self.decay, log_factor, draw),

@@ -56,15 +56,22 @@ impl<K: Stored, V: Stored> Drop for Claim<'_, K, V> {
 
 impl<K: Stored, V: Stored> Store<K, V> {
     /// Locks the key's shard, once nobody has a claim on the key.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write(&self, hash: KeyHash) -> Writer<'_, K, V> {
-        let mut patience = Patience::default();
         loop {
             let writer = self.lock(self.index_of(hash));
             if !writer.is_claimed(hash) {
                 return writer;
             }
             drop(writer);
+            self.await_release(hash);
+        }
+    }
+
+    #[cold]
+    fn await_release(&self, hash: KeyHash) {
+        let mut patience = Patience::default();
+        while self.lock(self.index_of(hash)).is_claimed(hash) {
             patience.pause();
         }
     }

@@ -68,7 +68,8 @@ impl Context {
 
     /// Brings the LRU clock and LFU's decay up to `now`.
     pub(crate) fn observe_time(&self, now: Nanos, stood_until: Option<Nanos>) {
-        let decay_minutes = (self.settings.ranking() == Ranking::Lfu).then(|| self.settings.get(Setting::LfuDecayTime));
+        let decay_minutes =
+            || (self.settings.ranking() == Ranking::Lfu).then(|| self.settings.get(Setting::LfuDecayTime));
         self.recency.observe_time(now, stood_until, decay_minutes);
     }
 }

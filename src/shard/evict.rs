@@ -1,13 +1,13 @@
 //! Eviction within one shard: sample into the pool, recheck its best candidate, remove it.
 
-use super::Writer;
+use super::{State, Writer};
 use super::pool::Candidate;
 use crate::clock::Nanos;
 use crate::ledger::{Reservation, Usage};
 use crate::policy::{EXPIRED, Facts, Ranker, Score, adaptive};
 use crate::settings::{Ranking, Scope, Setting};
 use crate::table::{DEAD, EntryRef, MAX_SAMPLES, NEVER, Position, RemovalCause, Stored};
-use rand::Rng;
+use rand::{Rng, RngExt};
 use std::mem::take;
 
 /// Samples for this many victims are taken at once, so that their cache misses overlap.
@@ -24,6 +24,9 @@ const FEWEST_SAMPLES_TO_WALK: usize = 3;
 /// A random policy draws one of this many neighbours. The entry after a random slot would not do:
 /// it is too often the first of its bucket, which is the oldest.
 const RANDOM_SAMPLES: usize = 4;
+
+/// In a shard with fewer candidates than this, a sample may be in the pool already.
+const SAMPLES_RECUR_BELOW: usize = 256;
 
 /// Readers may touch candidates as fast as they are found. The caller tries again.
 const MAX_REFILLS: usize = 4;
@@ -63,7 +66,7 @@ struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    #[inline]
+    #[inline(always)]
     fn score<K, V>(&self, entry: EntryRef<'_, K, V>) -> (Score, Facts) {
         let facts = Facts { access: entry.access(), deadline: entry.deadline(), charge: entry.charge() as i64 as f32 };
         if facts.deadline == NEVER {
@@ -84,7 +87,7 @@ struct Victim {
 impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
     /// Evicts from this shard alone, if it is trusted to be as cold as any and surely has enough.
     /// Says whether the demand is met.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn evict_on_trust(&mut self, demand: &mut Demand<'_, '_>) -> bool {
         let context = &self.store.context;
         let state = self.table.owner();
@@ -146,7 +149,7 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
         Evictions { count, is_barren: true }
     }
 
-    #[inline]
+    #[inline(always)]
     fn judge(&mut self, demand: &Demand<'_, '_>) -> Judge<'a> {
         let context = &self.store.context;
         self.table.owner_mut().pool.rank_by(context.settings.get(Setting::Policy));
@@ -160,7 +163,7 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn evict(&mut self, judge: &Judge<'_>, victim: Victim, demand: &mut Demand<'_, '_>) {
         let pool = &mut self.table.owner_mut().pool;
         pool.pop();
@@ -175,7 +178,7 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
     }
 
     /// The best candidate that still deserves its score. It stays in the pool.
-    #[inline]
+    #[inline(always)]
     fn choose(&mut self, judge: &Judge<'_>) -> Option<Victim> {
         let mut must_refill = self.table.owner().pool.credit == 0;
         for _ in 0..=MAX_REFILLS {
@@ -196,7 +199,7 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     fn may_evict(&self, judge: &Judge<'_>, entry: EntryRef<'_, K, V>) -> bool {
         judge.scope.covers(self.table.volatile_len() != 0 && entry.deadline() != NEVER)
             && entry.address() != judge.spare
@@ -210,40 +213,45 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
             Ranking::Random => (RANDOM_SAMPLES, 0),
             _ => (settings.get(Setting::Samples) as usize, settings.get(Setting::PoolSize) as usize),
         };
-        let victims = (self.table.len() / ENTRIES_PER_TRUSTED_VICTIM)
-            .min(pool_size / 4)
-            .min(MAX_SAMPLES / samples)
-            .min(VICTIMS_PER_REFILL);
+        let victims = (self.table.len() / ENTRIES_PER_TRUSTED_VICTIM).min(pool_size / 4).min(VICTIMS_PER_REFILL);
 
         let state = self.table.owner_mut();
-        let mut pool = take(&mut state.pool);
         if pool_size == 0 {
-            pool.clear();
+            state.pool.clear();
         }
-        pool.resize(pool_size.max(1));
-        pool.credit = victims as u32;
-        let mut cursor = state.sample_cursor;
+        state.pool.resize(pool_size.max(1));
+        state.pool.credit = victims as u32;
+        let (bar, mut cursor) = (state.pool.bar(victims), state.sample_cursor);
         if samples < FEWEST_SAMPLES_TO_WALK {
             let random = state.rng.next_u64();
             cursor = self.table.random_position(random);
         }
-        let state = self.table.owner_mut();
-        let mut until_drawn = match judge.ranker.ranking {
-            Ranking::Random => state.rng.next_u32() as usize % RANDOM_SAMPLES + 1,
-            _ => 0,
-        };
-        let cursor =
-            self.table.sample(cursor, samples * victims.max(1), judge.scope == Scope::Volatile, |position, entry| {
-                if entry.address() != judge.spare {
-                    // Random scores tie, so the drawn sample stays, or the last if there are too few.
-                    if until_drawn != 0 {
-                        until_drawn -= 1;
-                        pool.clear();
-                    }
-                    pool.offer(Candidate { score: judge.score(entry).0, position });
-                }
+
+        // Sifted without a branch, since which samples pass is as good as random.
+        let (mut passed, mut count) = ([Candidate::default(); MAX_SAMPLES], 0);
+        let volatile_only = judge.scope == Scope::Volatile;
+        let stock = if volatile_only { self.table.volatile_len() } else { self.table.len() };
+        let mut wanted = (samples * victims.max(1)).min(stock);
+        while wanted != 0 {
+            let chunk = wanted.min(MAX_SAMPLES);
+            wanted -= chunk;
+            cursor = self.table.sample(cursor, chunk, volatile_only, |position, entry| {
+                let score = judge.score(entry).0;
+                passed[count % MAX_SAMPLES] = Candidate { score, position };
+                count += usize::from((score >= bar) & (entry.address() != judge.spare));
             });
-        let state = self.table.owner_mut();
-        (state.pool, state.sample_cursor) = (pool, cursor);
+            let State { pool, rng, .. } = self.table.owner_mut();
+            if judge.ranker.ranking == Ranking::Random && count != 0 {
+                // Scores tie, so the first to be offered stays.
+                passed.swap(0, rng.random_range(0..count));
+            }
+            for &sample in &passed[..take(&mut count)] {
+                if stock < SAMPLES_RECUR_BELOW {
+                    pool.forget(sample.position);
+                }
+                pool.offer(sample);
+            }
+        }
+        self.table.owner_mut().sample_cursor = cursor;
     }
 }

@@ -5,7 +5,7 @@ use crate::table::Position;
 
 /// A slot, and what its entry scored. It names no entry: whatever is in the slot when its turn
 /// comes is a fair victim if it scores as much, and a touched or replaced entry does not.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Candidate {
     pub(super) score: Score,
     pub(super) position: Position,
@@ -45,23 +45,40 @@ impl Pool {
         }
     }
 
-    /// A sample enters if there is room, or if it beats the worst, which drops out.
+    /// What a sample must beat, given that the next `victims` will leave anyway. While the pool has
+    /// that many in hand, a sample worse than all of them is not worth a place.
     #[inline]
+    pub(super) fn bar(&self, victims: usize) -> Score {
+        let is_stocked = self.candidates.len() + victims.max(1) >= self.candidates.capacity();
+        self.candidates.first().filter(|_| is_stocked).map_or(0, |worst| worst.score)
+    }
+
+    /// Drops a slot's candidate, for a small shard whose samples come round again.
+    pub(super) fn forget(&mut self, position: Position) {
+        self.candidates.retain(|known| known.position != position);
+    }
+
+    /// A sample enters if there is room, or if it beats the worst, which drops out.
+    #[inline(always)]
     pub(super) fn offer(&mut self, sample: Candidate) {
-        let is_full = self.candidates.len() == self.candidates.capacity();
-        if is_full && self.candidates.first().is_none_or(|worst| sample.score <= worst.score) {
-            return;
-        }
-        if self.candidates.iter().any(|known| known.position == sample.position && known.score == sample.score) {
-            return;
-        }
-        let index = self.candidates.iter().filter(|known| known.score < sample.score).count();
-        if is_full {
-            self.candidates.copy_within(1..index, 0);
-            self.candidates[index - 1] = sample;
+        let candidates = &mut self.candidates;
+        let mut index = 0;
+        if candidates.len() < candidates.capacity() {
+            index = candidates.len();
+            candidates.push(sample);
+            while index > 0 && candidates[index - 1].score >= sample.score {
+                candidates[index] = candidates[index - 1];
+                index -= 1;
+            }
+        } else if candidates.first().is_some_and(|worst| sample.score > worst.score) {
+            while let Some(&next) = candidates.get(index + 1).filter(|next| next.score < sample.score) {
+                candidates[index] = next;
+                index += 1;
+            }
         } else {
-            self.candidates.insert(index, sample);
+            return;
         }
+        candidates[index] = sample;
     }
 
     #[inline]

@@ -3,9 +3,10 @@
 
 use super::{Store, View};
 use crate::clock::{Nanos, after};
+use crate::lazyfree::Slot;
 use crate::policy::Touch;
-use crate::settings::{Ranking, Setting};
-use crate::table::{DEAD, EntryRef, KeyHash, NEVER, Stored};
+use crate::settings::Setting;
+use crate::table::{DEAD, EntryRef, Glance, KeyHash, NEVER, Stored};
 use equivalent::Equivalent;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -26,18 +27,36 @@ impl<K: Stored, V: Stored> Store<K, V> {
     where
         Q: Equivalent<K> + ?Sized,
     {
+        if let Some(view) = self.shards[self.index_of(hash)].try_view(&self.reclaimer) {
+            match view.glance(hash, key) {
+                Glance::Found(entry) => return self.count_read(Some(entry), view.slot()).map(visit),
+                Glance::Absent => return self.count_read(None, view.slot()).map(visit),
+                Glance::Unsure => {}
+            }
+        }
+        self.read_in_full(hash, key, visit)
+    }
+
+    #[inline(never)]
+    fn read_in_full<Q, R>(&self, hash: KeyHash, key: &Q, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R>
+    where
+        Q: Equivalent<K> + ?Sized,
+    {
         let view = self.view(self.index_of(hash));
-        let slot = view.pin.slot();
-        let Some(entry) = view.find(hash, key).filter(|&entry| self.is_live_for_use(entry)) else {
+        self.count_read(view.find(hash, key), view.slot()).map(visit)
+    }
+
+    #[inline(always)]
+    fn count_read<'e>(&self, found: Option<EntryRef<'e, K, V>>, slot: &Slot) -> Option<EntryRef<'e, K, V>> {
+        let Some(entry) = found.filter(|&entry| self.is_live_for_use(entry)) else {
             slot.misses.bump(1);
             return None;
         };
         slot.hits.bump(1);
-        let context = &*self.context;
-        if !entry.access().is_at(context.recency.now()) || context.settings.ranking() == Ranking::Lfu {
+        if !self.context.recency.is_fresh(entry.access()) {
             self.record_read(entry, slot.hits.get());
         }
-        Some(visit(entry))
+        Some(entry)
     }
 
     /// Finds a live entry, and counts nothing.

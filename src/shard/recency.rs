@@ -18,7 +18,12 @@ const PHASE_BITS: u32 = 48;
 const TIME_TICK: Nanos = 95_000_000;
 const MINUTE: Nanos = 60_000_000_000;
 
+/// Set in [`Recency::now`] while every read matters, as under LFU.
+const COUNTS_EVERY_READ: u64 = 1;
+const TICK: u64 = 1 << 8;
+
 pub(crate) struct Recency {
+    /// The tick, placed as in an access word, so that a read decides by one comparison.
     now: Gauge,
     /// The part of a tick that one admitted byte is worth.
     phase_per_byte: Gauge,
@@ -37,7 +42,7 @@ impl Recency {
     pub(super) fn new(time: Nanos) -> Self {
         let history = History { log: TickLog::new(Access::FIRST_TICK, time), last_time_tick: time, decayed_for: None };
         let recency = Self {
-            now: Gauge::new(Access::FIRST_TICK),
+            now: Gauge::new(Access::FIRST_TICK * TICK),
             phase_per_byte: Gauge::default(),
             decay: Decay::default(),
             history: Mutex::new(history),
@@ -48,7 +53,17 @@ impl Recency {
 
     #[inline(always)]
     pub(crate) fn now(&self) -> Tick {
-        self.now.get()
+        self.now.get() / TICK
+    }
+
+    /// Whether a read would leave this access word as it is.
+    #[inline(always)]
+    pub(super) fn is_fresh(&self, access: Access) -> bool {
+        access.0 & !0xff == self.now.get() as u32
+    }
+
+    fn advance(&self, ticks: u64) -> Tick {
+        self.now.add(ticks * TICK) / TICK
     }
 
     /// Sets the pace for a budget that holds `bytes`.
@@ -63,16 +78,29 @@ impl Recency {
 
     /// Ticks for a maintenance cycle that no timer started.
     pub(crate) fn tick(&self) {
-        self.now.add(1);
+        self.advance(1);
     }
 
     /// `stood_until` is for a manual clock: the time at which all the ticks so far happened.
-    pub(super) fn observe_time(&self, time: Nanos, stood_until: Option<Nanos>, decay_minutes: Option<u64>) {
+    /// `lfu_decay` gives `lfu-decay-time` if the ranking is LFU.
+    pub(super) fn observe_time(
+        &self,
+        time: Nanos,
+        stood_until: Option<Nanos>,
+        lfu_decay: impl FnOnce() -> Option<u64>,
+    ) {
         let mut history = self.history.lock();
+        // Under the lock, so that the last caller sees the last change of policy.
+        let decay_minutes = lfu_decay();
+        match (self.now.get() & COUNTS_EVERY_READ != 0, decay_minutes) {
+            (false, Some(_)) => drop(self.now.add(COUNTS_EVERY_READ)),
+            (true, None) => self.now.sub(COUNTS_EVERY_READ),
+            _ => {}
+        }
         let last = history.last_time_tick;
         let minute = time.max(last) / MINUTE;
         if time >= last + TIME_TICK || minute > last / MINUTE {
-            let tick = self.now.add(1);
+            let tick = self.advance(1);
             if let Some(before) = stood_until {
                 history.log.record(tick - 1, before);
             }
@@ -116,7 +144,7 @@ impl ShardClock {
         self.phase = phase % (1 << PHASE_BITS);
         let ticks = phase >> PHASE_BITS;
         if ticks != 0 {
-            recency.now.add(ticks);
+            recency.advance(ticks);
         }
         ticks
     }

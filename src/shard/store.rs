@@ -103,6 +103,14 @@ impl<K: Stored, V: Stored> Store<K, V> {
         self.seed.rotate_left(16) ^ self.seeds_drawn.add(1)
     }
 
+    /// Starts fetching a key's bucket, to overlap that with allocating and locking.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, hash: KeyHash) {
+        if let Some(view) = self.shards[self.index_of(hash)].try_view(&self.reclaimer) {
+            view.prefetch(hash);
+        }
+    }
+
     pub(crate) fn set_replica(&self, is_replica: bool) {
         self.is_replica.set(is_replica.into());
     }
@@ -114,7 +122,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
 
     /// # Panics
     /// If this thread is in a closure or hook that runs under a lock of the same budget.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lock(&self, index: usize) -> Writer<'_, K, V> {
         assert!(
             !caller::holds_lock_of(self.context.id()),

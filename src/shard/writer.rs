@@ -39,7 +39,7 @@ impl Found {
 
 impl<K: Stored, V: Stored> Writer<'_, K, V> {
     /// Finds a key's entry. One that has expired is removed on the way.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find<Q: Equivalent<K> + ?Sized>(&mut self, hash: KeyHash, key: &Q) -> Option<Found> {
         let (position, entry) = self.table.find(hash, key)?;
         let is_live = self.store.is_live(entry);
@@ -53,7 +53,7 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
 
     /// Stores an entry, paying from `room`, and returns the ticks that made. `growth` is the
     /// table's plan for a new key.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn put(
         &mut self,
         mut new: NewEntry<K, V>,
@@ -88,10 +88,11 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
         room.spend(Usage::entry(charge));
         self.count_in(charge, deadline != NEVER);
         self.doubt_hint();
-        self.count_admitted(charge)
+        // An overwrite pushes nothing out, so only what it adds counts.
+        self.count_admitted(charge.saturating_sub(old.map_or(0, |old| old.charge)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn insert(&mut self, new: NewEntry<K, V>, charge: u64, deadline: Nanos) -> Position {
         let context = &self.store.context;
         let now = context.recency.now();
@@ -109,7 +110,7 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
     }
 
     /// Runs the shard's clock, and returns the ticks that it made.
-    #[inline]
+    #[inline(always)]
     fn count_admitted(&mut self, bytes: u64) -> u64 {
         let (context, state) = (&self.store.context, self.table.owner_mut());
         let ticks = state.clock.admit(bytes, &context.recency);
@@ -131,7 +132,7 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
     }
 
     /// Removes an entry, and returns its room for the caller to release or reuse.
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, position: Position, cause: RemovalCause) -> Usage {
         let entry = self.table.entry(position);
         let (charge, route) = (entry.charge(), self.store.route(cause, entry.is_big(), 1));
@@ -227,7 +228,7 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
         self.store.context.ledger.release(usage);
     }
 
-    #[inline]
+    #[inline(always)]
     fn touched(&mut self, access: Access, touch: Touch) -> Access {
         let (context, rng) = (&self.store.context, &mut self.table.owner_mut().rng);
         context.ranker().touched(access, touch, context.settings.get(Setting::LfuLogFactor), || rng.next_u32())
@@ -268,7 +269,7 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
 }
 
 impl<K: Stored, V: Stored> Drop for Writer<'_, K, V> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         let (context, gauges) = (&self.store.context, self.gauges);
         context.ledger.release(Usage::bytes(self.table.tidy()));

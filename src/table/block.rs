@@ -17,7 +17,16 @@ impl Size {
 
     #[inline(always)]
     pub(super) fn len(self) -> usize {
-        (2 + usize::from(self.0 & 1)) << (self.0 >> 1)
+        // A load is cheaper than the arithmetic, and each lookup needs two.
+        const LENGTHS: [usize; ALIGN] = {
+            let (mut lengths, mut code) = ([0; ALIGN], 0);
+            while code < ALIGN {
+                lengths[code] = (2 + code % 2) << (code / 2);
+                code += 1;
+            }
+            lengths
+        };
+        LENGTHS[usize::from(self.0) % ALIGN]
     }
 
     pub(super) fn next(self) -> Self {
@@ -105,6 +114,14 @@ impl<'a, T> Block<'a, T> {
     pub(super) fn at_fraction(self, position: u32) -> (usize, &'a T) {
         let index = ((u64::from(position) * self.size().len() as u64) >> 32) as usize;
         // SAFETY: a fraction below one of the length is below the length.
+        (index, unsafe { &*self.start().add(index) })
+    }
+
+    /// As [`at_fraction`](Self::at_fraction) for a length that is a power of two, and quicker.
+    #[inline(always)]
+    pub(super) fn at_top_bits(self, position: u32) -> (usize, &'a T) {
+        let index = (u64::from(position) << 1 << (self.size().0 / 2) >> 32) as usize;
+        // SAFETY: this is a fraction below one of `2 << (code / 2)`, which is at most the length.
         (index, unsafe { &*self.start().add(index) })
     }
 

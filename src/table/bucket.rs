@@ -1,12 +1,13 @@
 //! One cache line of the table.
 //!
 //! ```text
-//! │ 6 tag bytes │ spare │ overflow │ 6 links │ 4 ghosts │
+//! │ 6 tag bytes │ filter │ overflow │ 6 links │ 4 ghosts │
 //! ```
 //!
 //! The overflow byte counts the entries that passed this bucket because it was full, so a lookup
 //! stops at the first zero and a removal leaves no tombstone. A count that reaches 255 stays there
-//! until the segment is next copied.
+//! until the segment is next copied. The filter has a bit for each eighth of the tags, set when
+//! such an entry passes and cleared with the count, which stops most misses at their first bucket.
 
 use crate::sync::{AtomicPtr, AtomicU64, Gauge, Ordering};
 use std::ptr::{NonNull, null_mut};
@@ -15,6 +16,7 @@ pub(super) const SLOTS: usize = if cfg!(plimsoll_loom) { 2 } else { 6 };
 
 const LOW_BITS: u64 = 0x0101_0101_0101_0101 >> (64 - 8 * SLOTS);
 const HIGH_BITS: u64 = LOW_BITS << 7;
+const FILTER_SHIFT: u32 = 48;
 const OVERFLOW_SHIFT: u32 = 56;
 
 #[cfg(not(plimsoll_loom))]
@@ -94,8 +96,14 @@ impl Tags {
         (self.0 >> (8 * slot)) as u8
     }
 
+    /// Whether an entry with this tag may be in a later bucket.
     #[inline(always)]
-    pub(super) fn overflow(self) -> u8 {
+    pub(super) fn may_have_passed(self, tag: u8) -> bool {
+        self.0 & filter_bit(tag) != 0
+    }
+
+    #[inline(always)]
+    fn overflow(self) -> u8 {
         (self.0 >> OVERFLOW_SHIFT) as u8
     }
 }
@@ -148,10 +156,23 @@ impl Bucket {
     }
 
     #[inline]
-    pub(super) fn add_overflow(&self, change: i64) {
+    pub(super) fn add_overflow(&self, tag: u8) {
         let tags = self.tags();
-        if tags.overflow() != u8::MAX {
-            self.set_tags(tags.0.wrapping_add_signed(change << OVERFLOW_SHIFT));
+        self.set_tags((tags.0 | filter_bit(tag)) + (u64::from(tags.overflow() != u8::MAX) << OVERFLOW_SHIFT));
+    }
+
+    #[inline]
+    pub(super) fn remove_overflow(&self) {
+        let tags = self.tags();
+        match tags.overflow() {
+            u8::MAX => {}
+            1 => self.set_tags(tags.0 % (1 << FILTER_SHIFT)),
+            _ => self.set_tags(tags.0 - (1 << OVERFLOW_SHIFT)),
         }
     }
+}
+
+#[inline(always)]
+fn filter_bit(tag: u8) -> u64 {
+    1 << (FILTER_SHIFT + u32::from(tag % 8))
 }

@@ -37,7 +37,7 @@ enum OnUnlock {
 }
 
 impl<K: Stored, V: Stored, X> Table<K, V, X> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lock(&self) -> Locked<'_, K, V, X> {
         Locked { table: self, state: ManuallyDrop::new(self.writer.lock()), on_unlock: OnUnlock::SealIfDue }
     }
@@ -94,7 +94,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         unsafe { EntryRef::new(link.entry(), self.table.bare_charge) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find<Q: Equivalent<K> + ?Sized>(
         &self,
         hash: KeyHash,
@@ -119,18 +119,18 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         Some(Position { order, place })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, position: Position) -> Option<EntryRef<'_, K, V>> {
         let (_, segment) = self.directory()?.segment_for(position.order);
         segment.link(position.place).map(|link| self.entry_of(link))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn entry(&self, position: Position) -> EntryRef<'_, K, V> {
         self.get(position).expect("the position is of this critical section")
     }
 
-    #[inline]
+    #[inline(always)]
     fn occupied<'d>(&self, position: Position) -> (usize, Segment<'d>, Link) {
         let found = self.directory().and_then(|directory| {
             let (index, segment) = directory.segment_for(position.order);
@@ -140,7 +140,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     }
 
     /// Links an entry whose key is absent. Any growth that [`plan`](Self::plan) asked for is done.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn insert(&mut self, entry: NewEntry<K, V>) -> Position {
         let (hash, due) = (entry.hash, entry.borrow().due(entry.borrow().deadline()));
         let (index, segment) = self.directory().expect("the table has grown").segment_for(hash.order());
@@ -150,7 +150,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     }
 
     /// Puts an entry in the place of another with the same key.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn replace(&mut self, position: Position, entry: NewEntry<K, V>, route: Route) -> EntryRef<'_, K, V> {
         let due = entry.borrow().due(entry.borrow().deadline());
         let (index, segment, old) = self.occupied(position);
@@ -162,7 +162,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     }
 
     /// Unlinks an entry. Other positions stay as they are. Says whether it was volatile.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, position: Position, cause: RemovalCause, route: Route) -> bool {
         let (index, segment, link) = self.occupied(position);
         segment.remove(self.entry_of(link).order(), position.place);
@@ -179,7 +179,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         segment.items()[position.place.bucket()].set_link(position.place.slot(), Some(link));
     }
 
-    #[inline]
+    #[inline(always)]
     fn retire(&mut self, link: Link, cause: RemovalCause, route: Route) {
         let charge = self.entry_of(link).charge();
         // SAFETY: the entry has just been unlinked, and the limbo keeps table rule 3.
@@ -227,7 +227,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
 }
 
 impl<K: Stored, V: Stored, X> Drop for Locked<'_, K, V, X> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         let harvests = match self.on_unlock {
             OnUnlock::SealIfDue => self.state.limbo.is_due(&self.table.reclaimer, self.len()),

@@ -41,7 +41,7 @@ pub(crate) use resize::{Growth, smallest_table_bytes};
 pub use retired::RemovalCause;
 pub(crate) use retired::{RemovalListener, Retired};
 use std::sync::Arc;
-pub(crate) use view::View;
+pub(crate) use view::{Glance, View};
 pub(crate) use walk::MAX_SAMPLES;
 
 /// What may be stored.

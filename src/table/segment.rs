@@ -43,7 +43,7 @@ impl<'a> Directory<'a> {
     /// The segment that holds entries of this order, and its index here.
     #[inline(always)]
     pub(super) fn segment_for(self, order: u32) -> (usize, Segment<'a>) {
-        let (index, pointer) = self.at_fraction(order);
+        let (index, pointer) = self.at_top_bits(order);
         (index, Self::follow(pointer))
     }
 
@@ -91,7 +91,7 @@ impl<'a> Segment<'a> {
                     return Some((Place::new(index, slot), link));
                 }
             }
-            if tags.overflow() == 0 {
+            if !tags.may_have_passed(tag) {
                 return None;
             }
             index = self.after(index);
@@ -117,7 +117,7 @@ impl<'a> Segment<'a> {
                 bucket.fill(slot, tag, link);
                 return Place::new(index, slot);
             }
-            bucket.add_overflow(1);
+            bucket.add_overflow(tag);
             index = self.after(index);
             bucket = &self.items()[index];
         }
@@ -128,7 +128,7 @@ impl<'a> Segment<'a> {
         self.items()[place.bucket()].vacate(place.slot());
         let (mut index, _) = self.home(order);
         while index != place.bucket() {
-            self.items()[index].add_overflow(-1);
+            self.items()[index].remove_overflow();
             index = self.after(index);
         }
     }

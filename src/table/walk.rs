@@ -7,7 +7,7 @@ use crate::clock::Nanos;
 use std::mem::MaybeUninit;
 
 /// The most that one call of [`Locked::sample`] yields.
-pub(crate) const MAX_SAMPLES: usize = 64;
+pub(crate) const MAX_SAMPLES: usize = 32;
 
 /// Where volatile entries are rare, a walk that has some gives up on the rest after this many buckets.
 const PATIENCE_BUCKETS: usize = 256;
