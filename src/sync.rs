@@ -3,6 +3,7 @@
 //! Anything that a correctness argument rests on comes from here. Statistics and hints use
 //! [`Gauge`], which loom does not see, so that models spend their branches on what matters.
 
+pub(crate) mod affinity;
 #[cfg(plimsoll_loom)]
 #[path = "sync/loom_atomic.rs"]
 mod atomic;

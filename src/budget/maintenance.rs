@@ -53,7 +53,8 @@ pub(super) fn wake(core: &Arc<Core>) {
     }
     if registry.thread.is_none() {
         // If the system refuses a thread, the next wake tries again.
-        registry.thread = thread::Builder::new().name("plimsoll-maint".to_owned()).spawn(|| caller::serving(run)).ok();
+        registry.thread =
+            thread::Builder::new().name("plimsoll-maint".to_owned()).spawn(|| caller::in_background(run)).ok();
     }
     if let Some(handle) = &registry.thread {
         core.schedule.is_awake.set(1);

@@ -16,7 +16,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 /// With several shards for each core, two writers seldom want the same one.
-const SHARDS_PER_CORE: usize = 4;
+const SHARDS_PER_CORE: usize = 8;
 
 /// A small cache gets fewer shards, so that each has a fair sample to evict from, and their fixed
 /// cost stays under a hundredth of the limit.

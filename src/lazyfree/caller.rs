@@ -50,6 +50,12 @@ pub(crate) fn reading<R>(run: impl FnOnce() -> R) -> R {
     nested(|state| &state.reading, run)
 }
 
+/// Runs one of our own threads.
+pub(crate) fn in_background(run: impl FnOnce()) {
+    crate::sync::affinity::use_the_process_cores();
+    serving(run);
+}
+
 /// Runs work that others may be waiting for.
 pub(crate) fn serving<R>(run: impl FnOnce() -> R) -> R {
     nested(|state| &state.serving, run)

@@ -32,6 +32,8 @@ pub(crate) enum Route {
     Eager,
 }
 
+/// What every retirement writes comes first.
+#[repr(C)]
 pub(crate) struct Limbo<G> {
     /// Leaked if the shard goes without a last flush, as readers may see these.
     open: ManuallyDrop<Vec<G>>,

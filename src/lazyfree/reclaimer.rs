@@ -131,6 +131,7 @@ impl Disposal<'_> {
 
 /// What a batch holds.
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
 pub(super) struct Contents {
     pub(super) bytes: u64,
     /// Its largest value, if that is large by the ledger's measure.

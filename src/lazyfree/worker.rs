@@ -43,7 +43,7 @@ impl Worker {
         if running.is_none() {
             let (sender, receiver) = unbounded();
             let builder = thread::Builder::new().name("plimsoll-free".to_owned());
-            let thread = builder.spawn(move || caller::serving(|| work(&receiver))).ok()?;
+            let thread = builder.spawn(move || caller::in_background(|| work(&receiver))).ok()?;
             *running = Some(Running { sender, thread });
         }
         running.as_ref()

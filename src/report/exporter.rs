@@ -91,8 +91,9 @@ impl<K: Stored, V: Stored> Exporter<K, V> {
                 source.store.reclaimer.tally.shield(|| source.publish());
             }
         };
-        let thread = (thread::Builder::new().name("plimsoll-metric".to_owned()).spawn(|| caller::serving(run)))
-            .map_err(|error| ConfigError::new("export_metrics", format!("its thread could not start: {error}")))?;
+        let thread =
+            (thread::Builder::new().name("plimsoll-metric".to_owned()).spawn(|| caller::in_background(run)))
+                .map_err(|error| ConfigError::new("export_metrics", format!("its thread could not start: {error}")))?;
         Ok((sender, thread))
     }
 

@@ -1,7 +1,7 @@
 //! Eviction within one shard: sample into the pool, recheck its best candidate, remove it.
 
-use super::{State, Writer};
 use super::pool::Candidate;
+use super::{State, Writer};
 use crate::clock::Nanos;
 use crate::ledger::{Reservation, Usage};
 use crate::policy::{EXPIRED, Facts, Ranker, Score, adaptive};

@@ -73,7 +73,6 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
             let previous = self.table.entry(old.position);
             let (access, route) = (previous.access(), store.route(RemovalCause::Replaced, previous.is_big(), 1));
             new.borrow().set_access(self.touched(access, Touch::Write));
-            self.count_out(old.charge, old.is_volatile());
             room.absorb(Usage::entry(old.charge));
             self.table.replace(old.position, new, route)
         } else {
@@ -86,8 +85,14 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
             expires_at: store.wall_deadline(deadline),
         });
         room.spend(Usage::entry(charge));
-        self.count_in(charge, deadline != NEVER);
         self.doubt_hint();
+        match old {
+            // Like for like, the shard's totals stay in every writer's cache.
+            Some(old) if old.charge == charge && old.is_volatile() == (deadline != NEVER) => return 0,
+            Some(old) => self.count_out(old.charge, old.is_volatile()),
+            None => {}
+        }
+        self.count_in(charge, deadline != NEVER);
         // An overwrite pushes nothing out, so only what it adds counts.
         self.count_admitted(charge.saturating_sub(old.map_or(0, |old| old.charge)))
     }

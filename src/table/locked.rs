@@ -44,6 +44,15 @@ impl<K: Stored, V: Stored, X> Table<K, V, X> {
 }
 
 impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
+    /// Fetches the writer's state in one go. Its last writer was probably on another core.
+    #[inline(always)]
+    pub(crate) fn prefetch_state(&self) {
+        let state: *const WriterState<K, V, X> = &raw const **self.state;
+        for offset in (64..size_of::<WriterState<K, V, X>>() + 63).step_by(64) {
+            super::prefetch(state.wrapping_byte_add(offset));
+        }
+    }
+
     #[inline]
     pub(crate) fn owner(&self) -> &X {
         &self.state.owner

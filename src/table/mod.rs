@@ -60,10 +60,12 @@ pub(crate) struct Table<K: Stored, V: Stored, X> {
     writer: CachePadded<Mutex<WriterState<K, V, X>>>,
 }
 
+/// In this order, so that what an overwrite changes shares a cache line with the lock word.
+#[repr(C)]
 struct WriterState<K, V, X> {
-    owner: X,
     limbo: Limbo<Retired<K, V>>,
     shape: resize::Shape,
+    owner: X,
 }
 
 impl<K: Stored, V: Stored, X> Table<K, V, X> {

@@ -145,8 +145,8 @@ fn an_unknown_name_is_named() {
 
 #[test]
 fn policies_use_rediss_spelling() {
-    let names = "allkeys-lru allkeys-lfu allkeys-lrm allkeys-random volatile-lru volatile-lfu \
-                 volatile-lrm volatile-random volatile-ttl noeviction";
+    let names = "allkeys-lru allkeys-lfu allkeys-lrm allkeys-random allkeys-adaptive volatile-lru volatile-lfu \
+                 volatile-lrm volatile-random volatile-ttl volatile-adaptive noeviction";
     for (policy, name) in all_policies().zip(names.split(' ')) {
         assert_eq!(policy.to_string(), name);
         assert_eq!(name.parse::<Policy>().unwrap(), policy);

@@ -3,6 +3,7 @@
 //! These tests run side by side on the system allocator. Those that read process-wide state are
 //! in `tests/process`.
 
+mod adaptive;
 mod backlog;
 mod bounded_work;
 #[cfg(target_os = "linux")]

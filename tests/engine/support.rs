@@ -24,10 +24,17 @@ pub const PATIENCE: Duration = MINUTE;
 
 pub const WORKER: &str = "plimsoll-free";
 
-pub const ALLKEYS: [Policy; 4] = [Policy::AllKeysLru, Policy::AllKeysLfu, Policy::AllKeysLrm, Policy::AllKeysRandom];
+pub const ALLKEYS: [Policy; 5] =
+    [Policy::AllKeysLru, Policy::AllKeysLfu, Policy::AllKeysLrm, Policy::AllKeysRandom, Policy::AllKeysAdaptive];
 
-pub const VOLATILE: [Policy; 5] =
-    [Policy::VolatileLru, Policy::VolatileLfu, Policy::VolatileLrm, Policy::VolatileRandom, Policy::VolatileTtl];
+pub const VOLATILE: [Policy; 6] = [
+    Policy::VolatileLru,
+    Policy::VolatileLfu,
+    Policy::VolatileLrm,
+    Policy::VolatileRandom,
+    Policy::VolatileTtl,
+    Policy::VolatileAdaptive,
+];
 
 pub fn evicting_policies() -> impl Iterator<Item = Policy> {
     ALLKEYS.into_iter().chain(VOLATILE)
