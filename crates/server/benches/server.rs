@@ -1,0 +1,143 @@
+//! Measures plimsoll-server beside redis-server, each in a process of its own.
+//!
+//! `cargo bench -p plimsoll-server -- [throughput] [bytes-per-key] [big-hash]`
+
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/server/wire.rs"]
+mod wire;
+
+use std::process::{Command, ExitCode};
+use std::time::{Duration, Instant};
+use wire::{Client, Process};
+
+type Start = fn(&[&str]) -> Process;
+
+const SERVERS: [(&str, Start); 2] = [("plimsoll-server", Process::plimsoll), ("redis-server", Process::redis)];
+const MEASUREMENTS: [(&str, fn()); 3] =
+    [("throughput", throughput), ("bytes-per-key", bytes_per_key), ("big-hash", big_hash)];
+const ROUNDS: usize = 5;
+
+fn main() -> ExitCode {
+    let (flags, names): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
+    if let Some(name) = names.iter().find(|name| MEASUREMENTS.iter().all(|(known, _)| known != name)) {
+        eprintln!("{name} is not one of throughput, bytes-per-key and big-hash");
+        return ExitCode::FAILURE;
+    }
+    // `cargo test --benches` runs this too, without the flag.
+    if flags.iter().any(|flag| flag == "--bench") {
+        let chosen =
+            MEASUREMENTS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|given| given == name));
+        chosen.for_each(|(_, measure)| measure());
+    }
+    ExitCode::SUCCESS
+}
+
+fn median<T: PartialOrd + Copy>(samples: impl Iterator<Item = T>) -> T {
+    let mut samples: Vec<_> = samples.collect();
+    samples.sort_by(|a, b| a.partial_cmp(b).expect("no sample is NaN"));
+    samples[samples.len() / 2]
+}
+
+/// Requests per second for `SET` and `GET`.
+fn redis_benchmark(server: &Process, pipeline: u32, requests: u32) -> [f64; 2] {
+    let args = format!("-p {} -t set,get -r 2000000 -d 64 -P {pipeline} -n {requests} --csv", server.port);
+    let output = Command::new("redis-benchmark").args(args.split(' ')).output().expect("redis-benchmark is installed");
+    let table = String::from_utf8_lossy(&output.stdout).replace('"', "");
+    ["SET,", "GET,"].map(|test| {
+        let rate = table.lines().find_map(|line| line.strip_prefix(test)?.split(',').next()?.parse().ok());
+        rate.unwrap_or_else(|| panic!("redis-benchmark gave no rate: {output:?}"))
+    })
+}
+
+fn throughput() {
+    println!("Requests per second under a full 64mb allkeys-lru limit, median of {ROUNDS} alternating rounds\n");
+    println!("| Pipeline | Command | plimsoll-server | redis-server | Ratio |\n|---|---|---|---|---|");
+    let servers = SERVERS.map(|(_, start)| start(&["--maxmemory", "64mb", "--maxmemory-policy", "allkeys-lru"]));
+    for server in &servers {
+        redis_benchmark(server, 16, 1_000_000);
+        assert!(server.client().figure("evicted_keys") != 0, "the warm-up fills the limit");
+    }
+    for (pipeline, requests) in [(16, 2_000_000), (1, 200_000)] {
+        let rounds =
+            [(); ROUNDS].map(|()| servers.each_ref().map(|server| redis_benchmark(server, pipeline, requests)));
+        for (test, name) in ["SET", "GET"].into_iter().enumerate() {
+            let [ours, theirs] = [0, 1].map(|server| median(rounds.iter().map(|round| round[server][test])));
+            println!("| {pipeline} | {name} | {ours:.0} | {theirs:.0} | {:.2} |", ours / theirs);
+        }
+    }
+    println!();
+}
+
+fn small_keys(keys: std::ops::Range<u64>, options: &str) -> impl Iterator<Item = String> {
+    keys.map(move |key| format!("set key:{key:012} {}{options}", "v".repeat(64)))
+}
+
+fn bytes_per_key() {
+    println!("Bytes for a 16-byte key with a 64-byte value and a TTL\n");
+    println!("| Server | Keys | used_memory | allocator_allocated |\n|---|---|---|---|");
+    for (name, start) in SERVERS {
+        let server = start(&[]);
+        let mut client = server.client();
+        let settled = |client: &mut Client| {
+            // Redis refreshes the allocator's figures, and finishes rehashing, on a timer.
+            std::thread::sleep(Duration::from_secs(1));
+            client.figures()
+        };
+        let (empty, mut loaded) = (settled(&mut client), 0);
+        for keys in [500_000, 750_000, 1_000_000] {
+            client.load(small_keys(std::mem::replace(&mut loaded, keys)..keys, " ex 100000"));
+            let full = settled(&mut client);
+            let [used, allocated] =
+                ["used_memory", "allocator_allocated"].map(|field| (full[field] - empty[field]) as f64 / keys as f64);
+            println!("| {name} | {keys} | {used:.1} | {allocated:.1} |");
+        }
+    }
+    println!();
+}
+
+/// The longest that one client waits for a `SET` or a `GET`, over so long a time.
+fn slowest_command(client: &mut Client, period: Duration, mut keys: impl Iterator<Item = String>) -> Duration {
+    let (started, mut slowest) = (Instant::now(), Duration::ZERO);
+    while started.elapsed() < period {
+        for command in [keys.next().expect("the keys are endless"), "get key:000000000000".to_owned()] {
+            let sent = Instant::now();
+            assert!(!client.ask(&command).starts_with("OOM"));
+            slowest = slowest.max(sent.elapsed());
+        }
+    }
+    slowest
+}
+
+/// The slowest command before the eviction, the slowest around it, and the keys evicted.
+fn evict_big_hash(start: Start, is_lazy: &str) -> (Duration, Duration, u64) {
+    const PERIOD: Duration = Duration::from_millis(500);
+    let server = start(&["--maxmemory-policy", "volatile-lru", "--lazyfree-lazy-eviction", is_lazy]);
+    let mut client = server.client();
+    client.load((0..2000).map(|batch| {
+        (0..500).fold("hset big".to_owned(), |line, n| line + &format!(" field:{batch}:{n} {}", "v".repeat(32)))
+    }));
+    client.ask("expire big 100000");
+    let before = slowest_command(&mut client, PERIOD, small_keys(0..u64::MAX, ""));
+    // Room for a few hundred more keys, so that a timed write sets off the eviction.
+    let limit = client.figure("used_memory") + 50_000;
+    client.ask(&format!("config set maxmemory {limit}"));
+    let during = slowest_command(&mut client, PERIOD, small_keys(1 << 30..u64::MAX, ""));
+    assert_eq!(client.ask("exists big"), "0");
+    (before, during, client.figure("evicted_keys"))
+}
+
+fn big_hash() {
+    println!("Slowest round trip in the half second before a million-field hash is evicted, and in the one around it");
+    println!("({ROUNDS} rounds; each server has its default for lazyfree-lazy-eviction)\n");
+    println!(
+        "| Server | Lazy | Before, median | Around, median | Around, worst | Keys evicted |\n|---|---|---|---|---|---|"
+    );
+    for ((name, start), is_lazy) in [(SERVERS[0], "yes"), (SERVERS[1], "no")] {
+        let rounds = [(); ROUNDS].map(|()| evict_big_hash(start, is_lazy));
+        let (before, around) = (median(rounds.iter().map(|round| round.0)), median(rounds.iter().map(|round| round.1)));
+        let (worst, evicted) =
+            rounds.iter().fold((around, 0), |most, round| (most.0.max(round.1), most.1.max(round.2)));
+        println!("| {name} | {is_lazy} | {before:.2?} | {around:.2?} | {worst:.2?} | {evicted} |");
+    }
+    println!();
+}

@@ -1,0 +1,226 @@
+//! String commands.
+
+use super::expiry::{Scale, lift_deadline, set_deadline, wall_time};
+use super::options::Options;
+use crate::error::{Error, OUT_OF_MEMORY, Outcome, SYNTAX, WRONG_TYPE};
+use crate::keyspace::Db;
+use crate::number::{add_floats, add_integers, float, integer};
+use crate::resp::{Args, Reply};
+use crate::value::{Object, Value};
+use plimsoll::InsertOptions;
+
+/// Says whether the key had a value.
+#[inline]
+fn reply_with_value(db: Db, key: &[u8], out: &mut Reply) -> Outcome<bool> {
+    let is_found = db.read_string(key, |bytes| out.bulk(bytes))?.is_some();
+    if !is_found {
+        out.null();
+    }
+    Ok(is_found)
+}
+
+pub(super) fn get(db: Db, args: Args, out: &mut Reply) -> Outcome {
+    reply_with_value(db, args[1], out).map(drop)
+}
+
+pub(super) fn mget(db: Db, args: Args, out: &mut Reply) -> Outcome {
+    out.array(args.len() - 1);
+    for key in &args[1..] {
+        reply_with_value(db, key, out).map(drop).unwrap_or_else(|_| out.null());
+    }
+    Ok(())
+}
+
+pub(super) fn getdel(db: Db, args: Args, out: &mut Reply) -> Outcome {
+    if reply_with_value(db, args[1], out)? {
+        db.remove(args[1]);
+    }
+    Ok(())
+}
+
+/// What `SET` or `GETEX` was told about the TTL. An option may repeat, but no two may mix.
+#[derive(Clone, Copy, Default)]
+enum TtlOption<'a> {
+    #[default]
+    Unstated,
+    /// `KEEPTTL` or `PERSIST`, whichever the command has.
+    Flag,
+    Time(Scale, &'a [u8]),
+}
+
+impl<'a> TtlOption<'a> {
+    fn accept(&mut self, word: &[u8], flag: &[u8], options: &mut Options<'a>) -> Outcome {
+        *self = match (*self, Scale::named(word)) {
+            (Self::Unstated | Self::Flag, None) if word == flag => Self::Flag,
+            (Self::Unstated, Some(scale)) => Self::Time(scale, options.value()?),
+            (Self::Time(earlier, _), Some(scale)) if earlier == scale => Self::Time(scale, options.value()?),
+            _ => return Err(SYNTAX),
+        };
+        Ok(())
+    }
+}
+
+pub(super) fn getex(db: Db, args: Args, out: &mut Reply) -> Outcome {
+    let (mut options, mut ttl) = (Options(&args[2..]), TtlOption::Unstated);
+    while let Some(word) = options.keyword() {
+        ttl.accept(&word, b"persist", &mut options)?;
+    }
+    if reply_with_value(db, args[1], out)? {
+        match ttl {
+            TtlOption::Unstated => {}
+            TtlOption::Flag => _ = lift_deadline(db, args[1]),
+            TtlOption::Time(scale, time) => _ = set_deadline(db, args[1], scale.positive_deadline(db, time, args[0])?),
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn set(db: Db, args: Args, out: &mut Reply) -> Outcome {
+    let (mut options, mut ttl, insert) = (Options(&args[3..]), TtlOption::Unstated, InsertOptions::default());
+    let [mut nx, mut xx, mut wants_old] = [false; 3];
+    while let Some(word) = options.keyword() {
+        match &*word {
+            b"nx" if !xx => nx = true,
+            b"xx" if !nx => xx = true,
+            b"get" => wants_old = true,
+            word => ttl.accept(word, b"keepttl", &mut options)?,
+        }
+    }
+    let mut insert = match ttl {
+        TtlOption::Unstated => insert,
+        TtlOption::Flag => insert.keep_ttl(),
+        TtlOption::Time(scale, time) => insert.expires_at(wall_time(scale.positive_deadline(db, time, args[0])?)),
+    };
+    if wants_old {
+        // The reply tells the client whether the condition held, so the one lookup decides both.
+        let is_found = reply_with_value(db, args[1], out)?;
+        if if is_found { nx } else { xx } {
+            return Ok(());
+        }
+    } else if nx || xx {
+        insert = if nx { insert.if_absent() } else { insert.if_present() };
+    }
+    match db.put(args[1], Value::string(args[2]), insert)? {
+        _ if wants_old => {}
+        true => out.ok(),
+        false => out.null(),
+    }
+    Ok(())
+}
+
+pub(super) fn getset(db: Db, args: Args, out: &mut Reply) -> Outcome {
+    set(db, &[args[0], args[1], args[2], b"get"], out)
+}
+
+pub(super) fn setex(db: Db, args: Args, out: &mut Reply, unit: &str) -> Outcome {
+    set(db, &[args[0], args[1], args[3], unit.as_bytes(), args[2]], out)
+}
+
+pub(super) fn setnx(db: Db, args: Args, out: &mut Reply) -> Outcome {
+    out.flag(db.put(args[1], Value::string(args[2]), InsertOptions::default().if_absent())?);
+    Ok(())
+}
+
+fn put_pairs(db: Db, pairs: &[[&[u8]; 2]]) -> Outcome {
+    // The request was weighed as a whole, so no pair can be refused after another is stored.
+    let db = Db { incoming: 0, ..db };
+    pairs.iter().try_for_each(|&[key, value]| db.put(key, Value::string(value), InsertOptions::default()).map(drop))
+}
+
+pub(super) fn mset(db: Db, args: Args, out: &mut Reply) -> Outcome {
+    let (pairs, []) = args[1..].as_chunks() else { return Err(Error::arity("mset")) };
+    put_pairs(db, pairs).map(|()| out.ok())
+}
+
+pub(super) fn msetnx(db: Db, args: Args, out: &mut Reply) -> Outcome {
+    let (pairs, []) = args[1..].as_chunks() else { return Err(Error::arity("msetnx")) };
+    let are_absent = pairs.iter().all(|[key, _]| db.touch(key, |_| ()).is_none());
+    out.flag(are_absent);
+    if are_absent { put_pairs(db, pairs) } else { Ok(()) }
+}
+
+pub(super) fn incr(db: Db, key: &[u8], increment: i64, out: &mut Reply) -> Outcome {
+    db.replace_string(key, |old| {
+        let sum = add_integers(old.map_or(Ok(0), integer)?, increment)?;
+        out.integer(sum);
+        Ok(Value::string(itoa::Buffer::new().format(sum)))
+    })
+}
+
+pub(super) fn incrby(db: Db, args: Args, out: &mut Reply) -> Outcome {
+    incr(db, args[1], integer(args[2])?, out)
+}
+
+pub(super) fn decrby(db: Db, args: Args, out: &mut Reply) -> Outcome {
+    incr(db, args[1], integer(args[2])?.checked_neg().ok_or(Error::fixed("ERR decrement would overflow"))?, out)
+}
+
+pub(super) fn incrbyfloat(db: Db, args: Args, out: &mut Reply) -> Outcome {
+    db.replace_string(args[1], |old| {
+        let sum = add_floats(old.map_or(Ok(0.0), float)?, float(args[2])?)?;
+        out.bulk(&sum);
+        Ok(Value::string(sum))
+    })
+}
+
+pub(super) fn strlen(db: Db, args: Args, out: &mut Reply) -> Outcome {
+    out.integer(db.read_string(args[1], <[u8]>::len)?.unwrap_or(0));
+    Ok(())
+}
+
+pub(super) fn getrange(db: Db, args: Args, out: &mut Reply) -> Outcome {
+    let (start, stop) = (integer(args[2])?, integer(args[3])?);
+    let found = db.read_string(args[1], |bytes| {
+        // Unlike a list's, a string's range that ends before the start still takes the first byte.
+        let clamp = |index: i64| if index < 0 { (index + bytes.len() as i64).max(0) } else { index } as usize;
+        let range = clamp(start)..bytes.len().min(clamp(stop) + 1);
+        out.bulk(bytes.get(range).filter(|_| !(stop < start && start < 0)).unwrap_or_default());
+    })?;
+    if found.is_none() {
+        out.bulk("");
+    }
+    Ok(())
+}
+
+/// Writes at an offset, or else at the end, and replies with the new length.
+fn write_into(db: Db, key: &[u8], offset: Option<usize>, data: &[u8], out: &mut Reply) -> Outcome {
+    let mut write = |bytes: &mut Vec<u8>| {
+        let start = offset.unwrap_or(bytes.len());
+        let len = bytes.len().max(start + data.len());
+        if len as u64 > db.limits.longest_bulk {
+            return Err(Error::fixed("ERR string exceeds maximum allowed size (proto-max-bulk-len)"));
+        }
+        db.check_fits((key.len() + len) as u64)?;
+        // The allocator's size classes leave room to grow in place.
+        bytes.try_reserve_exact(len - bytes.len()).map_err(|_| OUT_OF_MEMORY)?;
+        bytes.resize(len, 0);
+        bytes[start..][..data.len()].copy_from_slice(data);
+        out.integer(len);
+        Ok(())
+    };
+    if db.peek(key, |value| value.object().is_ok()) == Some(true)
+        && let Some(written) = db.update(key, |value| match &mut *value.object()?.write() {
+            Object::String(bytes) => write(bytes),
+            _ => Err(WRONG_TYPE),
+        })
+    {
+        return written.map(|()| db.announce_write(key));
+    }
+    db.replace_string(key, |old| {
+        let mut bytes = old.unwrap_or_default().to_vec();
+        write(&mut bytes).map(|()| Value::string(bytes))
+    })
+}
+
+pub(super) fn append(db: Db, args: Args, out: &mut Reply) -> Outcome {
+    write_into(db, args[1], None, args[2], out)
+}
+
+pub(super) fn setrange(db: Db, args: Args, out: &mut Reply) -> Outcome {
+    let offset = usize::try_from(integer(args[2])?).map_err(|_| Error::fixed("ERR offset is out of range"))?;
+    if !args[3].is_empty() {
+        return write_into(db, args[1], Some(offset), args[3], out);
+    }
+    out.integer(db.touch(args[1], |value| value.with_string(<[u8]>::len)).unwrap_or(Ok(0))?);
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! Every setting: its name, its kind of value, its default and what it does here.
+
+use super::kind::Kind;
+use super::unused;
+use plimsoll::{Budget, Policy};
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    /// The library's budget holds it.
+    Engine,
+    Live,
+    /// Read once, at start-up.
+    Fixed,
+    /// Accepted and remembered, with no effect.
+    Inert,
+    /// Ignoring it would be dangerous, so only its default is accepted.
+    Refused(&'static str),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Directive {
+    pub(crate) name: &'static str,
+    pub(super) kind: Kind,
+    pub(super) role: Role,
+    pub(super) default: String,
+}
+
+impl Directive {
+    pub(crate) fn is_fixed(&self) -> bool {
+        self.role == Role::Fixed
+    }
+}
+
+const INT_MAX: i64 = i32::MAX as i64;
+const MEBIBYTE: u64 = 1 << 20;
+
+pub(super) const NO_ACCESS_CONTROL: &str = "there are no access control lists; use requirepass";
+
+const OWN: &[(&str, Kind, Role, &str)] = &[
+    ("bind", Kind::Words, Role::Fixed, "127.0.0.1"),
+    ("port", Kind::Number(0, 65_535), Role::Fixed, "6379"),
+    ("tcp-backlog", Kind::Number(0, INT_MAX), Role::Fixed, "511"),
+    ("unixsocket", Kind::Text, Role::Fixed, ""),
+    ("unixsocketperm", Kind::Mode, Role::Fixed, "0"),
+    ("databases", Kind::Number(1, 65_536), Role::Fixed, "16"),
+    ("requirepass", Kind::Text, Role::Live, ""),
+    ("protected-mode", Kind::Switch, Role::Live, "yes"),
+    ("maxclients", Kind::Number(1, u32::MAX as i64), Role::Live, "10000"),
+    ("maxmemory-clients", Kind::SizeOrShare, Role::Live, "0"),
+    ("timeout", Kind::Number(0, INT_MAX), Role::Live, "0"),
+    ("tcp-keepalive", Kind::Number(0, INT_MAX), Role::Live, "300"),
+    ("proto-max-bulk-len", Kind::Size(MEBIBYTE, i64::MAX as u64), Role::Live, "536870912"),
+    ("client-query-buffer-limit", Kind::Size(MEBIBYTE, i64::MAX as u64), Role::Live, "1073741824"),
+    (
+        "client-output-buffer-limit",
+        Kind::OutputLimits,
+        Role::Live,
+        "normal 0 0 0 slave 268435456 67108864 60 pubsub 33554432 8388608 60",
+    ),
+    ("maxmemory-eviction-tenacity", Kind::Number(0, 100), Role::Inert, "10"),
+    ("appendonly", Kind::Switch, Role::Refused("nothing is persisted"), "no"),
+    ("replicaof", Kind::Words, Role::Refused("there is no replication"), ""),
+    ("cluster-enabled", Kind::Switch, Role::Refused("there is no cluster mode"), "no"),
+    ("aclfile", Kind::Text, Role::Refused(NO_ACCESS_CONTROL), ""),
+];
+
+/// The kinds only choose Redis's words for an error. The library has the last say.
+fn engine_kind(name: &str, default: &str) -> Kind {
+    match (name, default) {
+        ("maxmemory" | "maxmemory-process", _) => Kind::Size(0, u64::MAX),
+        ("maxmemory-policy", _) => Kind::Policy,
+        ("maxmemory-samples", _) => Kind::Number(1, 64),
+        ("active-expire-effort", _) => Kind::Number(1, 10),
+        ("hz" | "lfu-log-factor" | "lfu-decay-time", _) => Kind::Number(0, INT_MAX),
+        (_, "yes" | "no") => Kind::Switch,
+        _ => Kind::Text,
+    }
+}
+
+static DIRECTIVES: LazyLock<BTreeMap<&str, Directive>> = LazyLock::new(|| {
+    let budget = super::kind::scratch_budget();
+    budget.set_policy(Policy::NoEviction);
+    let engine = Budget::config_names().map(|name| {
+        let default = budget.config_get(name).unwrap_or_default();
+        Directive { name, kind: engine_kind(name, &default), role: Role::Engine, default }
+    });
+    let groups = [
+        (unused::SWITCHES, Kind::Switch, Role::Inert),
+        (unused::NUMBERS, Kind::Number(i64::MIN, i64::MAX), Role::Inert),
+        (unused::SIZES, Kind::Size(0, u64::MAX), Role::Inert),
+        (unused::TEXTS, Kind::Text, Role::Inert),
+        (unused::LISTS, Kind::Words, Role::Inert),
+        (unused::TLS, Kind::Text, Role::Refused("there is no TLS, and connections would be in the clear")),
+    ];
+    let unused =
+        groups.into_iter().flat_map(|(rows, kind, role)| rows.iter().map(move |row| (row.0, kind, role, row.1)));
+    let listed = unused.chain(OWN.iter().copied());
+    let listed = listed.map(|(name, kind, role, default)| Directive { name, kind, role, default: default.to_owned() });
+    listed.chain(engine).map(|directive| (directive.name, directive)).collect()
+});
+
+pub(super) fn all() -> impl Iterator<Item = &'static Directive> {
+    DIRECTIVES.values()
+}
+
+/// Every name, aliases included.
+pub(crate) fn names() -> impl Iterator<Item = (&'static str, &'static Directive)> {
+    let aliases = unused::ALIASES.iter().map(|&(alias, name)| (alias, known(name)));
+    all().map(|directive| (directive.name, directive)).chain(aliases)
+}
+
+pub(crate) fn named(name: &[u8]) -> Option<&'static Directive> {
+    names().find(|(other, _)| name.eq_ignore_ascii_case(other.as_bytes())).map(|(_, directive)| directive)
+}
+
+/// For a name that is written in this crate.
+pub(crate) fn known(name: &str) -> &'static Directive {
+    &DIRECTIVES[name]
+}

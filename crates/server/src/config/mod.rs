@@ -1,0 +1,118 @@
+//! Settings: from redis.conf, the command line and `CONFIG SET`.
+
+pub(crate) mod directives;
+pub(crate) mod file;
+mod kind;
+mod live;
+pub(crate) mod rewrite;
+mod unused;
+mod values;
+
+pub(crate) use directives::Directive;
+use directives::Role;
+use file::Loader;
+pub(crate) use live::{Limits, Settings};
+use plimsoll::Clock;
+pub(crate) use rewrite::rewrite_file;
+use std::ffi::OsString;
+use std::fmt;
+use std::path::{Path, PathBuf};
+pub(crate) use values::Values;
+
+/// A server's settings, by Redis's names. The default is 127.0.0.1:6379, `noeviction`, no memory
+/// limit and no password. Port 0 asks for a free port.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Config {
+    pub(crate) values: Values,
+    pub(crate) file: Option<PathBuf>,
+    pub(crate) clock: Clock,
+}
+
+/// A setting that cannot be used. The message gives its place and the reason.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ConfigError(String);
+
+impl Config {
+    /// Reads arguments as redis-server does: an optional redis.conf, then `--name value ...`.
+    ///
+    /// # Errors
+    /// If the file cannot be read, or a directive is unknown, malformed or dangerous to ignore.
+    pub fn from_args(args: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Self, ConfigError> {
+        let is_option = |arg: &OsString| arg.as_encoded_bytes().starts_with(b"--");
+        let (mut args, mut loader) = (args.into_iter().map(Into::into).peekable(), Loader::default());
+        let file = args.next_if(|arg| !is_option(arg)).map(PathBuf::from);
+        file.iter().try_for_each(|file| loader.load_file(file))?;
+        loader.start_command_line();
+        while let Some(option) = args.next() {
+            let Some(name) = option.as_encoded_bytes().strip_prefix(b"--") else {
+                return Err(ConfigError(format!(
+                    "{} is not an option: give one file, then --name value",
+                    option.display()
+                )));
+            };
+            // A name and its value may come as one argument.
+            let mut words =
+                crate::resp::words::split(name).filter(|words| !words.is_empty()).unwrap_or(vec![name.into()]);
+            // A first value may itself start with dashes, unless it names a setting.
+            let is_setting =
+                |arg: &OsString| arg.as_encoded_bytes().strip_prefix(b"--").and_then(directives::named).is_some();
+            while let Some(value) = args.next_if(|arg| !is_option(arg) || words.len() == 1 && !is_setting(arg)) {
+                words.push(value.into_encoded_bytes());
+            }
+            if words == [b"save"] {
+                words.push(Vec::new());
+            }
+            loader.apply(&words).map_err(|reason| {
+                ConfigError(format!("command line: {}: {reason}", file::quoted(&[b"--", &*words.join(&b' ')].concat())))
+            })?;
+        }
+        let file = file.map(|file| std::path::absolute(&file).unwrap_or(file));
+        Ok(Self { values: loader.values, file, clock: Clock::system() })
+    }
+
+    /// Reads a redis.conf, which `CONFIG REWRITE` then writes to.
+    ///
+    /// # Errors
+    /// As for [`from_args`](Self::from_args).
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        Self::from_args([Path::new(".").join(path)])
+    }
+
+    /// Changes one setting, given as `CONFIG SET` takes it.
+    ///
+    /// # Errors
+    /// If the name is unknown or the value is not accepted.
+    pub fn with(mut self, name: &str, value: &str) -> Result<Self, ConfigError> {
+        let directive = directives::named(name.as_bytes()).ok_or_else(|| "unknown setting".to_owned());
+        let outcome = directive.and_then(|directive| self.values.set(directive, value.as_bytes()));
+        outcome.map(|()| self).map_err(|reason| ConfigError(format!("cannot set `{}`: {reason}", name.escape_debug())))
+    }
+
+    /// Has a standalone server measure TTLs by this clock, so that tests need not sleep.
+    pub fn clock(self, clock: Clock) -> Self {
+        Self { clock, ..self }
+    }
+
+    /// A warning that lists the given settings which have no effect here, if there are any.
+    pub fn warning(&self) -> Option<String> {
+        let inert: Vec<_> = self.values.given().filter(|it| it.role == Role::Inert).map(|it| it.name).collect();
+        (!inert.is_empty())
+            .then(|| format!("nothing is persisted, and these settings have no effect: {}", inert.join(", ")))
+    }
+}
+
+/// The values are left out, as one may be a password.
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Config").field("file", &self.file).field("given", &self.values.0.keys()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for ConfigError {}

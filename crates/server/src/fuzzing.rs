@@ -1,0 +1,64 @@
+//! Entry points for the fuzz targets. Each panics if a property fails.
+
+use crate::config::file::{Loader, lines, words_of};
+use crate::config::{directives, rewrite::rewritten};
+use crate::glob::Glob;
+use crate::resp::{Parser, RequestLimits};
+use std::path::Path;
+
+/// The requests in `input` and the error that ends them, when it arrives `step` bytes at a time.
+fn requests(input: &[u8], step: usize, limits: RequestLimits) -> (Vec<Vec<Vec<u8>>>, Option<String>) {
+    let (mut parser, mut found, mut start, mut end) = (Parser::default(), Vec::new(), 0, 0);
+    loop {
+        match parser.parse(&input[start..end], limits) {
+            Err(error) => return (found, Some(error.0.into_owned())),
+            Ok(None) if end == input.len() => return (found, None),
+            Ok(None) => end = input.len().min(end + step),
+            Ok(Some(len)) => {
+                found.push(parser.args(&input[start..end]).iter().map(|arg| arg.to_vec()).collect());
+                parser.reset();
+                start += len;
+            }
+        }
+    }
+}
+
+/// How requests are cut into packets makes no difference.
+pub fn resp(data: &[u8]) {
+    let [mode, input @ ..] = data else { return };
+    let limits = RequestLimits { longest_bulk: 1 << 20, is_authenticated: mode & 1 == 0 };
+    assert_eq!(requests(input, usize::from(mode >> 1) + 1, limits), requests(input, input.len(), limits));
+}
+
+/// A file that loads can be rewritten, and any password survives that without changing a setting.
+pub fn redis_conf(data: &[u8]) {
+    // The fuzzer must not choose files to open.
+    let is_include = |line| {
+        words_of(line).is_some_and(|words| words.first().is_some_and(|name| name.eq_ignore_ascii_case(b"include")))
+    };
+    let (path, mut loader, mut reloader) = (Path::new("redis.conf"), Loader::default(), Loader::default());
+    if lines(data).any(is_include) || loader.load_text(data, path).is_err() {
+        return;
+    }
+    _ = loader.values.set(directives::known("requirepass"), data);
+    for old in [data, b""] {
+        let text = rewritten(old, path, &loader.values).expect("it loaded before");
+        reloader.load_text(&text, path).expect("a rewritten file loads");
+        for (name, directive) in directives::names() {
+            assert_eq!(reloader.values.get(directive), loader.values.get(directive), "{name}");
+        }
+        reloader = Loader::default();
+    }
+}
+
+/// Matching ends, a star can only widen a pattern, and escaped text matches itself.
+pub fn glob(data: &[u8]) {
+    let [split, rest @ ..] = data else { return };
+    let (pattern, text) = rest.split_at(rest.len() * usize::from(*split) / 255);
+    let matches = |pattern: &[u8], text: &[u8]| Glob::new(pattern).map(|glob| glob.matches(text)).ok();
+    if matches(pattern, text) == Some(true) {
+        assert_ne!(matches(&[b"*", pattern].concat(), &[pattern, text].concat()), Some(false));
+    }
+    let escaped: Vec<u8> = text.iter().flat_map(|&byte| [b'\\', byte]).collect();
+    assert!(matches(&escaped, text) != Some(false) && matches(&escaped, &[text, b"x"].concat()) != Some(true));
+}

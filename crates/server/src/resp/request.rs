@@ -1,0 +1,164 @@
+//! An incremental parser of requests. It resumes where it stopped, and allocates only for
+//! arguments that have arrived.
+
+use super::{ArgList, words};
+use crate::error::{Error, Outcome};
+use crate::number::parse_integer;
+use std::ops::Range;
+
+const LONGEST_LINE: usize = 64 << 10;
+const MOST_ARGS: i64 = i32::MAX as i64;
+const MOST_ARGS_BEFORE_AUTH: i64 = 10;
+const LONGEST_BULK_BEFORE_AUTH: i64 = 16 << 10;
+
+/// A longer list of arguments is freed after its request.
+const KEPT_ARGS: usize = 1024;
+
+#[derive(Clone, Copy)]
+pub(crate) struct RequestLimits {
+    pub(crate) longest_bulk: u64,
+    pub(crate) is_authenticated: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Parser {
+    /// Offsets, here and below, count from the start of the request.
+    position: usize,
+    /// No line ends between `position` and here.
+    searched: usize,
+    missing_args: Option<usize>,
+    bulk_len: Option<usize>,
+    bulks: Vec<Range<usize>>,
+    inline: Vec<Vec<u8>>,
+}
+
+fn violation(what: &str) -> Error {
+    Error::new(format!("ERR Protocol error: {what}"))
+}
+
+impl Parser {
+    /// Continues with the request that starts `input`, and gives its length once it is whole.
+    /// Then take its [`args`](Self::args), and [`reset`](Self::reset).
+    #[inline]
+    pub(crate) fn parse(&mut self, input: &[u8], limits: RequestLimits) -> Outcome<Option<usize>> {
+        match input.first() {
+            None => Ok(None),
+            Some(b'*') => self.parse_array(input, limits),
+            Some(_) => {
+                let Some(line) = self.line(input, "too big inline request")? else { return Ok(None) };
+                self.inline = words::split(line).ok_or_else(|| violation("unbalanced quotes in request"))?;
+                Ok(Some(self.position))
+            }
+        }
+    }
+
+    fn parse_array(&mut self, input: &[u8], limits: RequestLimits) -> Outcome<Option<usize>> {
+        if self.missing_args.is_none() {
+            let Some(line) = self.line(input, "too big mbulk count string")? else { return Ok(None) };
+            let count = header_number(line).filter(|&count| count <= MOST_ARGS);
+            let count = count.ok_or_else(|| violation("invalid multibulk length"))?;
+            if count > MOST_ARGS_BEFORE_AUTH && !limits.is_authenticated {
+                return Err(violation("unauthenticated multibulk length"));
+            }
+            self.missing_args = Some(count.max(0) as usize);
+        }
+        while let Some(missing @ 1..) = self.missing_args {
+            if self.bulk_len.is_none() {
+                self.bulk_len = self.parse_bulk_header(input, limits)?;
+            }
+            let Some(end) = self.bulk_len.map(|len| self.position + len) else { return Ok(None) };
+            match input.get(end..end + 2) {
+                None => return Ok(None),
+                Some(b"\r\n") => self.bulks.push(self.position..end),
+                Some(_) => return Err(violation("bulk string is longer than its declared length")),
+            }
+            (self.position, self.bulk_len, self.missing_args) = (end + 2, None, Some(missing - 1));
+        }
+        Ok(Some(self.position))
+    }
+
+    #[inline]
+    fn parse_bulk_header(&mut self, input: &[u8], limits: RequestLimits) -> Outcome<Option<usize>> {
+        let start = self.position;
+        let Some(line) = self.line(input, "too big bulk count string")? else { return Ok(None) };
+        if input[start] != b'$' {
+            return Err(violation(&format!("expected '$', got '{}'", char::from(input[start]))));
+        }
+        match header_number(line).filter(|&len| len >= 0 && len as u64 <= limits.longest_bulk) {
+            None => Err(violation("invalid bulk length")),
+            Some(len) if len > LONGEST_BULK_BEFORE_AUTH && !limits.is_authenticated => {
+                Err(violation("unauthenticated bulk length"))
+            }
+            Some(len) => Ok(Some(len as usize)),
+        }
+    }
+
+    /// Consumes the next line, and returns it without its LF.
+    #[inline]
+    fn line<'a>(&mut self, input: &'a [u8], too_long: &str) -> Outcome<Option<&'a [u8]>> {
+        let (start, from) = (self.position, self.searched.max(self.position));
+        let window = &input[from..input.len().min(start + LONGEST_LINE + 1)];
+        match window.iter().position(|&byte| byte == b'\n') {
+            Some(offset) => {
+                self.position = from + offset + 1;
+                Ok(Some(&input[start..from + offset]))
+            }
+            None if input.len() - start > LONGEST_LINE => Err(violation(too_long)),
+            None => {
+                self.searched = input.len();
+                Ok(None)
+            }
+        }
+    }
+
+    /// Empty for a blank line or an empty array, which get no reply.
+    #[inline]
+    pub(crate) fn args<'a>(&'a self, input: &'a [u8]) -> ArgList<'a> {
+        if self.inline.is_empty() {
+            self.bulks.iter().map(|bulk| &input[bulk.clone()]).collect()
+        } else {
+            self.inline.iter().map(Vec::as_slice).collect()
+        }
+    }
+
+    #[inline]
+    pub(crate) fn reset(&mut self) {
+        (self.position, self.searched, self.missing_args) = (0, 0, None);
+        self.inline = Vec::new();
+        self.bulks.clear();
+        self.bulks.shrink_to(KEPT_ARGS);
+    }
+
+    pub(crate) fn memory(&self) -> usize {
+        self.bulks.capacity() * size_of::<Range<usize>>()
+    }
+}
+
+#[inline]
+fn header_number(line: &[u8]) -> Option<i64> {
+    parse_integer(line.get(1..)?.strip_suffix(b"\r")?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMITS: RequestLimits = RequestLimits { longest_bulk: 512 << 20, is_authenticated: true };
+
+    #[test]
+    fn a_request_may_arrive_a_byte_at_a_time() {
+        for request in [&b"*2\r\n$4\r\nECHO\r\n$3\r\na\r\n\r\n"[..], b"ECHO \"a\\r\\n\"\r\n"] {
+            let mut parser = Parser::default();
+            (0..request.len()).for_each(|len| assert_eq!(parser.parse(&request[..len], LIMITS), Ok(None)));
+            assert_eq!(parser.parse(request, LIMITS), Ok(Some(request.len())));
+            assert_eq!(parser.args(request)[..], [&b"ECHO"[..], b"a\r\n"]);
+        }
+    }
+
+    #[test]
+    fn declared_lengths_allocate_nothing() {
+        let mut parser = Parser::default();
+        assert_eq!(parser.parse(b"*2147483647\r\n$536870912\r\nabc", LIMITS), Ok(None));
+        assert_eq!(parser.memory(), 0);
+    }
+}
