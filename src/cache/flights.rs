@@ -13,8 +13,11 @@ use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 
-/// After this many loads at once in one shard, the map is shrunk when they have all ended.
-const BURST: u64 = 256;
+/// After this many loads at once in one shard, the map is shrunk as they end.
+const BURST: u64 = 64;
+
+/// It is shrunk each time the loads fall by this factor. A busy cache may never get down to none.
+const EBB: u64 = 8;
 
 pub(super) type SharedError = Arc<dyn Any + Send + Sync>;
 
@@ -54,7 +57,9 @@ struct Registry<K, V> {
     by_hash: MultiMap<KeyHash, Arc<Flight<K, V>>>,
     /// The flights of each shard. A count rises under its shard's lock, which is where it is read.
     counts: Box<[CachePadded<Gauge>]>,
-    had_burst: Gauge,
+    /// The most flights in one shard that the map may still have room for, or 0 if that is few.
+    /// Shards race to set it, which only moves the moment of a shrink.
+    peak: Gauge,
 }
 
 pub(super) enum Role<K, V> {
@@ -76,7 +81,7 @@ impl<K, V> Flights<K, V> {
         let registry = self.registry.get_or_init(|| Registry {
             by_hash: MultiMap::new(),
             counts: (0..shards).map(|_| CachePadded::default()).collect(),
-            had_burst: Gauge::default(),
+            peak: Gauge::default(),
         });
         registry.by_hash.with(hash, |flights| {
             if let Some(flight) = flights.iter().find(|flight| self.is_current(flight) && flight.key == key) {
@@ -90,8 +95,9 @@ impl<K, V> Flights<K, V> {
                 waiters: Mutex::new(Waiters { landing: None, wakers: Vec::new(), vacant: Vec::new() }),
             });
             flights.push(flight.clone());
-            if registry.counts[hash.shard(shards)].add(1) == BURST {
-                registry.had_burst.set(1);
+            let count = registry.counts[hash.shard(shards)].add(1);
+            if count >= BURST && count > registry.peak.get() {
+                registry.peak.set(count);
             }
             Role::Leader(flight)
         })
@@ -102,8 +108,9 @@ impl<K, V> Flights<K, V> {
         let Some(registry) = self.registry.get() else { return };
         registry.by_hash.with(hash, |flights| flights.retain(|other| !Arc::ptr_eq(other, flight)));
         registry.counts[hash.shard(registry.counts.len())].sub(1);
-        if registry.had_burst.get() != 0 && registry.counts.iter().all(|count| count.get() == 0) {
-            registry.had_burst.set(0);
+        let ebb = registry.peak.get() / EBB;
+        if ebb != 0 && registry.counts.iter().all(|count| count.get() <= ebb) {
+            registry.peak.set(if ebb < EBB { 0 } else { ebb });
             registry.by_hash.shrink();
         }
     }
