@@ -1,7 +1,7 @@
 //! Atomic read-modify-write.
 
 use super::put::Attempt;
-use super::{Cache, InsertOptions};
+use super::{Cache, InsertOptions, Written};
 use crate::budget::Rejected;
 use crate::lazyfree::caller;
 use crate::policy::Touch;
@@ -81,7 +81,12 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
                 claim = writer.claim(hash, old.map_or(0, |old| old.address));
                 let result = caller::claiming(|| {
                     drop(writer);
-                    inner.drive(&mut put, |_| claim.resume())
+                    let result = inner.drive(&mut put, |_| claim.resume());
+                    // A claimed write has no condition left, so only a `clear` can have called it off.
+                    if result == Ok(Written::Skipped) {
+                        inner.retire_cleared(&mut put);
+                    }
+                    result
                 });
                 drop(claim);
                 result

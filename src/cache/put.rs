@@ -185,6 +185,15 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         }
     }
 
+    /// For a claimed write that a `clear` overtook. It counts as stored and then cleared.
+    #[cold]
+    pub(super) fn retire_cleared(&self, put: &mut Put<'_, K, V>) {
+        let entry = put.entry.take().expect("the entry is not stored yet");
+        let route = self.store.route(RemovalCause::Cleared, entry.borrow().is_big(), 1);
+        self.store.lock(self.store.index_of(entry.hash())).table.retire_unlinked(entry, RemovalCause::Cleared, route);
+        self.budget.core().wake();
+    }
+
     /// What is left to do with no lock held.
     #[inline(always)]
     pub(super) fn finish(

@@ -193,6 +193,17 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         let charge = self.entry_of(link).charge();
         // SAFETY: the entry has just been unlinked, and the limbo keeps table rule 3.
         let entry = unsafe { OwnedEntry::from_raw(link.entry()) };
+        self.retire_owned(entry, charge, cause, route);
+    }
+
+    /// Retires an entry that was never linked, so that the listener hears of it in its turn.
+    pub(crate) fn retire_unlinked(&mut self, entry: NewEntry<K, V>, cause: RemovalCause, route: Route) {
+        let charge = entry.borrow().charge();
+        self.retire_owned(entry.owned, charge, cause, route);
+    }
+
+    #[inline]
+    fn retire_owned(&mut self, entry: OwnedEntry<K, V>, charge: u64, cause: RemovalCause, route: Route) {
         self.state.limbo.retire(Retired(Kind::Entry(entry, Some(cause))), charge, route);
         if self.table.reclaimer.ledger.is_large(charge) {
             self.state.limbo.note_large(charge);
