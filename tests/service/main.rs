@@ -1,0 +1,16 @@
+//! What a service relies on beyond `get` and `insert`: loading, atomic updates, hooks, replicas
+//! and shared budgets.
+
+mod allocations;
+mod async_callers;
+mod budgets;
+mod compute;
+mod hand_over;
+mod idle;
+mod lifetimes;
+mod linearizability;
+mod listeners;
+mod loading;
+mod overtaking;
+mod replicas;
+mod support;
