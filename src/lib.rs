@@ -87,3 +87,8 @@ pub use shard::Change;
 #[cfg(plimsoll_loom)]
 pub use sync::barrier::system::set_membarrier_available;
 pub use table::RemovalCause;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/migrating.md")]
+struct Manual;
