@@ -112,7 +112,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     ) -> Result<Written, RejectReason> {
         loop {
             let Some(mut writer) = lock(put.key()) else { return Ok(Written::Skipped) };
-            writer.table.prefetch_state();
+            writer.anticipate_eviction();
             let old = writer.find(put.entry().hash(), put.key());
             let request = match self.attempt(&mut writer, put, old) {
                 Attempt::Done(written) => return Ok(written),

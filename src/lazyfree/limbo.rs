@@ -54,7 +54,7 @@ pub(crate) type Harvest<G> = [Option<Ripe<G>>; FREED_PER_WRITE];
 
 impl<G: Garbage> Limbo<G> {
     /// Takes an item that has been unlinked. It stays put until the next [`harvest`](Self::harvest).
-    #[inline]
+    #[inline(always)]
     pub(crate) fn retire(&mut self, item: G, bytes: u64, route: Route) {
         if self.open.capacity() == 0 {
             self.open.reserve_exact(if route == Route::Small { MAX_BATCH } else { MIN_BATCH });

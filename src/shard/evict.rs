@@ -1,6 +1,6 @@
 //! Eviction within one shard: sample into the pool, recheck its best candidate, remove it.
 
-use super::pool::Candidate;
+use super::pool::{Candidate, SLOTS_PER_VICTIM};
 use super::{State, Writer};
 use crate::clock::Nanos;
 use crate::ledger::{Reservation, Usage};
@@ -105,7 +105,7 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
         if !demand.room.shortfall(demand.need).fits_in(Usage { bytes: stock.bytes / 8, entries: stock.entries / 2 }) {
             return false;
         }
-        let judge = self.judge(demand);
+        let judge = self.judge(demand.spare, !demand.is_desperate);
         for _ in 0..trust {
             let Some(victim) = self.choose(&judge) else { break };
             self.gauges.set_hint(victim.facts);
@@ -117,6 +117,23 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
             }
         }
         false
+    }
+
+    /// In a shard that is evicting, starts on the next victim before it is known to be needed, so
+    /// that its cache misses overlap that of the bucket which the caller is about to search.
+    #[inline(always)]
+    pub(crate) fn anticipate_eviction(&mut self) {
+        self.table.prefetch_state();
+        if self.table.owner().trust == 0 {
+            return;
+        }
+        if self.table.owner().pool.wants_stock() {
+            let judge = self.judge(0, true);
+            self.refill(&judge);
+        }
+        if let Some(entry) = self.table.owner().pool.best().and_then(|best| self.table.get(best.position)) {
+            entry.prefetch();
+        }
     }
 
     /// Makes a new entry the next victim if it is worse than every candidate. Where nearly all
@@ -135,7 +152,7 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
 
     /// Evicts up to `limit` entries that score at least `floor`, and publishes what is left.
     pub(super) fn evict_down_to(&mut self, floor: Score, limit: usize, demand: &mut Demand<'_, '_>) -> Evictions {
-        let judge = self.judge(demand);
+        let judge = self.judge(demand.spare, !demand.is_desperate);
         let mut count = 0;
         while let Some(victim) = self.choose(&judge) {
             self.gauges.set_hint(victim.facts);
@@ -150,7 +167,7 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
     }
 
     #[inline(always)]
-    fn judge(&mut self, demand: &Demand<'_, '_>) -> Judge<'a> {
+    fn judge(&mut self, spare: usize, spares_claims: bool) -> Judge<'a> {
         let context = &self.store.context;
         self.table.owner_mut().pool.rank_by(context.settings.get(Setting::Policy));
         let may_expire = self.table.volatile_len() != 0 && !self.store.is_replica();
@@ -158,8 +175,8 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
             ranker: context.ranker(),
             scope: context.settings.scope(),
             time: if may_expire { context.clock.approximate() } else { DEAD },
-            spare: demand.spare,
-            spares_claims: !demand.is_desperate,
+            spare,
+            spares_claims,
         }
     }
 
@@ -213,7 +230,8 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
             Ranking::Random => (RANDOM_SAMPLES, 0),
             _ => (settings.get(Setting::Samples) as usize, settings.get(Setting::PoolSize) as usize),
         };
-        let victims = (self.table.len() / ENTRIES_PER_TRUSTED_VICTIM).min(pool_size / 4).min(VICTIMS_PER_REFILL);
+        let victims =
+            (self.table.len() / ENTRIES_PER_TRUSTED_VICTIM).min(pool_size / SLOTS_PER_VICTIM).min(VICTIMS_PER_REFILL);
 
         let state = self.table.owner_mut();
         if pool_size == 0 {

@@ -3,6 +3,9 @@
 use crate::policy::Score;
 use crate::table::Position;
 
+/// Samples are taken ahead for at most one victim in this many of the pool's slots.
+pub(super) const SLOTS_PER_VICTIM: usize = 4;
+
 /// A slot, and what its entry scored. It names no entry: whatever is in the slot when its turn
 /// comes is a fair victim if it scores as much, and a touched or replaced entry does not.
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,6 +54,12 @@ impl Pool {
     pub(super) fn bar(&self, victims: usize) -> Score {
         let is_stocked = self.candidates.len() + victims.max(1) >= self.candidates.capacity();
         self.candidates.first().filter(|_| is_stocked).map_or(0, |worst| worst.score)
+    }
+
+    /// Whether the next victim will need samples, and there is a pool to keep them until then.
+    #[inline]
+    pub(super) fn wants_stock(&self) -> bool {
+        self.credit == 0 && self.candidates.capacity() >= SLOTS_PER_VICTIM
     }
 
     /// Drops a slot's candidate, for a small shard whose samples come round again.

@@ -122,6 +122,11 @@ impl<'a, K, V> EntryRef<'a, K, V> {
         &self.entry().value
     }
 
+    #[inline(always)]
+    pub(crate) fn prefetch(self) {
+        super::prefetch(self.pointer.as_ptr());
+    }
+
     /// Tells this entry from every other that is alive.
     #[inline]
     pub(crate) fn address(self) -> usize {

@@ -24,6 +24,7 @@ mod bucket;
 mod entry;
 mod ghosts;
 mod hash;
+mod lock;
 mod locked;
 mod resize;
 mod retired;
@@ -32,7 +33,7 @@ mod view;
 mod walk;
 
 use crate::lazyfree::{Limbo, Reclaimer};
-use crate::sync::{AtomicPtr, Mutex};
+use crate::sync::AtomicPtr;
 use crossbeam_utils::CachePadded;
 pub(crate) use entry::{DEAD, EntryRef, IDLE_ONLY, NEVER, NewEntry, Weight};
 pub(crate) use hash::KeyHash;
@@ -57,7 +58,7 @@ pub(crate) struct Table<K: Stored, V: Stored, X> {
     /// The charge of an entry that does not record its own.
     bare_charge: u64,
     /// Padded, so that writers never dirty the line above.
-    writer: CachePadded<Mutex<WriterState<K, V, X>>>,
+    writer: CachePadded<lock::Lock<WriterState<K, V, X>>>,
 }
 
 /// In this order, so that what an overwrite changes shares a cache line with the lock word.
@@ -75,7 +76,7 @@ impl<K: Stored, V: Stored, X> Table<K, V, X> {
             directory: AtomicPtr::new(std::ptr::null_mut()),
             reclaimer,
             bare_charge: entry::bare_charge::<K, V>(),
-            writer: CachePadded::new(Mutex::new(state)),
+            writer: CachePadded::new(lock::Lock::new(state)),
         }
     }
 }
@@ -87,6 +88,18 @@ fn prefetch<T>(address: *const T) {
     // SAFETY: a prefetch never faults, and SSE is part of every x86-64.
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// As [`prefetch`], for a line that will be written: another core's copy is taken, not shared.
+#[inline(always)]
+fn prefetch_for_write<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it never faults, and processors without it take it for a no-op.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address.addr(), options(nostack, nomem, preserves_flags));
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;

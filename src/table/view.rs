@@ -72,10 +72,12 @@ impl<'a, K: Stored, V: Stored, X, P: Borrow<Pin<'a>>> View<'a, K, V, X, P> {
         self.pin.borrow().slot()
     }
 
+    /// Starts fetching what a write to this key will need.
     #[inline(always)]
     pub(crate) fn prefetch(&self, hash: KeyHash) {
+        super::prefetch_for_write(&raw const self.table.writer);
         if let Some(directory) = self.directory() {
-            super::prefetch(directory.segment_for(hash.order()).1.home(hash.order()).1);
+            super::prefetch_for_write(directory.segment_for(hash.order()).1.home(hash.order()).1);
         }
     }
 
