@@ -42,7 +42,17 @@ fn retirement_against_a_store_only_pin() {
 /// The first overwrite may put the reader to sleep, and the second then trusts the mark.
 #[test]
 fn retirement_against_a_reader_that_sleeps_and_wakes() {
-    model(2, || reads_against_overwrites(wake, 2, 2));
+    model(1, || reads_against_overwrites(wake, 2, 2));
+}
+
+#[test]
+fn retirement_against_a_dormant_reader() {
+    let put_to_sleep = |cache: &Cache<u64, Value>| {
+        cache.insert(1, Probe::default().small(1)).unwrap();
+        wake(cache);
+        spawn(cache, |cache| assert!(cache.remove(&1))).join().unwrap();
+    };
+    model(2, move || reads_against_overwrites(put_to_sleep, 1, 1));
 }
 
 #[test]

@@ -1,8 +1,7 @@
 //! Admission and eviction.
 
-use crate::support::{assert_ledger_balances, builder, model, spawn};
+use crate::support::{assert_ledger_balances, builder, model, outcomes, spawn};
 use plimsoll::{Cache, Clock, Policy, RejectReason};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 /// Keys that live in different shards of [`two_shards`].
@@ -58,12 +57,18 @@ fn last_bytes_change_hands_by_eviction() {
 /// A full cache of three keys, from coldest to warmest: 1, 2, 3. The pool remembers 1 and 2.
 fn full_cache() -> (Cache<u64, u64>, u64) {
     let clock = Clock::manual();
-    let cache = builder(&clock).max_entries(3).build().unwrap();
+    let cache = builder(&clock).build().unwrap();
     let used_when_new = cache.budget().used_memory();
-    for key in 0..4 {
+    let insert = |key| {
         cache.insert(key, key).unwrap();
         clock.advance(Duration::from_secs(1));
-    }
+    };
+    // The table grows before the first eviction, or the pool's slots would be out of date.
+    [9, 0, 1, 2].into_iter().for_each(insert);
+    cache.remove(&9);
+    cache.config_set("maxentries", "3").unwrap();
+    insert(3);
+    assert!(!cache.contains_key(&0));
     (cache, used_when_new)
 }
 
@@ -75,30 +80,32 @@ fn victim_of(cache: &Cache<u64, u64>) -> u64 {
 
 #[test]
 fn eviction_against_a_touch() {
-    let victims = Arc::new(Mutex::new(std::collections::BTreeSet::new()));
-    let seen = victims.clone();
-    model(2, move || {
+    let victims = outcomes(2, || {
         let (cache, used_when_new) = full_cache();
         let reader = spawn(&cache, |cache| cache.get(&1));
         cache.insert(4, 4).unwrap();
         let (read, victim) = (reader.join().unwrap(), victim_of(&cache));
         assert!(read == Some(1) || victim == 1);
-        seen.lock().unwrap().insert(victim);
         assert_ledger_balances(&cache, used_when_new);
+        victim
     });
     // A touch that comes in time saves its key, and the next coldest goes.
-    assert_eq!(*victims.lock().unwrap(), [1, 2].into());
+    assert_eq!(victims, [1, 2]);
 }
 
 #[test]
 fn eviction_against_an_overwrite() {
-    model(2, || {
+    let evictions = outcomes(2, || {
         let (cache, used_when_new) = full_cache();
+        cache.reset_stats();
         let writer = spawn(&cache, |cache| cache.insert(1, 7).unwrap());
         cache.insert(4, 4).unwrap();
         writer.join().unwrap();
         // In either order, the new value is among the warmest.
         assert_eq!((cache.peek(&1), victim_of(&cache)), (Some(7), 2));
         assert_ledger_balances(&cache, used_when_new);
+        cache.stats().evicted
     });
+    // An overwrite that comes too late is an insert, and needs a victim of its own.
+    assert_eq!(evictions, [1, 2]);
 }

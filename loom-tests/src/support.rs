@@ -3,6 +3,7 @@
 use loom::cell::Cell;
 use loom::thread::JoinHandle;
 use plimsoll::{Cache, CacheBuilder, Clock, HeapSize, Policy, Sizer};
+use std::collections::BTreeSet;
 use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
@@ -19,6 +20,17 @@ pub fn model(preemptions: usize, run: impl Fn() + Send + Sync + 'static) {
         run();
     });
     println!("{schedules:?} schedules");
+}
+
+/// As [`model`], and returns every distinct result in order, to show which races were reached.
+pub fn outcomes(preemptions: usize, run: fn() -> u64) -> Vec<u64> {
+    let results = Arc::new(Mutex::new(BTreeSet::new()));
+    let seen = results.clone();
+    model(preemptions, move || {
+        let result = run();
+        seen.lock().unwrap().insert(result);
+    });
+    results.lock().unwrap().iter().copied().collect()
 }
 
 /// Runs `run` on another thread, with a handle of its own.

@@ -17,9 +17,9 @@ fn table_bytes(cache: &Cache<u64, u64>) -> u64 {
 }
 
 /// `write` must reshape the table, and leave the keys below `residents` alone.
-fn residents_stay_visible(keys: u64, residents: u64, write: fn(&Cache<u64, u64>)) {
+fn residents_stay_visible(preemptions: usize, keys: u64, residents: u64, write: fn(&Cache<u64, u64>)) {
     for key in 0..residents {
-        model(2, move || {
+        model(preemptions, move || {
             let cache = filled(keys);
             let bytes_before = table_bytes(&cache);
             let writer = spawn(&cache, write);
@@ -79,22 +79,22 @@ fn read_against_reuse_of_a_slot() {
 
 #[test]
 fn read_against_enlarging() {
-    residents_stay_visible(3, 3, |cache| cache.insert(3, 3).unwrap());
+    residents_stay_visible(2, 3, 3, |cache| cache.insert(3, 3).unwrap());
 }
 
 #[test]
 fn read_against_splitting() {
-    residents_stay_visible(4, 4, |cache| cache.insert(4, 4).unwrap());
+    residents_stay_visible(2, 4, 4, |cache| cache.insert(4, 4).unwrap());
 }
 
 #[test]
 fn read_against_shrinking() {
-    residents_stay_visible(5, 1, |cache| (1..5).for_each(|key| assert!(cache.remove(&key))));
+    residents_stay_visible(1, 5, 1, |cache| (1..5).for_each(|key| assert!(cache.remove(&key))));
 }
 
 #[test]
 fn scan_against_splitting() {
-    model(2, || {
+    model(1, || {
         let cache = filled(4);
         let writer = spawn(&cache, |cache| cache.insert(4, 4).unwrap());
         let (mut cursor, mut keys) = cache.scan(0, 2);

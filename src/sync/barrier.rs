@@ -1,17 +1,15 @@
 //! An asymmetric fence: readers pay nothing, and the rare reclaimer pays for them.
 //!
-//! A [`light`] fence and a [`heavy`] one order memory as two `SeqCst` fences would, which is
-//! how loom models them.
-
-use super::Ordering;
+//! A [`light`] fence and a [`heavy`] one order memory as two `SeqCst` fences would. A light one
+//! pairs with nothing else.
 
 /// The reader's half. Pairs with [`heavy`].
 #[inline(always)]
 pub(crate) fn light() {
     #[cfg(not(plimsoll_loom))]
-    std::sync::atomic::compiler_fence(Ordering::SeqCst);
+    std::sync::atomic::compiler_fence(super::Ordering::SeqCst);
     #[cfg(plimsoll_loom)]
-    super::fence(Ordering::SeqCst);
+    system::light();
 }
 
 pub(crate) use system::{heavy, is_available};
@@ -47,7 +45,28 @@ mod system {
 
 #[cfg(plimsoll_loom)]
 pub(crate) mod system {
+    use crate::sync::{AtomicBool, Gauge, Ordering};
     use std::cell::Cell;
+
+    /// A light fence meets a heavy one at its thread's atomic. As a `SeqCst` fence it would pair
+    /// with every other, and a model would pass with no heavy fence at all.
+    #[derive(Default)]
+    struct Cores {
+        meeting_points: [AtomicBool; loom::MAX_THREADS],
+        taken: Gauge,
+    }
+
+    loom::lazy_static!(static ref CORES: Cores = Cores::default(););
+    loom::thread_local!(static CORE: usize = CORES.taken.add(1) as usize - 1);
+
+    fn meet(point: &AtomicBool) {
+        // AcqRel: pairs with itself, in the other kind of fence.
+        point.swap(false, Ordering::AcqRel);
+    }
+
+    pub(super) fn light() {
+        meet(&CORES.meeting_points[CORE.with(|core| *core)]);
+    }
 
     // A real thread-local: loom runs all the threads of one model on one system thread.
     std::thread_local!(static AVAILABLE: Cell<bool> = const { Cell::new(true) });
@@ -58,11 +77,13 @@ pub(crate) mod system {
     }
 
     pub(crate) fn is_available() -> bool {
+        // Made now, with the cache: a later first use would order the threads that share it.
+        let _ = &*CORES;
         AVAILABLE.get()
     }
 
     pub(crate) fn heavy() -> bool {
-        super::light();
+        CORES.meeting_points.iter().for_each(meet);
         true
     }
 }
