@@ -11,7 +11,7 @@ mod learner;
 
 use super::{Access, Facts, Score, Tick};
 use crate::sync::{Gauge, Mutex};
-use learner::Learner;
+use learner::{Learner, Shape};
 
 /// Reuses are counted up to here, which is what a ghost has room for.
 const MAX_REUSES: u8 = 15;
@@ -37,24 +37,32 @@ pub(crate) fn reuses(access: Access) -> u8 {
     access.count().saturating_sub(Access::INITIAL_COUNT).min(MAX_REUSES)
 }
 
-/// What one shard has seen since it last reported: index 0 for entries that were never reused,
-/// and 1 for the others.
+/// Entries are learned about in three classes: fresh, reused, and with this many reuses or more.
+const FAVOURITE_REUSES: u8 = 6;
+const CLASSES: usize = 3;
+
+#[inline]
+fn class(reuses: u8) -> usize {
+    usize::from(reuses != 0) + usize::from(reuses >= FAVOURITE_REUSES)
+}
+
+/// What one shard has seen since it last reported, by class.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Evidence {
-    evicted: [u32; 2],
-    returned: [u32; 2],
+    evicted: [u32; CLASSES],
+    returned: [u32; CLASSES],
 }
 
 impl Evidence {
     #[inline]
     pub(crate) fn evicted(&mut self, reuses: u8) {
-        let count = &mut self.evicted[usize::from(reuses != 0)];
+        let count = &mut self.evicted[class(reuses)];
         *count = count.wrapping_add(1);
     }
 
     #[inline]
     fn returned(&mut self, reuses: u8) {
-        let count = &mut self.returned[usize::from(reuses != 0)];
+        let count = &mut self.returned[class(reuses)];
         *count = count.wrapping_add(1);
     }
 }
@@ -81,7 +89,7 @@ impl Default for Adaptive {
             by_size: Gauge::new(1),
             learner: Default::default(),
         };
-        adaptive.publish_weights(1.0);
+        adaptive.publish_weights(Shape::INITIAL);
         adaptive
     }
 }
@@ -130,15 +138,15 @@ impl Adaptive {
             self.stretch.set(stretch);
         }
         self.credence.publish(((learner.credence() * ONE as f32) as u64).max(1));
-        if let Some(emphasis) = learner.changed_emphasis() {
-            self.publish_weights(emphasis);
+        if let Some(shape) = learner.changed_shape() {
+            self.publish_weights(shape);
         }
     }
 
-    fn publish_weights(&self, emphasis: f32) {
+    fn publish_weights(&self, shape: Shape) {
         for (reuses, gauge) in self.weights.iter().enumerate() {
-            let weight = if reuses == 0 { FRESH_WEIGHT } else { 1.0 / reuses as f32 };
-            gauge.set(weight.powf(emphasis).to_bits().into());
+            let weight = if reuses == 0 { FRESH_WEIGHT } else { (reuses as f32).powf(-shape.steepness) };
+            gauge.set(weight.powf(shape.emphasis).to_bits().into());
         }
     }
 }

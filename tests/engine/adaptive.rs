@@ -58,6 +58,15 @@ fn old_favourites_give_way_when_the_working_set_moves() {
     assert!(adaptive > lru - 0.02, "{adaptive} against {lru}");
 }
 
+#[test]
+fn popularity_that_fades_with_age_costs_little_against_lru() {
+    // A new key every ten requests, and a key's popularity is the inverse of its age.
+    let mut rng = SmallRng::seed_from_u64(4);
+    let keys: Vec<_> = (0..300_000).map(|step| 20_000 + step / 10 - 20_000f64.powf(rng.random()) as u64).collect();
+    let [adaptive, lru] = both(3_000, &keys);
+    assert!(adaptive > lru - 0.02, "{adaptive} against {lru}");
+}
+
 /// Equally popular keys, of which every other is sixteen times the size.
 fn mixed_sizes() -> impl Iterator<Item = (u64, u64)> {
     let mut rng = SmallRng::seed_from_u64(3);

@@ -1,7 +1,8 @@
 //! What the adaptive ranking learns from the evicted keys that come back.
 
-use super::Evidence;
+use super::{CLASSES, Evidence};
 use crate::policy::{Access, Tick};
+use std::ops::Range;
 
 /// Evidence fades over this many ticks: a quarter of a turnover.
 const MEMORY: f32 = 64.0;
@@ -15,13 +16,29 @@ const STEP: f32 = 1.0 / 32.0;
 /// Between these rates of return among reused victims, their ghosts lose their credit.
 const LOOP_RATES: (f32, f32) = (0.5, 0.7);
 
+/// Steepness moves more slowly, since favourites are seldom evicted and their rate is noisy.
+const STEEPNESS_STEP: f32 = 1.0 / 200.0;
+const STEEPEST: f32 = 1.4;
+
+/// How reuses turn into weights.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Shape {
+    /// How much reuse counts at all: 1 in full, and 0 not at all, which is LRU.
+    pub(super) emphasis: f32,
+    /// The power of the reuses by which an entry's stay is lengthened.
+    pub(super) steepness: f32,
+}
+
+impl Shape {
+    pub(super) const INITIAL: Self = Self { emphasis: 1.0, steepness: 1.0 };
+}
+
 #[derive(Debug)]
 pub(super) struct Learner {
-    evicted: [f32; 2],
-    returned: [f32; 2],
-    /// How much reuse counts: 1 in full, and 0 not at all, which is LRU.
-    emphasis: f32,
-    published_emphasis: f32,
+    evicted: [f32; CLASSES],
+    returned: [f32; CLASSES],
+    shape: Shape,
+    published: Shape,
     stretch: f32,
     last_tick: Tick,
 }
@@ -29,10 +46,9 @@ pub(super) struct Learner {
 impl Default for Learner {
     fn default() -> Self {
         Self {
-            evicted: [0.0; 2],
-            returned: [0.0; 2],
-            emphasis: 1.0,
-            published_emphasis: 1.0,
+            evicted: [0.0; CLASSES],
+            returned: [0.0; CLASSES],
+            shape: Shape::INITIAL, published: Shape::INITIAL,
             stretch: 1.0,
             last_tick: Access::FIRST_TICK,
         }
@@ -50,19 +66,32 @@ impl Learner {
 
         // The floor keeps fading counts out of the subnormal floats, which are slow.
         let fade = |total: &mut f32, new: u32| *total = (*total * (1.0 - share) + new as f32).max(1e-6);
-        for class in 0..2 {
+        for class in 0..CLASSES {
             fade(&mut self.evicted[class], evidence.evicted[class]);
             fade(&mut self.returned[class], evidence.returned[class]);
         }
         // When the working set moves, new keys come back and the old favourites do not.
         let (fresh, reused) = self.return_rates();
-        self.emphasis = (self.emphasis + (reused - fresh / 2.0) * STEP * span).clamp(0.0, 1.0);
+        self.shape.emphasis = (self.shape.emphasis + (reused - fresh / 2.0) * STEP * span).clamp(0.0, 1.0);
+
+        // Where popularity fades with age, favourites are kept past their time, and so come back
+        // less often than other victims. Where it lasts, they come back more often.
+        let modest = self.return_rate(1..2, reused);
+        let favourite = self.return_rate(2..3, modest);
+        let lead = (favourite - modest) / (favourite + modest + 0.02);
+        self.shape.steepness = (self.shape.steepness + lead * STEEPNESS_STEP * span).clamp(0.0, STEEPEST);
     }
 
-    /// The shares of victims that came back: of those never reused, and of the others.
+    /// The share of these classes' victims that came back, leaning on `prior` while they are few.
+    fn return_rate(&self, classes: Range<usize>, prior: f32) -> f32 {
+        let sum = |counts: &[f32; CLASSES]| counts[classes.clone()].iter().sum::<f32>();
+        (sum(&self.returned) + PRIOR * prior) / (sum(&self.evicted) + PRIOR)
+    }
+
+    /// The rates of entries that were never reused, and of all the others.
     fn return_rates(&self) -> (f32, f32) {
-        let fresh = self.returned[0] / (self.evicted[0] + PRIOR);
-        (fresh, (self.returned[1] + PRIOR * fresh) / (self.evicted[1] + PRIOR))
+        let fresh = self.return_rate(0..1, 0.0);
+        (fresh, self.return_rate(1..CLASSES, fresh))
     }
 
     /// In a loop every victim comes back. Crediting them all would evict each just before its
@@ -75,11 +104,13 @@ impl Learner {
         self.stretch
     }
 
-    /// The emphasis, if it has moved enough to be worth new weights.
-    pub(super) fn changed_emphasis(&mut self) -> Option<f32> {
-        ((self.emphasis - self.published_emphasis).abs() >= STEP).then(|| {
-            self.published_emphasis = self.emphasis;
-            self.emphasis
+    /// The shape, if it has moved enough to be worth new weights.
+    pub(super) fn changed_shape(&mut self) -> Option<Shape> {
+        let (shape, published) = (self.shape, self.published);
+        let distance = (shape.emphasis - published.emphasis).abs().max((shape.steepness - published.steepness).abs());
+        (distance >= STEP).then(|| {
+            self.published = shape;
+            shape
         })
     }
 }
