@@ -92,3 +92,7 @@ pub use table::RemovalCause;
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/migrating.md")]
 struct Manual;
+
+#[cfg(all(doctest, feature = "jemalloc"))]
+#[doc = include_str!("../README.md")]
+struct Readme;

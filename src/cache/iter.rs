@@ -7,7 +7,7 @@ use rand::{Rng, RngExt, SeedableRng};
 use std::fmt;
 use std::hash::{BuildHasher, Hash};
 
-/// Keys that an iterator fetches at a time: about a segment.
+/// Keys that an iterator fetches at a time: a few segments.
 const PAGE: usize = 1024;
 
 /// Half the slots are occupied as a rule, so `random_key` rarely needs more than a few.

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! Table ─▶ directory (indexed by the top hash bits; neighbours may share a segment)
-//!            └─▶ segment (2 to 192 buckets, probed linearly)
+//!            └─▶ segment (2 to 96 buckets, probed linearly)
 //!                  └─▶ bucket (one cache line: 6 tags, an overflow count, 6 pointers) ─▶ entry
 //! ```
 //!

@@ -13,8 +13,8 @@ use crate::lazyfree::Route;
 use crate::sync::AtomicPtr;
 use std::ops::Range;
 
-/// A full segment of this many buckets splits. Copying its thousand entries is the longest step.
-const SPLIT_BUCKETS: usize = if cfg!(plimsoll_loom) { 3 } else { 192 };
+/// A full segment of this many buckets splits. Copying its 460 entries is the longest step.
+const SPLIT_BUCKETS: usize = if cfg!(plimsoll_loom) { 3 } else { 96 };
 
 /// Neighbours merge once they hold no more than this together: well short of splitting again.
 const MERGE_ENTRIES: usize = SPLIT_BUCKETS * SLOTS / 4;

@@ -48,7 +48,8 @@ impl Default for Learner {
         Self {
             evicted: [0.0; CLASSES],
             returned: [0.0; CLASSES],
-            shape: Shape::INITIAL, published: Shape::INITIAL,
+            shape: Shape::INITIAL,
+            published: Shape::INITIAL,
             stretch: 1.0,
             last_tick: Access::FIRST_TICK,
         }
