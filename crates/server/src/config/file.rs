@@ -21,14 +21,18 @@ pub(super) fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(text)
 }
 
-/// Without their endings, or an editor's byte order mark.
-pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+/// Without their endings, or an editor's byte order mark. A lone CR ends a line too, or a file
+/// saved that way would be one long comment.
+pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let lines = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).split_inclusive(|&byte| byte == b'\n');
-    lines.map(|line| line.strip_suffix(b"\n").unwrap_or(line)).map(|line| line.strip_suffix(b"\r").unwrap_or(line))
+    lines
+        .map(|line| line.strip_suffix(b"\n").unwrap_or(line))
+        .map(|line| line.strip_suffix(b"\r").unwrap_or(line))
+        .flat_map(|line| line.split(|&byte| byte == b'\r'))
 }
 
 /// None for a comment or a blank line. `None` if the quotes are unbalanced.
-pub(super) fn words_of(line: &[u8]) -> Option<Vec<Vec<u8>>> {
+pub(crate) fn words_of(line: &[u8]) -> Option<Vec<Vec<u8>>> {
     if line.trim_ascii_start().starts_with(b"#") { Some(Vec::new()) } else { words::split(line) }
 }
 

@@ -20,8 +20,11 @@ fn file_with(text: &str) -> (TempDir, String) {
 fn a_file_loads_however_it_was_saved() {
     let (directory, path) =
         file_with("\u{feff}  # it's a comment\r\n\r\nMaxMemory\t1GB \r\nhz 20\r\ninclude HERE/*.inc\r\ntimeout '70'");
-    fs::write(directory.path().join("a.inc"), "hz 30\ntimeout 60\nslave-ignore-maxmemory NO\nsave 1 2\nsave 3 4")
-        .unwrap();
+    fs::write(
+        directory.path().join("a.inc"),
+        "# CR only\rhz 30\rtimeout 60\nslave-ignore-maxmemory NO\nsave 1 2\nsave 3 4",
+    )
+    .unwrap();
     Local::start(&format!("{path} --maxmemory-samples 9")).client().script(
         "config get MAXMEMORY hz timeout maxmemory-sam* => hz 30 MAXMEMORY 1073741824 maxmemory-samples 9 timeout 70
          config get *ignore-maxmemory save => replica-ignore-maxmemory no save 1 2 3 4 slave-ignore-maxmemory no
