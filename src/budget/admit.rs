@@ -2,25 +2,15 @@
 //!
 //! Most inserts are settled under their own shard's lock. The rest unlock, prepare, and try again.
 
-use super::roster::{Roster, Seat};
+use super::roster::Seat;
 use super::victim::Outcome;
+use super::wait::LONGEST_WAIT;
 use super::{Core, RejectReason};
-use crate::lazyfree::caller;
 use crate::ledger::{Hold, Reservation, Usage};
-use crate::settings::{Scope, Setting};
+use crate::settings::Setting;
 use crate::shard::{Demand, Found, Member, Writer};
 use crate::sync::Patience;
-use crate::table::{Stored, smallest_table_bytes};
-use std::time::Duration;
-
-/// The longest that an insert waits for the backlog.
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
-
-/// What a caller that may not wait allows for readers and writers that are just passing.
-const BRIEF_WAIT: Duration = Duration::from_micros(200);
-
-/// A budget over its limit sheds at most this much at a step.
-const SHED_STEP: Usage = Usage { bytes: 128 << 10, entries: 1024 };
+use crate::table::Stored;
 
 /// What storing one entry takes, as seen under its shard's lock.
 #[derive(Clone, Copy, Debug)]
@@ -157,145 +147,4 @@ impl<'a> Admission<'a> {
         self.prepared = Some(Prepared { is_home_cold, _hold: hold, patience });
         Ok(())
     }
-}
-
-impl Core {
-    /// Refuses a request that no amount of eviction could meet.
-    fn check_feasible(
-        &self,
-        roster: &Roster<'_>,
-        home: Seat<'_>,
-        request: &Request,
-        demand: &mut Demand<'_, '_>,
-    ) -> Result<(), RejectReason> {
-        let context = &self.context;
-        let max = Usage {
-            bytes: context.settings.get(Setting::MaxMemory),
-            entries: context.settings.get(Setting::MaxEntries),
-        };
-        let alone = Usage::entry(request.charge + smallest_table_bytes() + context.fixed_bytes.get());
-        if !alone.fits_in(max) {
-            return Err(RejectReason::TooLarge);
-        }
-        let scope = context.settings.scope();
-        // What the ledger would hold with the entry stored and everything possible evicted.
-        let least = || {
-            let kept = roster.seats().map(|seat| {
-                seat.gauges.beyond_eviction(if seat.member.ignores_limit() { Scope::Nothing } else { scope })
-            });
-            let kept = kept.fold(Usage::bytes(context.fixed_bytes.get()), |sum, kept| sum + kept);
-            let table =
-                if home.gauges.beyond_eviction(scope).entries == 0 { smallest_table_bytes() } else { request.growth };
-            let replaced = request.replaces.filter(|old| !scope.covers(old.is_volatile()));
-            (kept + Usage::entry(request.charge + table))
-                .beyond(replaced.map_or(Usage::ZERO, |old| Usage::entry(old.charge)))
-        };
-        let is_feasible = |demand: &Demand<'_, '_>| {
-            let limit = context.ledger.limit();
-            let fits_now = alone.fits_in(limit) && demand.room.shortfall(demand.need) == Usage::ZERO;
-            fits_now || least().fits_in(limit)
-        };
-        if is_feasible(demand) {
-            return Ok(());
-        }
-        self.reclaim_expired(roster, demand, true);
-        if !is_feasible(demand) && least().fits_in(max) {
-            self.govern(request.charge);
-        }
-        if is_feasible(demand) { Ok(()) } else { Err(self.reason_for(least().fits_in(max))) }
-    }
-
-    fn reason_for(&self, is_within_own_limits: bool) -> RejectReason {
-        match self.context.settings.scope() {
-            _ if is_within_own_limits => RejectReason::ProcessLimit,
-            Scope::Nothing => RejectReason::NoEviction,
-            Scope::Volatile => RejectReason::NoVolatileKeys,
-            Scope::AllKeys => RejectReason::TooLarge,
-        }
-    }
-
-    /// Helps the backlog along until `ready` gives something. After one caller has waited in vain,
-    /// others give up at once until the backlog moves.
-    fn await_backlog<T>(
-        &self,
-        roster: &Roster<'_>,
-        patience: &mut Patience,
-        mut ready: impl FnMut() -> Option<T>,
-    ) -> Result<T, RejectReason> {
-        let backlog = &self.context.ledger.backlog;
-        loop {
-            if let Some(result) = ready() {
-                return Ok(result);
-            }
-            let waiting = backlog.bytes();
-            roster.collect();
-            if let Some(result) = ready() {
-                return Ok(result);
-            }
-            let may_wait = caller::is_free() && !backlog.is_stalled();
-            if backlog.bytes() >= waiting && !patience.pause_within(if may_wait { LONGEST_WAIT } else { BRIEF_WAIT }) {
-                if may_wait {
-                    backlog.mark_stalled();
-                }
-                return Err(RejectReason::Backlog);
-            }
-            if backlog.bytes() < waiting && patience.has_lasted(LONGEST_WAIT) {
-                return Err(RejectReason::Backlog);
-            }
-        }
-    }
-
-    /// Waits for the backlog to have a place for a big value that was not stored.
-    pub(crate) fn await_place(&self, own: &dyn Member, bytes: u64, may_wait: bool) -> Option<Hold<'_>> {
-        let hold = || self.context.ledger.hold_backlog(bytes, bytes);
-        if may_wait { self.await_backlog(&self.roster_with(own), &mut Patience::default(), hold).ok() } else { hold() }
-    }
-
-    /// Takes one bounded step towards the limits. Says whether it freed anything.
-    pub(super) fn shed(&self, roster: &Roster<'_>) -> bool {
-        let excess = self.context.ledger.excess();
-        let need = Usage { bytes: excess.bytes.min(SHED_STEP.bytes), entries: excess.entries.min(SHED_STEP.entries) };
-        let mut room = self.context.ledger.reservation();
-        let mut demand = Demand { room: &mut room, need, spare: 0, is_desperate: false };
-        self.reclaim_expired(roster, &mut demand, self.context.settings.scope() != Scope::AllKeys);
-        self.evict(roster, None, &mut demand);
-        room.held() != Usage::ZERO
-    }
-}
-
-#[inline]
-pub(super) fn make_room(core: &Core) -> Result<(), RejectReason> {
-    let ledger = &core.context.ledger;
-    if ledger.excess() == Usage::ZERO && ledger.backlog_is_short() { Ok(()) } else { evict_excess(core) }
-}
-
-#[cold]
-fn evict_excess(core: &Core) -> Result<(), RejectReason> {
-    let (context, roster) = (&core.context, core.roster());
-    let ledger = &context.ledger;
-    let mut patience = Patience::default();
-    core.await_backlog(&roster, &mut patience, || ledger.backlog_admits(0, 0).then_some(()))?;
-    // Only the excess that we found, or busy writers could keep us here.
-    let mut steps = 1 + ledger.excess().bytes / SHED_STEP.bytes + ledger.excess().entries / SHED_STEP.entries;
-    while steps != 0 && ledger.excess() != Usage::ZERO {
-        if core.shed(&roster) {
-            steps -= 1;
-            continue;
-        }
-        // Other threads may hold room that they have freed and not yet released.
-        let kept = roster
-            .seats()
-            .filter(|seat| !seat.member.ignores_limit())
-            .map(|seat| seat.gauges.beyond_eviction(context.settings.scope()));
-        let kept = kept.fold(Usage::bytes(context.fixed_bytes.get()), |sum, kept| sum + kept);
-        if kept.fits_in(ledger.limit()) {
-            break;
-        }
-        let max = Usage {
-            bytes: context.settings.get(Setting::MaxMemory),
-            entries: context.settings.get(Setting::MaxEntries),
-        };
-        return Err(core.reason_for(kept.fits_in(max)));
-    }
-    Ok(())
 }

@@ -111,9 +111,13 @@ impl Core {
 
     pub(super) fn derive_limits(&self) {
         let _last_writer_wins = self.deriving.lock();
-        let Context { settings, ledger, shards, .. } = &*self.context;
-        let max = Usage { bytes: settings.get(Setting::MaxMemory), entries: settings.get(Setting::MaxEntries) };
-        ledger.set_limits(max, self.governor.ceiling(), shards.get());
+        self.context.ledger.set_limits(self.own_limits(), self.governor.ceiling(), self.context.shards.get());
+    }
+
+    /// The limits that were set, leaving aside what the process limit makes of them.
+    pub(super) fn own_limits(&self) -> Usage {
+        let settings = &self.context.settings;
+        Usage { bytes: settings.get(Setting::MaxMemory), entries: settings.get(Setting::MaxEntries) }
     }
 
     /// Has maintenance run now. Nothing does under a manual clock.

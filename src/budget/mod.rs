@@ -6,12 +6,15 @@ mod builder;
 mod core;
 mod cycle;
 mod expiry;
+mod feasible;
 mod governor;
 mod maintenance;
 mod page_return;
 mod rejected;
 mod roster;
+mod shed;
 mod victim;
+mod wait;
 
 pub(crate) use self::core::Core;
 use crate::settings::{ConfigError, Policy, Setting, UNLIMITED};
@@ -117,7 +120,7 @@ impl Budget {
     /// If the policy cannot evict enough, or freeing has stalled.
     #[inline]
     pub fn make_room(&self) -> Result<(), Rejected> {
-        admit::make_room(self.core()).map_err(|reason| self.core().refusals.count(reason))
+        shed::make_room(self.core()).map_err(|reason| self.core().refusals.count(reason))
     }
 }
 

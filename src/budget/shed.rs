@@ -1,0 +1,54 @@
+//! Bringing a budget that is over its limits back within them.
+
+use super::roster::Roster;
+use super::{Core, RejectReason};
+use crate::ledger::Usage;
+use crate::settings::Scope;
+use crate::shard::Demand;
+use crate::sync::Patience;
+
+/// A budget over its limit sheds at most this much at a step.
+const SHED_STEP: Usage = Usage { bytes: 128 << 10, entries: 1024 };
+
+impl Core {
+    /// Takes one bounded step towards the limits. Says whether it freed anything.
+    pub(super) fn shed(&self, roster: &Roster<'_>) -> bool {
+        let excess = self.context.ledger.excess();
+        let need = Usage { bytes: excess.bytes.min(SHED_STEP.bytes), entries: excess.entries.min(SHED_STEP.entries) };
+        let mut room = self.context.ledger.reservation();
+        let mut demand = Demand { room: &mut room, need, spare: 0, is_desperate: false };
+        self.reclaim_expired(roster, &mut demand, self.context.settings.scope() != Scope::AllKeys);
+        self.evict(roster, None, &mut demand);
+        room.held() != Usage::ZERO
+    }
+}
+
+#[inline]
+pub(super) fn make_room(core: &Core) -> Result<(), RejectReason> {
+    let ledger = &core.context.ledger;
+    if ledger.excess() == Usage::ZERO && ledger.backlog_is_short() { Ok(()) } else { evict_excess(core) }
+}
+
+#[cold]
+fn evict_excess(core: &Core) -> Result<(), RejectReason> {
+    let (context, roster) = (&core.context, core.roster());
+    let ledger = &context.ledger;
+    let mut patience = Patience::default();
+    core.await_backlog(&roster, &mut patience, || ledger.backlog_admits(0, 0).then_some(()))?;
+    // Only the excess that we found, or busy writers could keep us here.
+    let mut steps = 1 + ledger.excess().bytes / SHED_STEP.bytes + ledger.excess().entries / SHED_STEP.entries;
+    while steps != 0 && ledger.excess() != Usage::ZERO {
+        if core.shed(&roster) {
+            steps -= 1;
+            continue;
+        }
+        // Other threads may hold room that they have freed and not yet released.
+        let bound = roster.seats().filter(|seat| !seat.member.ignores_limit());
+        let kept = core.beyond_eviction(bound.map(|seat| (seat, context.settings.scope())));
+        if kept.fits_in(ledger.limit()) {
+            break;
+        }
+        return Err(core.reason_for(kept.fits_in(core.own_limits())));
+    }
+    Ok(())
+}
