@@ -6,6 +6,7 @@ mod harness;
 mod accuracy;
 mod compare;
 mod expiry;
+mod hit_ratio;
 mod memory;
 mod report;
 mod rounds;
@@ -34,6 +35,8 @@ enum Action {
     Compare(compare::Options),
     /// Run one workload for a while, for a profiler to record
     Run(speed::RunOptions),
+    /// Hit ratios over trace files, beside exact LRU and quick_cache
+    HitRatio(hit_ratio::Options),
     /// Every probe below, each in a process of its own
     All,
     #[command(flatten)]
@@ -105,6 +108,7 @@ fn main() -> ExitCode {
         None => Arguments::command().print_help(),
         Some(Action::Compare(options)) => compare::run(&options),
         Some(Action::Run(options)) => speed::run(&options),
+        Some(Action::HitRatio(options)) => hit_ratio::run(&options),
         Some(Action::All) => run_all(),
         Some(Action::Probe(probe)) => {
             probe.run();
