@@ -2,14 +2,13 @@
 
 use super::bucket::Link;
 use super::entry::OwnedEntry;
-use super::lock::Guard;
 use super::resize::Shape;
 use super::retired::Kind;
 use super::segment::{Directory, Place, Segment};
 use super::{EntryRef, KeyHash, NEVER, NewEntry, RemovalCause, Retired, Stored, Table, WriterState};
 use crate::clock::Nanos;
 use crate::lazyfree::{Route, Ticket};
-use crate::sync::Ordering;
+use crate::sync::{MutexGuard, Ordering};
 use equivalent::Equivalent;
 use std::mem::ManuallyDrop;
 
@@ -25,7 +24,7 @@ pub(crate) struct Position {
 /// The writer lock. Dropping it frees, after unlocking, what has become ripe.
 pub(crate) struct Locked<'a, K: Stored, V: Stored, X> {
     table: &'a Table<K, V, X>,
-    pub(super) state: ManuallyDrop<Guard<'a, WriterState<K, V, X>>>,
+    pub(super) state: ManuallyDrop<MutexGuard<'a, WriterState<K, V, X>>>,
     on_unlock: OnUnlock,
 }
 

@@ -24,7 +24,6 @@ mod bucket;
 mod entry;
 mod ghosts;
 mod hash;
-mod lock;
 mod locked;
 mod resize;
 mod retired;
@@ -33,7 +32,7 @@ mod view;
 mod walk;
 
 use crate::lazyfree::{Limbo, Reclaimer};
-use crate::sync::AtomicPtr;
+use crate::sync::{AtomicPtr, Mutex};
 use crossbeam_utils::CachePadded;
 pub(crate) use entry::{DEAD, EntryRef, IDLE_ONLY, NEVER, NewEntry, Weight};
 pub(crate) use hash::KeyHash;
@@ -58,7 +57,7 @@ pub(crate) struct Table<K: Stored, V: Stored, X> {
     /// The charge of an entry that does not record its own.
     bare_charge: u64,
     /// Padded, so that writers never dirty the line above.
-    writer: CachePadded<lock::Lock<WriterState<K, V, X>>>,
+    writer: CachePadded<Mutex<WriterState<K, V, X>>>,
 }
 
 /// In this order, so that what an overwrite changes shares a cache line with the lock word.
@@ -76,7 +75,7 @@ impl<K: Stored, V: Stored, X> Table<K, V, X> {
             directory: AtomicPtr::new(std::ptr::null_mut()),
             reclaimer,
             bare_charge: entry::bare_charge::<K, V>(),
-            writer: CachePadded::new(lock::Lock::new(state)),
+            writer: CachePadded::new(Mutex::new(state)),
         }
     }
 }
