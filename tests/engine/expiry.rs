@@ -20,7 +20,7 @@ fn no_call_serves_an_entry_from_its_deadline_on() {
     assert!(cache.get_with_ttl(&0).is_none() && cache.ttl(&0).is_none());
     assert!(!cache.contains_key(&0) && cache.inspect(&0).is_none());
     assert_eq!(cache.iter().next(), None);
-    assert_eq!(cache.scan(0, 100).1, []);
+    assert!(cache.scan(0, 100).1.is_empty());
     assert_eq!(cache.random_key(), None);
     assert_eq!((cache.len(), cache.stats().expired), (6, 0), "a read only hides");
 
