@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::num::{NonZeroU64, NonZeroUsize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 
+use crate::chart::{self, Bar, Panel};
 use crate::harness::{Streams, Subject, Workload, default_thread_counts};
 use crate::report::{highest, lowest, median, table, verdict};
 use crate::rounds::{Round, interleave, median_mops, median_ratio, turn};
@@ -38,6 +39,9 @@ pub struct Options {
     /// Also writes the figures to this file
     #[arg(long, value_name = "FILE")]
     csv: Option<PathBuf>,
+    /// Also draws them in this file
+    #[arg(long, value_name = "FILE.svg")]
+    chart: Option<PathBuf>,
 }
 
 /// What one word on the command line stands for.
@@ -140,13 +144,23 @@ fn print_row(workload: Workload, threads: usize, columns: &[Subject], figures: &
     println!("| {workload} | {threads} | {} | {target} |", cells.join(" | "));
 }
 
-fn open_csv(options: &Options) -> io::Result<Box<dyn Write>> {
-    let Some(path) = &options.csv else {
+fn panel(workload: Workload, threads: usize, figures: &[Figure]) -> Panel {
+    let bar = |Figure { subject, rounds, .. }: &Figure| Bar {
+        name: subject.to_string(),
+        mops: median_mops(rounds),
+        is_ours: matches!(subject, Subject::Plimsoll | Subject::PlimsollTtl | Subject::PlimsollUnder(_)),
+    };
+    let plural = if threads == 1 { "" } else { "s" };
+    Panel { title: format!("{workload}, {threads} thread{plural}"), bars: figures.iter().map(bar).collect() }
+}
+
+/// Called before measuring, so that a bad path costs no time.
+fn create(path: Option<&Path>) -> io::Result<Box<dyn Write>> {
+    let Some(path) = path else {
         return Ok(Box::new(io::sink()));
     };
-    let mut file =
+    let file =
         File::create(path).map_err(|error| io::Error::other(format!("cannot write {}: {error}", path.display())))?;
-    writeln!(file, "{CSV_HEADER}")?;
     Ok(Box::new(file))
 }
 
@@ -167,7 +181,8 @@ pub fn run(options: &Options) -> io::Result<()> {
             columns.push(subject);
         }
     }
-    let mut csv = open_csv(options)?;
+    let (mut csv, chart_file) = (create(options.csv.as_deref())?, create(options.chart.as_deref())?);
+    writeln!(csv, "{CSV_HEADER}")?;
 
     let mut header = vec!["Workload".to_owned(), "Threads".to_owned()];
     header.extend(columns.iter().map(Subject::to_string));
@@ -176,7 +191,9 @@ pub fn run(options: &Options) -> io::Result<()> {
         format!("Million operations a second (ratio to quick_cache), median of {} rounds of {time:?}", options.rounds);
     table(&title, &header);
 
+    let mut rows = Vec::new();
     for &workload in workloads {
+        let mut panels = Vec::new();
         let streams = Streams::generate(workload, most_threads);
         let mut subjects = columns.clone();
         subjects.retain(|subject| subject.supports(workload));
@@ -188,7 +205,9 @@ pub fn run(options: &Options) -> io::Result<()> {
             for figure in &figures {
                 writeln!(csv, "{workload},{threads},{}", figure.csv_fields())?;
             }
+            panels.push(panel(workload, threads, &figures));
         }
+        rows.push(panels);
     }
-    Ok(())
+    svg::write(chart_file, &chart::draw("Million operations a second", &rows))
 }

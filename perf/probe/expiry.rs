@@ -5,9 +5,9 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use plimsoll::{Cache, InsertOptions};
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
-use crate::report::{MIB, table, verdict};
+use crate::report::{table, verdict};
+use crate::resident::Resident;
 
 const EXPIRING: u64 = 1_000_000;
 const LASTING: u64 = 100_000;
@@ -103,22 +103,14 @@ pub fn latency() {
     println!("\n{expired} of {EXPIRING} keys were removed in {took:.2?}.");
 }
 
-/// The operating system's figure. Asking jemalloc might itself prompt a purge.
-fn resident_mib(system: &mut System) -> f64 {
-    let pid = sysinfo::get_current_pid().expect("this process has an id");
-    let memory = ProcessRefreshKind::nothing().with_memory();
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, memory);
-    system.process(pid).expect("this process exists").memory() as f64 / MIB as f64
-}
-
 pub fn resident_memory() {
     const WATCH_SECONDS: [u64; 5] = [1, 2, 5, 10, 15];
 
-    let mut system = System::new().expect("the system can be queried");
-    let empty = resident_mib(&mut system);
+    let mut process = Resident::new();
+    let empty = process.mib();
     let cache = new_cache();
     let deadline = add_expiring(&cache);
-    let full = resident_mib(&mut system);
+    let full = process.mib();
 
     table(
         "Resident memory after a million keys expire, with no calls to the cache",
@@ -128,7 +120,7 @@ pub fn resident_memory() {
     println!("| Full | {full:.1} | | |");
     for seconds in WATCH_SECONDS {
         sleep_until(deadline + Duration::from_secs(seconds));
-        let resident = resident_mib(&mut system);
+        let resident = process.mib();
         let returned = 100.0 * (full - resident) / (full - empty);
         let target = if WATCH_SECONDS.last() == Some(&seconds) {
             verdict("at least 90%", returned >= 90.0)

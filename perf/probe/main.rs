@@ -4,12 +4,15 @@
 mod harness;
 
 mod accuracy;
+mod chart;
 mod compare;
 mod expiry;
 mod hit_ratio;
 mod memory;
 mod report;
+mod resident;
 mod rounds;
+mod soak;
 mod speed;
 mod stalls;
 
@@ -37,6 +40,8 @@ enum Action {
     Run(speed::RunOptions),
     /// Hit ratios over trace files, beside exact LRU and quick_cache
     HitRatio(hit_ratio::Options),
+    /// Ten minutes of shifting sizes, TTLs, policies and limits
+    Soak(soak::Options),
     /// Every probe below, each in a process of its own
     All,
     #[command(flatten)]
@@ -109,6 +114,7 @@ fn main() -> ExitCode {
         Some(Action::Compare(options)) => compare::run(&options),
         Some(Action::Run(options)) => speed::run(&options),
         Some(Action::HitRatio(options)) => hit_ratio::run(&options),
+        Some(Action::Soak(options)) => soak::run(&options),
         Some(Action::All) => run_all(),
         Some(Action::Probe(probe)) => {
             probe.run();
