@@ -17,7 +17,6 @@ use super::fallback::{Fallback, Participant};
 use super::per_thread::{Lease, PerThread};
 use crate::sync::{AtomicBool, AtomicU64, Gauge, Mutex, Ordering, barrier, fence};
 use crossbeam_utils::CachePadded;
-use std::borrow::Borrow;
 use std::marker::PhantomData;
 
 /// Epochs are even, so that a slot's state is an epoch plus this.
@@ -65,48 +64,47 @@ struct Polls {
     turn: Mutex<()>,
 }
 
-/// While this lives, nothing that its thread could reach through the cache is freed.
-///
-/// Pins of one thread must end in the reverse of the order they began, as local variables do.
+/// While this lives, nothing that its thread could reach through the cache is freed. A thread has
+/// at most one for each cache.
 pub(crate) struct Pin<'a> {
     slot: &'a Slot,
-    state_after: u64,
     _stays_on_its_thread: PhantomData<*const ()>,
 }
 
-/// A pin for any thread in any state. Its fields are in drop order: the guard and the pin use the
-/// slot that the lease holds.
+/// A pin for any thread in any state. Inside another pin it rests on that one, so a thread's pins
+/// must end in the reverse of the order they began, as local variables do.
+///
+/// Its fields are in drop order: the guard and the pin use the slot that the lease holds.
 pub(crate) struct FullPin<'a> {
-    pin: Pin<'a>,
+    slot: &'a Slot,
+    _outermost: Option<Pin<'a>>,
     guard: Option<crossbeam_epoch::Guard>,
     _lease: Option<Lease>,
 }
 
-impl<'a> Borrow<Pin<'a>> for FullPin<'a> {
-    fn borrow(&self) -> &Pin<'a> {
-        &self.pin
+impl<'a> FullPin<'a> {
+    #[inline]
+    pub(crate) fn slot(&self) -> &'a Slot {
+        self.slot
     }
 }
 
 impl<'a> Pin<'a> {
+    /// `None` if this thread is pinned already.
     #[inline(always)]
-    fn begin(slot: &'a Slot, epoch: &AtomicU64) -> Self {
+    fn begin(slot: &'a Slot, epoch: &AtomicU64) -> Option<Self> {
         // Relaxed: only this thread writes the state.
-        let state = slot.state.load(Ordering::Relaxed);
+        if slot.state.load(Ordering::Relaxed) & PINNED != 0 {
+            std::hint::cold_path();
+            return None;
+        }
         // Acquire: pairs with the AcqRel update in `seal`.
         let epoch = epoch.load(Ordering::Acquire);
-        let state_after = if state & PINNED == 0 {
-            epoch
-        } else {
-            // A branch, so that one pin's stores do not wait on the last one's.
-            std::hint::cold_path();
-            state
-        };
         // Release: pairs with the Acquire load in `scan`, which may see this and not the unpin before.
-        slot.state.store(state_after | PINNED, Ordering::Release);
+        slot.state.store(epoch | PINNED, Ordering::Release);
         // Pairs with the heavy fence in `poll`: it sees this pin, or this pin sees `dormant`.
         barrier::light();
-        Self { slot, state_after, _stays_on_its_thread: PhantomData }
+        Some(Self { slot, _stays_on_its_thread: PhantomData })
     }
 
     #[inline]
@@ -118,8 +116,10 @@ impl<'a> Pin<'a> {
 impl Drop for Pin<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        // Release: pairs with the Acquire load in `scan`, so our reads come before any free.
-        self.slot.state.store(self.state_after, Ordering::Release);
+        let state = &self.slot.state;
+        // Relaxed: only this thread writes the state. Release: pairs with the Acquire load in
+        // `scan`, so our reads come before any free.
+        state.store(state.load(Ordering::Relaxed) - PINNED, Ordering::Release);
     }
 }
 
@@ -137,17 +137,17 @@ impl Grace {
         }
     }
 
-    /// Pins with plain stores, unless this thread is new or dormant. The pin fits in two registers.
+    /// Pins with plain stores, unless this thread is new, dormant or pinned already.
     #[inline(always)]
     pub(crate) fn try_pin(&self) -> Option<Pin<'_>> {
-        let pin = Pin::begin(self.slots.get()?, &self.epoch);
+        let pin = Pin::begin(self.slots.get()?, &self.epoch)?;
         // Relaxed: ordered by the fences in `begin` and `poll`.
         (!pin.slot.dormant.load(Ordering::Relaxed)).then_some(pin)
     }
 
     #[inline]
     pub(crate) fn pin(&self) -> FullPin<'_> {
-        self.try_pin().map_or_else(|| self.pin_dormant(), |pin| FullPin { pin, guard: None, _lease: None })
+        self.try_pin().map_or_else(|| self.pin_dormant(), |pin| FullPin { slot: pin.slot, _outermost: Some(pin), guard: None, _lease: None })
     }
 
     #[cold]
@@ -157,13 +157,13 @@ impl Grace {
         // SAFETY: the slot is this thread's until its lease ends, which is after the guard does,
         // and leases change hands under a lock.
         let guard = self.fallback.as_ref().map(|fallback| unsafe { fallback.pin(&slot.participant) });
-        if guard.is_none() {
+        if guard.is_none() && pin.is_some() {
             // Relaxed: ordered by the fence below.
             slot.dormant.store(false, Ordering::Relaxed);
             // SeqCst: pairs with the fence in `poll`.
             fence(Ordering::SeqCst);
         }
-        FullPin { pin, guard, _lease: lease }
+        FullPin { slot, _outermost: pin, guard, _lease: lease }
     }
 
     pub(crate) fn slots(&self) -> impl Iterator<Item = &Slot> {

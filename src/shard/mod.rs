@@ -19,7 +19,7 @@ mod tick_log;
 mod writer;
 
 use crate::policy::Evidence;
-use crate::table::{Position, Table};
+use crate::table::Position;
 pub(crate) use census::SMALLEST_COUNTED;
 pub use change::Change;
 pub(crate) use change::ChangeHook;
@@ -32,8 +32,6 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 pub(crate) use store::{MAX_SHARDS, Store, StoreOptions};
 pub(crate) use writer::{Found, Writer};
-
-type Shard<K, V> = Table<K, V, State>;
 
 /// What a shard keeps under its writer lock, beside the table.
 pub(crate) struct State {

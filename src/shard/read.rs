@@ -6,10 +6,10 @@ use crate::clock::{Nanos, after};
 use crate::lazyfree::Slot;
 use crate::policy::Touch;
 use crate::settings::Setting;
-use crate::table::{DEAD, EntryRef, Glance, KeyHash, NEVER, Stored};
+use crate::table::{DEAD, EntryRef, Glance, Hit, KeyHash, NEVER, Probe, Stored};
 use equivalent::Equivalent;
-use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use foldhash::quality::FixedState;
+use std::hash::BuildHasher;
 use std::time::Duration;
 
 /// A shorter `time_to_idle` is measured with the precise clock.
@@ -27,16 +27,58 @@ impl<K: Stored, V: Stored> Store<K, V> {
     where
         Q: Equivalent<K> + ?Sized,
     {
-        if let Some(view) = self.shards[self.index_of(hash)].try_view(&self.reclaimer) {
-            match view.glance(hash, key) {
-                Glance::Found(entry) => return self.count_read(Some(entry), view.slot()).map(visit),
-                Glance::Absent => return self.count_read(None, view.slot()).map(visit),
-                Glance::Unsure => {}
-            }
+        let Some(probe) = self.shards.probe(hash) else { return self.read_in_full(hash, key, visit) };
+        match probe.glance(hash, key) {
+            Glance::Found(hit) => self.read_hit(hit, visit),
+            Glance::Absent(probe) => self.count_read(None, probe.slot()).map(visit),
+            Glance::Unsure(probe) => self.read_further(probe, hash, key, visit),
         }
-        self.read_in_full(hash, key, visit)
     }
 
+    #[inline(always)]
+    fn read_hit<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
+        let entry = self.shards.entry(&hit);
+        if entry.deadline() != NEVER {
+            return self.read_volatile(hit, visit);
+        }
+        hit.slot().hits.bump(1);
+        if !self.context.recency.is_fresh(entry.access()) {
+            return self.read_and_record(hit, visit);
+        }
+        Some(visit(entry))
+    }
+
+    #[inline(never)]
+    fn read_volatile<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
+        self.count_read(Some(self.shards.entry(&hit)), hit.slot()).map(visit)
+    }
+
+    #[inline(never)]
+    fn read_and_record<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
+        let entry = self.shards.entry(&hit);
+        self.record_read(entry, hit.slot());
+        Some(visit(entry))
+    }
+
+    #[inline(never)]
+    fn read_further<Q, R>(
+        &self,
+        probe: Probe<'_, K, V>,
+        hash: KeyHash,
+        key: &Q,
+        visit: impl FnOnce(EntryRef<'_, K, V>) -> R,
+    ) -> Option<R>
+    where
+        Q: Equivalent<K> + ?Sized,
+    {
+        let slot = probe.slot();
+        match probe.search(hash, key) {
+            Some(hit) => self.read_hit(hit, visit),
+            None => self.count_read(None, slot).map(visit),
+        }
+    }
+
+    #[cold]
     #[inline(never)]
     fn read_in_full<Q, R>(&self, hash: KeyHash, key: &Q, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R>
     where
@@ -54,7 +96,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         };
         slot.hits.bump(1);
         if !self.context.recency.is_fresh(entry.access()) {
-            self.record_read(entry, slot.hits.get());
+            self.record_read(entry, slot);
         }
         Some(entry)
     }
@@ -69,10 +111,10 @@ impl<K: Stored, V: Stored> Store<K, V> {
         view.find(hash, key).filter(|&entry| self.is_live(entry)).map(visit)
     }
 
-    /// `nonce` differs from one call to the next, and stands in for a generator's state.
-    #[inline(never)]
-    fn record_read(&self, entry: EntryRef<'_, K, V>, nonce: u64) {
-        let draw = || SmallRng::seed_from_u64(self.seed.rotate_left(32) ^ nonce).next_u32();
+    #[inline(always)]
+    fn record_read(&self, entry: EntryRef<'_, K, V>, slot: &Slot) {
+        // The thread's count of hits stands in for a generator's state.
+        let draw = || FixedState::with_seed(self.seed).hash_one(slot.hits.get()) as u32;
         let (old, log_factor) = (entry.access(), self.context.settings.get(Setting::LfuLogFactor));
         let new = self.context.ranker().touched(old, Touch::Read, log_factor, draw);
         if new != old {
@@ -93,7 +135,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         deadline == NEVER || self.outlives_for_use(entry, deadline)
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn outlives_for_use(&self, entry: EntryRef<'_, K, V>, deadline: Nanos) -> bool {
         let is_live = self.outlives(entry, deadline);
         if is_live {

@@ -2,13 +2,13 @@
 
 use super::census::Census;
 use super::pool::Candidate;
-use super::{Change, ChangeHook, Context, Gauges, Shard, State, Writer};
+use super::{Change, ChangeHook, Context, Gauges, State, Writer};
 use crate::clock::Nanos;
 use crate::heap::size_class;
 use crate::lazyfree::{Reclaimer, Route, caller};
 use crate::settings::Setting;
 use crate::sync::{Gauge, Patience};
-use crate::table::{IDLE_ONLY, KeyHash, NewEntry, RemovalCause, RemovalListener, Retired, Stored, Weight};
+use crate::table::{IDLE_ONLY, KeyHash, NewEntry, RemovalCause, RemovalListener, Retired, Stored, Tables, Weight};
 use crossbeam_utils::CachePadded;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -27,7 +27,7 @@ pub(crate) struct StoreOptions<K, V> {
 }
 
 pub(crate) struct Store<K: Stored, V: Stored> {
-    pub(super) shards: Box<[Shard<K, V>]>,
+    pub(super) shards: Tables<K, V, State>,
     pub(super) gauges: Box<[Gauges]>,
     pub(crate) context: Arc<Context>,
     pub(crate) reclaimer: Arc<Reclaimer<Retired<K, V>>>,
@@ -46,7 +46,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         let StoreOptions { shards, seed, time_to_idle, is_unweighed, on_removal, on_change } = options;
         let reclaimer = Arc::new(Reclaimer::new(context.ledger.clone(), context.worker.clone(), on_removal));
         Self {
-            shards: (0..shards).map(|index| Shard::new(reclaimer.clone(), State::new(index, shards, seed))).collect(),
+            shards: Tables::new(reclaimer.clone(), (0..shards).map(|index| State::new(index, shards, seed))),
             gauges: (0..shards).map(|_| Gauges::default()).collect(),
             context,
             reclaimer,
@@ -106,9 +106,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
     /// Starts fetching a key's bucket, to overlap that with allocating and locking.
     #[inline(always)]
     pub(crate) fn prefetch(&self, hash: KeyHash) {
-        if let Some(view) = self.shards[self.index_of(hash)].try_view(&self.reclaimer) {
-            view.prefetch(hash);
-        }
+        self.shards.prefetch(hash);
     }
 
     pub(crate) fn set_replica(&self, is_replica: bool) {
@@ -117,7 +115,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
 
     #[inline]
     pub(crate) fn new_entry(&self, hash: KeyHash, key: K, value: V, weight: Option<Weight>) -> NewEntry<K, V> {
-        self.shards[self.index_of(hash)].new_entry(hash, key, value, weight, self.time_to_idle.is_some())
+        self.shards.of(hash).new_entry(hash, key, value, weight, self.time_to_idle.is_some())
     }
 
     /// # Panics

@@ -9,29 +9,35 @@ use std::ptr::NonNull;
 const ALIGN: usize = 64;
 
 /// A length from the series 2, 3, 4, 6, 8, 12, …, all of which suit jemalloc's size classes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+///
+/// The length is 2, or 3 with [`THREE`], times 2^(30 - the other bits). So a lookup finds its item
+/// with one shift, by the low bits of the pointer that it has just loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Size(u8);
 
+const THREE: u8 = 32;
+
 impl Size {
-    pub(super) const SMALLEST: Self = Self(0);
+    pub(super) const SMALLEST: Self = Self(30);
 
     #[inline(always)]
     pub(super) fn len(self) -> usize {
-        // A load is cheaper than the arithmetic, and each lookup needs two.
-        const LENGTHS: [usize; ALIGN] = {
-            let (mut lengths, mut code) = ([0; ALIGN], 0);
-            while code < ALIGN {
-                lengths[code] = (2 + code % 2) << (code / 2);
-                code += 1;
+        // A load is cheaper than the arithmetic.
+        const LENGTHS: [u32; ALIGN] = {
+            let (mut lengths, mut shift) = ([0; ALIGN], 0);
+            while shift <= 30 {
+                lengths[shift] = 2 << (30 - shift);
+                lengths[shift + THREE as usize] = 3 << (30 - shift);
+                shift += 1;
             }
             lengths
         };
-        LENGTHS[usize::from(self.0) % ALIGN]
+        LENGTHS[usize::from(self.0) % ALIGN] as usize
     }
 
     pub(super) fn next(self) -> Self {
-        assert!(usize::from(self.0) + 1 < ALIGN, "a table segment has reached its largest size");
-        Self(self.0 + 1)
+        assert!(self.0 != THREE, "a table segment has reached its largest size");
+        Self(if self.0 & THREE == 0 { self.0 + THREE } else { self.0 - THREE - 1 })
     }
 
     /// The first size of at least `len`.
@@ -112,16 +118,18 @@ impl<'a, T> Block<'a, T> {
     /// The item at the fraction `position / 2^32` of the way along, and its index.
     #[inline(always)]
     pub(super) fn at_fraction(self, position: u32) -> (usize, &'a T) {
-        let index = ((u64::from(position) * self.size().len() as u64) >> 32) as usize;
-        // SAFETY: a fraction below one of the length is below the length.
+        let (quarter, size) = (position >> 2, self.size().0);
+        let scaled = std::hint::select_unpredictable(size & THREE == 0, quarter * 2, quarter * 3);
+        let index = scaled.wrapping_shr(size.into()) as usize;
+        // SAFETY: this is `quarter / 2^30`, a fraction below one, of the length.
         (index, unsafe { &*self.start().add(index) })
     }
 
     /// As [`at_fraction`](Self::at_fraction) for a length that is a power of two, and quicker.
     #[inline(always)]
     pub(super) fn at_top_bits(self, position: u32) -> (usize, &'a T) {
-        let index = (u64::from(position) << 1 << (self.size().0 / 2) >> 32) as usize;
-        // SAFETY: this is a fraction below one of `2 << (code / 2)`, which is at most the length.
+        let index = (position >> 1).wrapping_shr(self.size().0.into()) as usize;
+        // SAFETY: this is a fraction below one of the length without `THREE`, which is no greater.
         (index, unsafe { &*self.start().add(index) })
     }
 
@@ -132,5 +140,24 @@ impl<'a, T> Block<'a, T> {
     pub(super) unsafe fn free(self) {
         // SAFETY: this is the pointer and layout of `allocate`.
         unsafe { dealloc(self.start().cast(), Self::layout(self.size())) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fractions_span_each_length_exactly() {
+        let mut size = Size::SMALLEST;
+        for len in [2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128] {
+            let block = Block::allocate(size, |index| index);
+            assert_eq!(block.items().len(), len);
+            assert_eq!([0, 1 << 31, u32::MAX].map(|position| *block.at_fraction(position).1), [0, len / 2, len - 1]);
+            assert_eq!(*block.at_top_bits(u32::MAX).1, (1 << len.ilog2()) - 1);
+            // SAFETY: this is its last use.
+            unsafe { block.free() };
+            size = size.next();
+        }
     }
 }

@@ -25,9 +25,11 @@ mod entry;
 mod ghosts;
 mod hash;
 mod locked;
+mod probe;
 mod resize;
 mod retired;
 mod segment;
+mod set;
 mod view;
 mod walk;
 
@@ -37,11 +39,13 @@ use crossbeam_utils::CachePadded;
 pub(crate) use entry::{DEAD, EntryRef, IDLE_ONLY, NEVER, NewEntry, Weight};
 pub(crate) use hash::KeyHash;
 pub(crate) use locked::{Locked, Position};
+pub(crate) use probe::{Glance, Hit, Probe};
 pub(crate) use resize::{Growth, smallest_table_bytes};
 pub use retired::RemovalCause;
 pub(crate) use retired::{RemovalListener, Retired};
+pub(crate) use set::Tables;
 use std::sync::Arc;
-pub(crate) use view::{Glance, View};
+pub(crate) use view::View;
 pub(crate) use walk::MAX_SAMPLES;
 
 /// What may be stored.
@@ -69,7 +73,7 @@ struct WriterState<K, V, X> {
 }
 
 impl<K: Stored, V: Stored, X> Table<K, V, X> {
-    pub(crate) fn new(reclaimer: Arc<Reclaimer<Retired<K, V>>>, owner: X) -> Self {
+    fn new(reclaimer: Arc<Reclaimer<Retired<K, V>>>, owner: X) -> Self {
         let state = WriterState { owner, limbo: Limbo::default(), shape: resize::Shape::default() };
         Self {
             directory: AtomicPtr::new(std::ptr::null_mut()),

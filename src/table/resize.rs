@@ -225,7 +225,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
             while self.merge(order) {}
             let span = self.span_for(order);
             let (size, len) = (self.segment(span.start).size(), self.state.shape.summaries[span.start].len as usize);
-            if is_sparse(size, len) && size_for(len) < size {
+            if is_sparse(size, len) && size_for(len).len() < size.len() {
                 self.rebuild(span, &[size_for(len)]);
             }
         }

@@ -2,44 +2,21 @@
 
 use super::bucket::Link;
 use super::segment::Directory;
-use super::{EntryRef, KeyHash, NewEntry, Retired, Stored, Table, Weight};
-use crate::lazyfree::{FullPin, Pin, Reclaimer, Slot};
+use super::{EntryRef, KeyHash, NewEntry, Stored, Table, Weight};
+use crate::lazyfree::{FullPin, Slot};
 use crate::sync::Ordering;
 use equivalent::Equivalent;
-use std::borrow::Borrow;
-use std::sync::Arc;
 
 /// A pinned table. What it returns stays valid until it is dropped.
-pub(crate) struct View<'a, K: Stored, V: Stored, X, P = FullPin<'a>> {
+pub(crate) struct View<'a, K: Stored, V: Stored, X> {
     table: &'a Table<K, V, X>,
-    pin: P,
-}
-
-/// What a look at the likeliest slot shows.
-pub(crate) enum Glance<T> {
-    Found(T),
-    Absent,
-    Unsure,
+    pin: FullPin<'a>,
 }
 
 impl<K: Stored, V: Stored, X> Table<K, V, X> {
     #[inline(always)]
     pub(crate) fn view(&self) -> View<'_, K, V, X> {
         View { table: self, pin: self.reclaimer.grace.pin() }
-    }
-
-    /// A view at the least cost, which this thread can nearly always have.
-    ///
-    /// The caller passes this table's reclaimer, so that the pin's stores need not wait for the
-    /// hash that chose the table: later loads can be held up behind them.
-    #[inline(always)]
-    pub(crate) fn try_view<'a>(
-        &'a self,
-        reclaimer: &'a Reclaimer<Retired<K, V>>,
-    ) -> Option<View<'a, K, V, X, Pin<'a>>> {
-        let pin = reclaimer.grace.try_pin()?;
-        (Arc::as_ptr(&self.reclaimer).addr() == std::ptr::from_ref(reclaimer).addr())
-            .then_some(View { table: self, pin })
     }
 
     /// Allocates an entry for this table. `weight` is `None` if the pair can never own anything.
@@ -66,36 +43,10 @@ impl<K: Stored, V: Stored, X> Table<K, V, X> {
     }
 }
 
-impl<'a, K: Stored, V: Stored, X, P: Borrow<Pin<'a>>> View<'a, K, V, X, P> {
+impl<'a, K: Stored, V: Stored, X> View<'a, K, V, X> {
     #[inline(always)]
     pub(crate) fn slot(&self) -> &'a Slot {
-        self.pin.borrow().slot()
-    }
-
-    /// Starts fetching what a write to this key will need.
-    #[inline(always)]
-    pub(crate) fn prefetch(&self, hash: KeyHash) {
-        super::prefetch_for_write(&raw const self.table.writer);
-        if let Some(directory) = self.directory() {
-            super::prefetch_for_write(directory.segment_for(hash.order()).1.home(hash.order()).1);
-        }
-    }
-
-    /// Settles most lookups with no loop. The fewer instructions a lookup takes, the more of them
-    /// the processor can overlap while they wait for memory.
-    #[inline(always)]
-    pub(crate) fn glance<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q) -> Glance<EntryRef<'_, K, V>> {
-        let Some(directory) = self.directory() else { return Glance::Absent };
-        let (_, bucket) = directory.segment_for(hash.order()).1.home(hash.order());
-        let tags = bucket.tags();
-        match tags.matching(hash.tag()).next() {
-            Some(slot) => match bucket.link(slot).map(|link| self.entry(link)) {
-                Some(entry) if key.equivalent(entry.key()) => Glance::Found(entry),
-                _ => Glance::Unsure,
-            },
-            None if tags.may_have_passed(hash.tag()) => Glance::Unsure,
-            None => Glance::Absent,
-        }
+        self.pin.slot()
     }
 
     #[inline(always)]

@@ -1,0 +1,104 @@
+//! The quick way to look one key up.
+//!
+//! The fewer instructions a lookup takes, the more of them the processor can overlap while they
+//! wait for memory. So the common outcomes are settled with no loop, and each type here fits in two
+//! registers, which lets the others be handed on by a jump.
+
+use super::segment::Segment;
+use super::{EntryRef, KeyHash, Stored, Tables};
+use crate::lazyfree::{Pin, Slot};
+use equivalent::Equivalent;
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+
+/// A key's segment, and the pin that it was loaded under.
+pub(crate) struct Probe<'a, K, V> {
+    pin: Pin<'a>,
+    segment: Segment<'a>,
+    _entries: PhantomData<&'a (K, V)>,
+}
+
+/// An entry, and the pin that it was loaded under.
+pub(crate) struct Hit<'a, K, V> {
+    pin: Pin<'a>,
+    entry: NonNull<u8>,
+    _entry: PhantomData<&'a (K, V)>,
+}
+
+/// What a look at the likeliest slot shows.
+pub(crate) enum Glance<'a, K, V> {
+    Found(Hit<'a, K, V>),
+    Absent(Probe<'a, K, V>),
+    Unsure(Probe<'a, K, V>),
+}
+
+impl<K: Stored, V: Stored, X> Tables<K, V, X> {
+    /// `None` if the key's table is empty, or this thread cannot pin with plain stores.
+    #[inline(always)]
+    pub(crate) fn probe(&self, hash: KeyHash) -> Option<Probe<'_, K, V>> {
+        let pin = self.reclaimer.grace.try_pin()?;
+        // SAFETY: the pin is of this table's reclaimer, and the segment is used only beside it.
+        let (_, segment) = unsafe { self.of(hash).directory() }?.segment_for(hash.order());
+        Some(Probe { pin, segment, _entries: PhantomData })
+    }
+
+    #[inline(always)]
+    pub(crate) fn entry<'h>(&self, hit: &'h Hit<'_, K, V>) -> EntryRef<'h, K, V> {
+        // SAFETY: table rule 3: the entry was loaded under the hit's pin, which the result borrows.
+        unsafe { EntryRef::new(hit.entry, self.bare_charge) }
+    }
+
+    /// Starts fetching what a write to this key will need.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, hash: KeyHash) {
+        super::prefetch_for_write(&raw const self.of(hash).writer);
+        if let Some(probe) = self.probe(hash) {
+            super::prefetch_for_write(probe.segment.home(hash.order()).1);
+        }
+    }
+}
+
+impl<'a, K, V> Probe<'a, K, V> {
+    #[inline(always)]
+    pub(crate) fn slot(&self) -> &'a Slot {
+        self.pin.slot()
+    }
+
+    #[inline(always)]
+    fn key(&self, entry: NonNull<u8>) -> &K {
+        // SAFETY: table rule 3: callers load the entry from our segment, and the result borrows our pin.
+        unsafe { EntryRef::<K, V>::new(entry, 0) }.key()
+    }
+
+    #[inline(always)]
+    fn into_hit(self, entry: NonNull<u8>) -> Hit<'a, K, V> {
+        Hit { pin: self.pin, entry, _entry: PhantomData }
+    }
+
+    #[inline(always)]
+    pub(crate) fn glance<Q: Equivalent<K> + ?Sized>(self, hash: KeyHash, key: &Q) -> Glance<'a, K, V> {
+        let (_, bucket) = self.segment.home(hash.order());
+        let tags = bucket.tags();
+        match tags.matching(hash.tag()).next() {
+            Some(slot) => match bucket.link(slot) {
+                Some(link) if key.equivalent(self.key(link.entry())) => Glance::Found(self.into_hit(link.entry())),
+                _ => Glance::Unsure(self),
+            },
+            None if tags.may_have_passed(hash.tag()) => Glance::Unsure(self),
+            None => Glance::Absent(self),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn search<Q: Equivalent<K> + ?Sized>(self, hash: KeyHash, key: &Q) -> Option<Hit<'a, K, V>> {
+        let (_, link) = self.segment.find(hash.order(), hash.tag(), |link| key.equivalent(self.key(link.entry())))?;
+        Some(self.into_hit(link.entry()))
+    }
+}
+
+impl<'a, K, V> Hit<'a, K, V> {
+    #[inline(always)]
+    pub(crate) fn slot(&self) -> &'a Slot {
+        self.pin.slot()
+    }
+}
