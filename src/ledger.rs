@@ -156,6 +156,14 @@ impl Ledger {
         self.backlog.bytes() <= self.limits.allowance.get() / 2
     }
 
+    /// Whether an entry may enter with no more than its room: it is small, and need not wait.
+    #[inline(always)]
+    pub(crate) fn lets_through(&self, charge: u64) -> bool {
+        !self.is_large(charge)
+            && Usage::entry(charge).fits_in(self.limit())
+            && (self.backlog_is_short() || self.backlog_admits(charge, 0))
+    }
+
     /// Whether live and waiting bytes stay within their bound after `more` are added, if a value
     /// of `largest` bytes is among those waiting.
     pub(crate) fn backlog_admits(&self, more: u64, largest: u64) -> bool {

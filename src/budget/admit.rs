@@ -74,9 +74,7 @@ impl<'a> Admission<'a> {
             }
             return self.room.cover(request.need());
         }
-        let passes = !ledger.is_large(request.charge)
-            && Usage::entry(request.charge).fits_in(ledger.limit())
-            && (ledger.backlog_is_short() || ledger.backlog_admits(request.charge, 0));
+        let passes = ledger.lets_through(request.charge);
         let mut demand = request.demand(&mut self.room);
         passes && (demand.is_met() || writer.evict_on_trust(&mut demand))
     }

@@ -29,7 +29,7 @@ pub(super) struct Chooser {
 /// How a round of eviction ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Outcome {
-    /// `is_home_cold` says that the caller's own shard was as cold as any.
+    /// `is_home_cold` says that the caller's own shard was about as cold as any.
     Met { is_home_cold: bool },
     /// No shard had a victim, at the moment it was asked.
     Exhausted,
@@ -124,7 +124,8 @@ impl Core {
             seat,
             floor: floor_under(runner_up.max(home_score)),
             limit: VICTIMS_PER_VISIT,
-            is_home_cold: false,
+            // The coldest of many noisy hints is nearly always far from any one of them.
+            is_home_cold: home.is_some() && home_score >= floor_under(floor),
         })
     }
 

@@ -10,6 +10,13 @@ use crate::shard::{Found, Member, Writer};
 use crate::table::{KeyHash, NEVER, NewEntry, RemovalCause};
 use std::hash::{BuildHasher, Hash};
 
+/// An entry that has not met the table yet.
+struct Draft<K, V> {
+    entry: NewEntry<K, V>,
+    deadline: Nanos,
+    has_lapsed: bool,
+}
+
 /// An entry on its way in.
 pub(super) struct Put<'a, K, V> {
     /// `None` once it is stored.
@@ -53,22 +60,45 @@ impl<K, V> Put<'_, K, V> {
 }
 
 impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Inner<K, V, S> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn put(&self, key: K, value: V, options: InsertOptions) -> Result<Written, Rejected> {
         let hash = self.hash(&key);
         self.store.prefetch(hash);
-        let mut put = self.begin(hash, key, value, options);
-        let result = self.drive(
-            &mut put,
-            #[inline(always)]
-            |_| Some(self.store.write(hash)),
-        );
+        // Declared before the writer, so that a panic drops the value after the unlock.
+        let draft = self.draft(hash, key, value, options);
+        let mut put;
+        let mut writer = self.store.write(hash);
+        writer.anticipate_eviction();
+        let old = writer.find(hash, draft.entry.borrow().key());
+        if let Some(old) = old
+            && options.requires_presence != Some(false)
+            && options.expiry != Expiry::Kept
+            && !draft.has_lapsed
+            && writer.are_alike(old, &draft.entry, draft.deadline)
+            && self.store.context.ledger.lets_through(old.charge)
+        {
+            self.flights.overtake(hash, draft.entry.borrow().key());
+            writer.exchange(old, draft.entry, draft.deadline);
+            return Ok(Written::Replaced);
+        }
+        put = self.admit(draft, options);
+        let attempt = self.attempt(&mut writer, &mut put, old);
+        drop(writer);
+        let result = match attempt {
+            Attempt::Done(written) => Ok(written),
+            Attempt::Blocked(request) => self.persevere(&mut put, request, |_| Some(self.store.write(hash))),
+        };
         self.finish(put, result)
     }
 
     /// Runs users' weigher and `expire_after`, and allocates the entry.
-    #[inline(always)]
+    #[inline]
     pub(super) fn begin(&self, hash: KeyHash, key: K, value: V, options: InsertOptions) -> Put<'_, K, V> {
+        self.admit(self.draft(hash, key, value, options), options)
+    }
+
+    #[inline(always)]
+    fn draft(&self, hash: KeyHash, key: K, value: V, options: InsertOptions) -> Draft<K, V> {
         let clock = &self.store.context.clock;
         let expiry = match options.expiry {
             Expiry::Inherited | Expiry::Kept => {
@@ -90,9 +120,13 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         if weight.is_some_and(|weight| weight.is_big) {
             self.store.context.worker.start();
         }
-        let entry = Some(self.store.new_entry(hash, key, value, weight));
+        Draft { entry: self.store.new_entry(hash, key, value, weight), deadline, has_lapsed }
+    }
+
+    #[inline(always)]
+    fn admit(&self, Draft { entry, deadline, has_lapsed }: Draft<K, V>, options: InsertOptions) -> Put<'_, K, V> {
         Put {
-            entry,
+            entry: Some(entry),
             options,
             deadline,
             has_lapsed,
@@ -104,7 +138,6 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     }
 
     /// Tries until the entry is stored or refused. `lock` gives `None` to call the write off.
-    #[inline(always)]
     pub(super) fn drive<'a>(
         &'a self,
         put: &mut Put<'a, K, V>,
@@ -119,16 +152,37 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
                 Attempt::Blocked(request) => request,
             };
             drop(writer);
-            if let Err(reason) = put.admission.prepare(&*self.store, &request) {
-                put.admission.room.release();
-                if put.options.requires_presence != Some(false)
-                    && let Some(writer) = lock(put.key())
-                {
-                    self.forget_stale(writer, put);
-                }
-                return Err(reason);
-            }
+            self.prepare(put, &request, &mut lock)?;
         }
+    }
+
+    /// As [`drive`](Self::drive), after a first attempt that was blocked.
+    #[cold]
+    fn persevere<'a>(
+        &'a self,
+        put: &mut Put<'a, K, V>,
+        request: Request,
+        mut lock: impl FnMut(&K) -> Option<Writer<'a, K, V>>,
+    ) -> Result<Written, RejectReason> {
+        self.prepare(put, &request, &mut lock)?;
+        self.drive(put, lock)
+    }
+
+    /// Makes room with no lock held, or settles a refusal.
+    fn prepare<'a>(
+        &'a self,
+        put: &mut Put<'a, K, V>,
+        request: &Request,
+        lock: impl FnOnce(&K) -> Option<Writer<'a, K, V>>,
+    ) -> Result<(), RejectReason> {
+        put.admission.prepare(&*self.store, request).inspect_err(|_| {
+            put.admission.room.release();
+            if put.options.requires_presence != Some(false)
+                && let Some(writer) = lock(put.key())
+            {
+                self.forget_stale(writer, put);
+            }
+        })
     }
 
     #[inline(always)]

@@ -18,7 +18,6 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     /// # Errors
     /// If there is no room and none can be made. Nothing is evicted then. The key's old value is
     /// removed if the policy could have evicted it, and kept otherwise.
-    #[inline]
     pub fn insert(&self, key: K, value: V) -> Result<(), Rejected> {
         self.inner.put(key, value, InsertOptions::default()).map(drop)
     }
@@ -27,7 +26,6 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     ///
     /// # Errors
     /// As for [`insert`](Self::insert).
-    #[inline]
     pub fn insert_with_ttl(&self, key: K, value: V, ttl: Duration) -> Result<(), Rejected> {
         self.inner.put(key, value, InsertOptions::default().ttl(ttl)).map(drop)
     }
@@ -36,7 +34,6 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     ///
     /// # Errors
     /// As for [`insert`](Self::insert).
-    #[inline]
     pub fn insert_with_options(&self, key: K, value: V, options: InsertOptions) -> Result<Written, Rejected> {
         self.inner.put(key, value, options)
     }

@@ -7,7 +7,7 @@ use std::mem::{ManuallyDrop, take};
 use std::sync::Arc;
 
 /// Enough to spread the cost of a seal, and few enough for jemalloc's thread cache to take.
-const MAX_BATCH: usize = if cfg!(plimsoll_loom) { 1 } else { 64 };
+const MAX_BATCH: usize = if cfg!(plimsoll_loom) { 1 } else { 32 };
 
 /// Values may own more than they report, so a small shard keeps fewer of them waiting.
 const MIN_BATCH: usize = if cfg!(plimsoll_loom) { 1 } else { 8 };

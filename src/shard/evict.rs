@@ -138,7 +138,7 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
 
     /// Makes a new entry the next victim if it is worse than every candidate. Where nearly all
     /// entries are worth keeping, as in a loop, samples alone would miss the few that are not.
-    #[inline]
+    #[inline(always)]
     pub(super) fn nominate(&mut self, position: Position, facts: Facts) {
         let score = self.store.context.ranker().score(facts);
         self.table.owner_mut().pool.offer_if_best(Candidate { score, position });

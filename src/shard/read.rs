@@ -166,7 +166,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         false
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn restart_idle_time(&self, entry: EntryRef<'_, K, V>) {
         if let Some(idle) = self.time_to_idle
             && let Some(deadline) = entry.idle_deadline()

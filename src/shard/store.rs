@@ -8,7 +8,7 @@ use crate::heap::size_class;
 use crate::lazyfree::{Reclaimer, Route, caller};
 use crate::settings::Setting;
 use crate::sync::{Gauge, Patience};
-use crate::table::{IDLE_ONLY, KeyHash, NewEntry, RemovalCause, RemovalListener, Retired, Stored, Tables, Weight};
+use crate::table::{EntryRef, IDLE_ONLY, KeyHash, NewEntry, RemovalCause, RemovalListener, Retired, Stored, Tables, Weight};
 use crossbeam_utils::CachePadded;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -113,7 +113,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         self.is_replica.set(is_replica.into());
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new_entry(&self, hash: KeyHash, key: K, value: V, weight: Option<Weight>) -> NewEntry<K, V> {
         self.shards.of(hash).new_entry(hash, key, value, weight, self.time_to_idle.is_some())
     }
@@ -126,7 +126,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             !caller::holds_lock_of(self.context.id()),
             "plimsoll: a `compute` or `update` closure, or an `on_change` hook, must not write to its own cache or to another on the same budget"
         );
-        Writer { store: self, gauges: &self.gauges[index], table: self.shards[index].lock() }
+        Writer { store: self, gauges: &self.gauges[index], table: self.shards[index].lock(), is_as_published: false }
     }
 
     /// Runs users' code under a shard lock.
@@ -134,11 +134,15 @@ impl<K: Stored, V: Stored> Store<K, V> {
         caller::locked(self.context.id(), run)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn announce<'a>(&self, change: impl FnOnce() -> Change<'a, K, V>) {
         if let Some(hook) = &self.on_change {
             self.under_lock(|| self.reclaimer.tally.shield(|| hook(change())));
         }
+    }
+
+    pub(super) fn put_of<'a>(&self, entry: EntryRef<'a, K, V>, deadline: Nanos) -> Change<'a, K, V> {
+        Change::Put { key: entry.key(), value: entry.value(), expires_at: self.wall_deadline(deadline) }
     }
 
     pub(crate) fn wall_deadline(&self, deadline: Nanos) -> Option<SystemTime> {

@@ -17,6 +17,8 @@ pub(crate) struct Writer<'a, K: Stored, V: Stored> {
     pub(super) store: &'a Store<K, V>,
     pub(super) gauges: &'a Gauges,
     pub(crate) table: Locked<'a, K, V, State>,
+    /// Set by a last write that changed nothing which the gauges show.
+    pub(super) is_as_published: bool,
 }
 
 /// An entry as a writer found it.
@@ -26,6 +28,8 @@ pub(crate) struct Found {
     pub(crate) address: usize,
     pub(crate) charge: u64,
     pub(crate) deadline: Nanos,
+    access: Access,
+    is_big: bool,
     /// False only on a replica, which keeps expired entries until its primary removes them.
     pub(crate) is_live: bool,
 }
@@ -48,7 +52,8 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
             self.discard(position, RemovalCause::Expired);
             return None;
         }
-        Some(Found { position, address: entry.address(), charge: entry.charge(), deadline, is_live })
+        let (address, charge, access, is_big) = (entry.address(), entry.charge(), entry.access(), entry.is_big());
+        Some(Found { position, address, charge, deadline, access, is_big, is_live })
     }
 
     /// Stores an entry, paying from `room`, and returns the ticks that made. `growth` is the
@@ -69,32 +74,47 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
         }
         new.set_deadline(deadline);
         store.restart_idle_time(new.borrow());
-        let entry = if let Some(old) = old {
-            let previous = self.table.entry(old.position);
-            let (access, route) = (previous.access(), store.route(RemovalCause::Replaced, previous.is_big(), 1));
-            new.borrow().set_access(self.touched(access, Touch::Write));
+        if let Some(old) = old {
             room.absorb(Usage::entry(old.charge));
-            self.table.replace(old.position, new, route)
+            self.replace(old, new, deadline);
+            self.count_out(old.charge, old.is_volatile());
         } else {
             let position = self.insert(new, charge, deadline);
-            self.table.entry(position)
-        };
-        store.announce(|| Change::Put {
-            key: entry.key(),
-            value: entry.value(),
-            expires_at: store.wall_deadline(deadline),
-        });
+            store.announce(|| store.put_of(self.table.entry(position), deadline));
+        }
         room.spend(Usage::entry(charge));
         self.doubt_hint();
-        match old {
-            // Like for like, the shard's totals stay in every writer's cache.
-            Some(old) if old.charge == charge && old.is_volatile() == (deadline != NEVER) => return 0,
-            Some(old) => self.count_out(old.charge, old.is_volatile()),
-            None => {}
-        }
         self.count_in(charge, deadline != NEVER);
         // An overwrite pushes nothing out, so only what it adds counts.
         self.count_admitted(charge.saturating_sub(old.map_or(0, |old| old.charge)))
+    }
+
+    /// Whether [`exchange`](Self::exchange) can stand for [`put`](Self::put).
+    #[inline(always)]
+    pub(crate) fn are_alike(&self, old: Found, new: &NewEntry<K, V>, deadline: Nanos) -> bool {
+        old.is_live
+            && old.charge == new.borrow().charge()
+            && old.is_volatile() == (self.stored_deadline(deadline) != NEVER)
+    }
+
+    /// Overwrites like with like. That needs no room, and the shard's totals stay in every
+    /// writer's cache. It must be the writer's only change.
+    #[inline(always)]
+    pub(crate) fn exchange(mut self, old: Found, mut new: NewEntry<K, V>, deadline: Nanos) {
+        let deadline = self.stored_deadline(deadline);
+        new.set_deadline(deadline);
+        self.store.restart_idle_time(new.borrow());
+        self.replace(old, new, deadline);
+        self.doubt_hint();
+        self.is_as_published = deadline == NEVER || self.table.earliest() == self.gauges.earliest.get();
+    }
+
+    #[inline(always)]
+    fn replace(&mut self, old: Found, new: NewEntry<K, V>, deadline: Nanos) {
+        let store = self.store;
+        new.borrow().set_access(self.touched(old.access, Touch::Write));
+        let entry = self.table.replace(old.position, new, store.route(RemovalCause::Replaced, old.is_big, 1));
+        store.announce(|| store.put_of(entry, deadline));
     }
 
     #[inline(always)]
@@ -200,11 +220,7 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
             entry.set_weight(weight);
         }
         let charge = entry.charge();
-        store.announce(|| Change::Put {
-            key: entry.key(),
-            value: entry.value(),
-            expires_at: store.wall_deadline(found.deadline),
-        });
+        store.announce(|| store.put_of(entry, found.deadline));
         let mut room = store.context.ledger.reservation();
         room.absorb(Usage::bytes(found.charge));
         room.overdraw(Usage::bytes(charge));
@@ -273,9 +289,8 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
     }
 }
 
-impl<K: Stored, V: Stored> Drop for Writer<'_, K, V> {
-    #[inline(always)]
-    fn drop(&mut self) {
+impl<K: Stored, V: Stored> Writer<'_, K, V> {
+    fn publish(&mut self) {
         let (context, gauges) = (&self.store.context, self.gauges);
         context.ledger.release(Usage::bytes(self.table.tidy()));
         let (table, state) = (&self.table, self.table.owner());
@@ -286,6 +301,15 @@ impl<K: Stored, V: Stored> Drop for Writer<'_, K, V> {
         if gauges.earliest.get() != table.earliest() {
             gauges.earliest.set(table.earliest());
             context.next_due.lower_to(table.earliest());
+        }
+    }
+}
+
+impl<K: Stored, V: Stored> Drop for Writer<'_, K, V> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if !self.is_as_published {
+            self.publish();
         }
     }
 }

@@ -47,6 +47,18 @@ impl Link {
         unsafe { NonNull::new_unchecked(self.0.as_ptr().map_addr(|address| address & !1)) }
     }
 
+    /// An address in the entry's first cache line.
+    #[inline(always)]
+    pub(super) fn address(self) -> *const u8 {
+        self.0.as_ptr()
+    }
+
+    /// Whether a slot holds an entry, and a volatile one if that is asked for.
+    #[inline(always)]
+    pub(super) fn qualifies(link: Option<Self>, volatile_only: bool) -> bool {
+        link.map_or(0, |link| link.0.addr().get()) & if volatile_only { 1 } else { usize::MAX } != 0
+    }
+
     #[inline]
     pub(super) fn is_volatile(self) -> bool {
         self.0.addr().get() & 1 != 0
@@ -84,11 +96,10 @@ impl Tags {
         self.matching(0).next()
     }
 
-    /// The occupied slots, from `first` up.
     #[inline]
-    pub(super) fn occupied_from(self, first: usize) -> Slots {
+    pub(super) fn occupied(self) -> Slots {
         let seven_bits = HIGH_BITS - LOW_BITS;
-        Slots((((self.0 & seven_bits) + seven_bits) | self.0) & HIGH_BITS & (u64::MAX << (8 * first)))
+        Slots((((self.0 & seven_bits) + seven_bits) | self.0) & HIGH_BITS)
     }
 
     #[inline]

@@ -262,7 +262,7 @@ pub(crate) struct NewEntry<K, V> {
 
 impl<K, V> NewEntry<K, V> {
     /// `weight` is `None` if the pair can never own anything.
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(hash: KeyHash, key: K, value: V, weight: Option<Weight>, idles: bool, bare_charge: u64) -> Self {
         #[inline]
         fn allocate<K, V, const WORDS: usize>(hash: KeyHash, key: K, value: V) -> NonNull<Entry<K, V>> {

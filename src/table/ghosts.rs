@@ -23,7 +23,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     }
 
     /// Leaves a ghost of the entry at `position`, with a note below 16.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn leave_ghost(&self, position: Position, note: u8) {
         let order = self.entry(position).order();
         if let Some(Bucket { ghosts, .. }) = self.home(order) {
@@ -32,7 +32,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     }
 
     /// Removes a key's ghost, and returns its note. One key in a thousand finds another's.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take_ghost(&self, hash: KeyHash) -> Option<u8> {
         let ghosts = &self.home(hash.order())?.ghosts;
         let word = ghosts.get();

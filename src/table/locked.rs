@@ -202,7 +202,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         self.retire_owned(entry.owned, charge, cause, route);
     }
 
-    #[inline]
+    #[inline(always)]
     fn retire_owned(&mut self, entry: OwnedEntry<K, V>, charge: u64, cause: RemovalCause, route: Route) {
         self.state.limbo.retire(Retired(Kind::Entry(entry, Some(cause))), charge, route);
         if self.table.reclaimer.ledger.is_large(charge) {

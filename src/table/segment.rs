@@ -123,7 +123,7 @@ impl<'a> Segment<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(self, order: u32, place: Place) {
         self.items()[place.bucket()].vacate(place.slot());
         let (mut index, _) = self.home(order);
@@ -137,7 +137,7 @@ impl<'a> Segment<'a> {
     pub(super) fn links(self) -> impl Iterator<Item = (Place, u8, Link)> + 'a {
         self.items().iter().enumerate().flat_map(|(index, bucket)| {
             let tags = bucket.tags();
-            tags.occupied_from(0)
+            tags.occupied()
                 .filter_map(move |slot| Some((Place::new(index, slot), tags.tag(slot), bucket.link(slot)?)))
         })
     }

@@ -20,7 +20,7 @@ impl<K: Stored, V: Stored, X> Table<K, V, X> {
     }
 
     /// Allocates an entry for this table. `weight` is `None` if the pair can never own anything.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new_entry(
         &self,
         hash: KeyHash,

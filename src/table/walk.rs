@@ -1,6 +1,6 @@
 //! The writer's resumable walks over the table: for eviction samples, for expiry and for ageing.
 
-use super::bucket::SLOTS;
+use super::bucket::{Bucket, Link, SLOTS};
 use super::segment::Place;
 use super::{EntryRef, Locked, NEVER, Position, Stored, prefetch};
 use crate::clock::Nanos;
@@ -11,6 +11,20 @@ pub(crate) const MAX_SAMPLES: usize = 32;
 
 /// Where volatile entries are rare, a walk that has some gives up on the rest after this many buckets.
 const PATIENCE_BUCKETS: usize = 256;
+
+/// Starts fetching the entries of the next walk, and the buckets of the one after it. Many writes
+/// come between two walks of one table, so neither will have to wait for memory.
+#[inline(always)]
+fn prefetch_samples(ahead: &[Bucket], count: usize) {
+    let per_walk = count / (SLOTS / 2) + 2;
+    for bucket in ahead.iter().take(per_walk) {
+        prefetch(std::ptr::from_ref(bucket).wrapping_add(per_walk));
+        for slot in 0..SLOTS {
+            // A prefetch of null would walk the page tables in vain.
+            prefetch(bucket.link(slot).map_or(std::ptr::from_ref(bucket).cast(), |link| link.address()));
+        }
+    }
+}
 
 impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     /// A slot chosen by `random`, to sample from.
@@ -34,45 +48,44 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         let shape = &self.state.shape;
         let count = count.min(MAX_SAMPLES).min(if volatile_only { shape.volatile } else { shape.len });
 
+        if count == 0 {
+            return cursor;
+        }
+
         // Gather first and visit afterwards, so that the entries' cache misses overlap.
-        let mut found = [MaybeUninit::uninit(); MAX_SAMPLES];
+        let mut found = [MaybeUninit::uninit(); MAX_SAMPLES + SLOTS];
         let (mut len, mut buckets_seen) = (0, 0);
         let (mut index, _) = directory.segment_for(cursor.order);
         let mut from = cursor.place;
-        let next = 'walk: loop {
+        let after_buckets = 'walk: loop {
             let span = shape.span(index);
             let order = directory.first_order(span.start) as u32;
             let skip = volatile_only && shape.summaries[span.start].volatile == 0;
             let buckets = if skip { &[] } else { directory.segment(index).items() };
-            for (number, bucket) in buckets.iter().enumerate().skip(from.bucket()) {
-                for slot in bucket.tags().occupied_from(from.slot()) {
-                    let position = Position { order, place: Place::new(number, slot) };
-                    if len == count {
-                        break 'walk position;
-                    }
-                    if let Some(link) = bucket.link(slot).filter(|link| link.is_volatile() || !volatile_only) {
-                        prefetch(link.entry().as_ptr());
-                        found[len].write((position, link));
-                        len += 1;
-                    }
+            for number in from.bucket()..buckets.len() {
+                // With no branch on a slot, since which are occupied is as good as random.
+                for slot in 0..SLOTS {
+                    let link = buckets[number].link(slot);
+                    found[len].write((Position { order, place: Place::new(number, slot) }, link));
+                    len += usize::from(Link::qualifies(link, volatile_only) & (slot >= from.slot()));
                 }
                 from = Place::default();
                 buckets_seen += 1;
-                if len == count || (len != 0 && buckets_seen > PATIENCE_BUCKETS) {
+                if len >= count || (len != 0 && buckets_seen > PATIENCE_BUCKETS) {
+                    if !volatile_only {
+                        prefetch_samples(&buckets[number..], count);
+                    }
                     break 'walk Position { order, place: Place::new(number + 1, 0) };
                 }
             }
             (index, from) = (span.end % shape.summaries.len(), Place::default());
-            if len == count {
-                break Position { order: directory.first_order(index) as u32, place: from };
-            }
         };
-        for item in &found[..len] {
-            // SAFETY: the first `len` items were written above.
-            let (position, link) = unsafe { item.assume_init() };
-            visit(position, self.entry_of(link));
+        // SAFETY: the first `len` items were written above.
+        let (samples, surplus) = unsafe { found[..len].assume_init_ref() }.split_at(count.min(len));
+        for &(position, link) in samples {
+            visit(position, self.entry_of(link.expect("an empty slot does not qualify")));
         }
-        next
+        surplus.first().map_or(after_buckets, |&(position, _)| position)
     }
 
     /// The entries of the segment that `order` leads to, and an order of the next segment: `None`
