@@ -147,7 +147,10 @@ impl Grace {
 
     #[inline]
     pub(crate) fn pin(&self) -> FullPin<'_> {
-        self.try_pin().map_or_else(|| self.pin_dormant(), |pin| FullPin { slot: pin.slot, _outermost: Some(pin), guard: None, _lease: None })
+        self.try_pin().map_or_else(
+            || self.pin_dormant(),
+            |pin| FullPin { slot: pin.slot, _outermost: Some(pin), guard: None, _lease: None },
+        )
     }
 
     #[cold]

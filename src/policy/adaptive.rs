@@ -113,9 +113,6 @@ impl Adaptive {
     #[inline]
     pub(super) fn touched(&self, access: Access, now: Tick, random: u32) -> Access {
         let (reuses, stretch) = (reuses(access), self.stretch.get());
-        if access.age(now) <= u64::from(reuses / 2) {
-            return access;
-        }
         let gap = (access.age(now) * ONE).saturating_sub(BURST * stretch);
         let needed = (u64::from(random >> 16) * GAP_PER_REUSE * u64::from(reuses) * stretch) >> 16;
         Access::new(now, access.count().max(Access::INITIAL_COUNT) + u8::from((reuses < MAX_REUSES) & (gap > needed)))

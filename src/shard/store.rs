@@ -8,7 +8,9 @@ use crate::heap::size_class;
 use crate::lazyfree::{Reclaimer, Route, caller};
 use crate::settings::Setting;
 use crate::sync::{Gauge, Patience};
-use crate::table::{EntryRef, IDLE_ONLY, KeyHash, NewEntry, RemovalCause, RemovalListener, Retired, Stored, Tables, Weight};
+use crate::table::{
+    EntryRef, IDLE_ONLY, KeyHash, NewEntry, RemovalCause, RemovalListener, Retired, Stored, Tables, Weight,
+};
 use crossbeam_utils::CachePadded;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};

@@ -137,8 +137,7 @@ impl<'a> Segment<'a> {
     pub(super) fn links(self) -> impl Iterator<Item = (Place, u8, Link)> + 'a {
         self.items().iter().enumerate().flat_map(|(index, bucket)| {
             let tags = bucket.tags();
-            tags.occupied()
-                .filter_map(move |slot| Some((Place::new(index, slot), tags.tag(slot), bucket.link(slot)?)))
+            tags.occupied().filter_map(move |slot| Some((Place::new(index, slot), tags.tag(slot), bucket.link(slot)?)))
         })
     }
 
