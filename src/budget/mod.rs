@@ -106,6 +106,14 @@ impl Budget {
     }
 
     /// The name of every setting.
+    ///
+    /// ```
+    /// let budget = plimsoll::Budget::builder().max_memory(1 << 20).build()?;
+    /// for name in plimsoll::Budget::config_names() {
+    ///     println!("{name} {}", budget.config_get(name).expect("the name is known"));
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn config_names() -> impl Iterator<Item = &'static str> {
         Setting::ALL.iter().map(|setting| setting.name())
     }
@@ -115,6 +123,19 @@ impl Budget {
     /// Call it ahead of writes that cannot be refused: [`update`](crate::Cache::update), and
     /// inserts with [`overdraft`](crate::InsertOptions::overdraft). Within the limits it costs
     /// a few loads.
+    ///
+    /// ```
+    /// use plimsoll::{Cache, InsertOptions};
+    ///
+    /// let cache = Cache::with_max_entries(2);
+    /// for key in 0..3 {
+    ///     cache.insert_with_options(key, (), InsertOptions::default().overdraft())?;
+    /// }
+    /// assert_eq!(cache.len(), 3);
+    /// cache.budget().make_room()?;
+    /// assert_eq!(cache.len(), 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// If the policy cannot evict enough, or freeing has stalled.

@@ -41,6 +41,15 @@ impl Refusals {
 }
 
 /// An insert that was refused. Its message says what to change.
+///
+/// ```
+/// use plimsoll::{Cache, RejectReason};
+///
+/// let cache = Cache::builder().max_memory(1 << 20).build()?;
+/// let refusal = cache.insert(1, vec![0_u8; 2 << 20]).unwrap_err();
+/// assert_eq!(refusal.reason(), RejectReason::TooLarge);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rejected {
     reason: RejectReason,

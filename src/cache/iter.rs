@@ -18,6 +18,22 @@ impl<K: Clone + Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, 
     ///
     /// A key that is present throughout is returned at least once, however the cache changes. As in
     /// Redis, a call may return no keys before the end.
+    ///
+    /// ```
+    /// let cache = plimsoll::Cache::with_max_entries(1000);
+    /// (0..500).try_for_each(|key| cache.insert(key, ()))?;
+    /// let (mut cursor, mut seen) = (0, std::collections::HashSet::new());
+    /// loop {
+    ///     let (next, keys) = cache.scan(cursor, 100);
+    ///     seen.extend(keys);
+    ///     cursor = next;
+    ///     if cursor == 0 {
+    ///         break;
+    ///     }
+    /// }
+    /// assert_eq!(seen.len(), 500);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn scan(&self, cursor: u64, count: usize) -> (u64, Vec<K>) {
         let store = &*self.inner.store;
         let (mut shard, mut start) = ((cursor >> 32) as usize, cursor as u32);

@@ -75,6 +75,16 @@ impl InsertOptions {
 }
 
 /// What a write that was not rejected did.
+///
+/// ```
+/// use plimsoll::{Cache, InsertOptions, Written};
+///
+/// let cache = Cache::with_max_entries(100);
+/// let once = InsertOptions::default().if_absent();
+/// assert_eq!(cache.insert_with_options("lock", 1, once)?, Written::Inserted);
+/// assert_eq!(cache.insert_with_options("lock", 2, once)?, Written::Skipped);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Written {

@@ -51,6 +51,14 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
     }
 
     /// As [`read`](Self::read), but it counts as no access, hit or miss.
+    ///
+    /// ```
+    /// let cache = plimsoll::Cache::with_max_entries(100);
+    /// cache.insert("logo", vec![0_u8; 4096])?;
+    /// assert_eq!(cache.peek_with(&"logo", Vec::len), Some(4096));
+    /// assert_eq!(cache.stats().hits, 0);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[inline]
     pub fn peek_with<Q: Hash + Equivalent<K> + ?Sized, R>(&self, key: &Q, read: impl FnOnce(&V) -> R) -> Option<R> {
         self.inner.store.peek(self.inner.hash(key), key, |entry| caller::reading(|| read(entry.value())))
@@ -62,6 +70,14 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
     }
 
     /// An entry's size, idle time, frequency and deadline. It counts as no access, hit or miss.
+    ///
+    /// ```
+    /// let cache = plimsoll::Cache::builder().max_memory(1 << 20).build()?;
+    /// cache.insert(1, vec![0_u8; 4096])?;
+    /// let entry = cache.inspect(&1).expect("it is there");
+    /// assert!(entry.bytes > 4096 && entry.expires_at.is_none());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn inspect<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Option<EntryInfo> {
         let (store, context) = (&self.inner.store, &self.inner.store.context);
         store.peek(self.inner.hash(key), key, |entry| EntryInfo {

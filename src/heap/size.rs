@@ -33,6 +33,10 @@ pub trait HeapSize {
 }
 
 /// Adds up what a [`HeapSize`] reports.
+///
+/// ```
+/// assert_eq!(plimsoll::Sizer::of(&vec![String::from("a"), String::from("b")]).allocations(), 3);
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Sizer {
     bytes: u64,

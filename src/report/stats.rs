@@ -49,6 +49,16 @@ impl Stats {
     }
 
     /// What was counted after `earlier`. Levels, such as `entries`, are those of `self`.
+    ///
+    /// ```
+    /// let cache = plimsoll::Cache::with_max_entries(100);
+    /// cache.get(&1);
+    /// let earlier = cache.stats();
+    /// cache.insert(1, "one")?;
+    /// cache.get(&1);
+    /// assert_eq!(cache.stats().since(&earlier).hit_ratio(), 1.0);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[must_use]
     pub fn since(&self, earlier: &Self) -> Self {
         Self {

@@ -3,6 +3,12 @@
 use std::fmt;
 
 /// A setting that is unknown, out of range or in conflict with another. Nothing was changed.
+///
+/// ```
+/// let cache = plimsoll::Cache::<u64, u64>::with_max_entries(100);
+/// let error = cache.config_set("maxmemory", "plenty").unwrap_err();
+/// assert_eq!(error.setting(), "maxmemory");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigError {
     setting: String,

@@ -6,6 +6,21 @@ use std::time::SystemTime;
 /// One committed change, as given to [`on_change`](crate::CacheBuilder::on_change).
 ///
 /// Applying a cache's changes to another, in order, reproduces its contents.
+///
+/// ```
+/// use plimsoll::{Cache, Change};
+///
+/// let (log, logged) = std::sync::mpsc::channel();
+/// let record = move |change: Change<'_, u32, u32>| {
+///     if let Change::Put { key, value, .. } = change {
+///         let _ = log.send((*key, *value));
+///     }
+/// };
+/// let cache = Cache::builder().max_entries(100).on_change(record).build()?;
+/// cache.insert(1, 10)?;
+/// assert_eq!(logged.try_recv()?, (1, 10));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Change<'a, K, V> {

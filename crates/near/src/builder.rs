@@ -16,6 +16,21 @@ const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The settings of a [`NearCache`]. It needs [`max_memory`](Self::max_memory),
 /// [`max_entries`](Self::max_entries) or a [`budget`](Self::budget).
+///
+/// ```no_run
+/// use plimsoll_near::{Bytes, NearCache};
+/// use std::time::Duration;
+///
+/// # async fn run() -> Result<(), plimsoll_near::Error> {
+/// let cache = NearCache::cluster_builder(["redis://10.0.0.1", "redis://10.0.0.2"], Bytes)
+///     .max_memory(64 << 20)
+///     .cache_not_found(1 << 20)
+///     .max_age(Duration::from_secs(300))
+///     .connect()
+///     .await?;
+/// # Ok(())
+/// # }
+/// ```
 #[must_use]
 pub struct Builder<C> {
     urls: Vec<String>,

@@ -22,6 +22,14 @@ impl<C: Codec> NearCache<C> {
     /// A load never overwrites a value: if any client stored one meanwhile, that one is returned.
     /// A [`remove`](Self::remove) through this cache during a load keeps its value from being stored.
     ///
+    /// ```no_run
+    /// # use plimsoll_near::{LoadError, NearCache, Utf8};
+    /// # async fn run(cache: NearCache<Utf8>) -> Result<(), LoadError<std::io::Error>> {
+    /// let motd = cache.load("motd", None, || async { std::fs::read_to_string("motd.txt") }).await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
     /// # Errors
     /// As for [`get`](Self::get) and [`set`](Self::set), or with the error of this call's loader.
     /// The loader does not run if the read fails.
