@@ -48,13 +48,13 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         let (inner, store) = (&*self.inner, &*self.inner.store);
         let hash = inner.hash(&key);
         // Declared before the lock, so that a panic drops them after it.
-        let (mut put, claim);
+        let (mut put, claim, op, output, value, options);
         let mut writer = store.write(hash);
         let old = writer.find(hash, &key);
         let live = old.filter(|old| old.is_live);
-        let (op, output) = store.under_lock(|| decide(live.map(|old| writer.table.entry(old.position).value())));
+        (op, output) = store.under_lock(|| decide(live.map(|old| writer.table.entry(old.position).value())));
 
-        let (value, options) = match op {
+        (value, options) = match op {
             Op::Put(value, options) => (value, options),
             Op::Remove => {
                 inner.flights.overtake(hash, &key);
@@ -70,7 +70,8 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
                 return Ok(output);
             }
         };
-        put = store.under_lock(|| inner.begin(hash, key, value, options));
+        let terms = store.under_lock(|| inner.terms(&key, &value, options));
+        put = inner.begin(hash, key, value, terms);
         let result = match inner.attempt(&mut writer, &mut put, old) {
             Attempt::Done(written) => {
                 drop(writer);
@@ -118,10 +119,12 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     pub fn update<Q: Hash + Equivalent<K> + ?Sized, R>(&self, key: &Q, change: impl FnOnce(&V) -> R) -> Option<R> {
         let (inner, store) = (&*self.inner, &*self.inner.store);
         let hash = inner.hash(key);
+        // Declared before the lock, so that a weigher's panic drops it after it.
+        let changed;
         let mut writer = store.write(hash);
         let found = writer.find(hash, key).filter(|found| found.is_live)?;
         // A panic may leave the value changed, so it is weighed and announced in either case.
-        let changed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+        changed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             store.under_lock(|| change(writer.table.entry(found.position).value()))
         }));
         let weight = self.weigh_again(&writer, found);

@@ -1,6 +1,7 @@
 //! Walking the keys: `scan`, `iter` and `random_key`. None of them counts as an access.
 
 use super::{Cache, DefaultHashBuilder};
+use crate::lazyfree::caller;
 use crate::shard::Member;
 use rand::rngs::SmallRng;
 use rand::{Rng, RngExt, SeedableRng};
@@ -46,7 +47,8 @@ impl<K: Clone + Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, 
             let (entries, next) = view.page(start, left);
             // Expired entries count too, so that they cannot make one call long.
             left = left.saturating_sub(entries.len());
-            keys.extend(entries.into_iter().filter(|&entry| store.is_live(entry)).map(|entry| entry.key().clone()));
+            let live = entries.into_iter().filter(|&entry| store.is_live(entry));
+            caller::reading(|| keys.extend(live.map(|entry| entry.key().clone())));
             (shard, start) = next.map_or((shard + 1, 0), |next| (shard, next));
         }
         (0, keys)
@@ -64,7 +66,7 @@ impl<K: Clone + Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, 
             let view = store.view(shard);
             let mut picks = (0..RANDOM_TRIES).filter_map(|_| view.pick(rng.next_u64()));
             if let Some(entry) = picks.next().filter(|&entry| store.is_live(entry)) {
-                return Some(entry.key().clone());
+                return Some(caller::reading(|| entry.key().clone()));
             }
         }
         // Nearly everything has expired or gone.

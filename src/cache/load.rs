@@ -260,7 +260,9 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Leader<'_, K, V, S> 
     {
         let (cache, hash) = (self.cache, self.hash);
         self.has_loaded = true;
-        let mut put = cache.begin(hash, key, value.clone(), InsertOptions::default().if_absent());
+        let copy = value.clone();
+        let terms = cache.terms(&key, &copy, InsertOptions::default().if_absent());
+        let mut put = cache.begin(hash, key, copy, terms);
         put.is_a_load = true;
         let lock = |_: &K| Some(cache.store.write(hash)).filter(|_| cache.flights.is_current(&self.flight));
         let result = cache.drive(&mut put, lock);

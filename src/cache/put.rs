@@ -1,4 +1,5 @@
-//! The one path by which an entry is stored, for inserts, `compute` and loads.
+//! Storing an entry, for inserts, `compute` and loads. Only an insert that overwrites like with
+//! like takes a short cut.
 
 use super::options::Expiry;
 use super::{Inner, InsertOptions, Written};
@@ -7,12 +8,14 @@ use crate::clock::{Nanos, after};
 use crate::lazyfree::{Route, caller};
 use crate::policy::Touch;
 use crate::shard::{Found, Member, Writer};
-use crate::table::{KeyHash, NEVER, NewEntry, RemovalCause};
+use crate::table::{KeyHash, NEVER, NewEntry, RemovalCause, Weight};
 use std::hash::{BuildHasher, Hash};
 
-/// An entry that has not met the table yet.
-struct Draft<K, V> {
-    entry: NewEntry<K, V>,
+/// What users' code and the options say of a pair.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    options: InsertOptions,
+    weight: Option<Weight>,
     deadline: Nanos,
     has_lapsed: bool,
 }
@@ -64,24 +67,25 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     pub(super) fn put(&self, key: K, value: V, options: InsertOptions) -> Result<Written, Rejected> {
         let hash = self.hash(&key);
         self.store.prefetch(hash);
+        let terms = self.terms(&key, &value, options);
         // Declared before the writer, so that a panic drops the value after the unlock.
-        let draft = self.draft(hash, key, value, options);
+        let entry = self.store.new_entry(hash, key, value, terms.weight);
         let mut put;
         let mut writer = self.store.write(hash);
         writer.anticipate_eviction();
-        let old = writer.find(hash, draft.entry.borrow().key());
+        let old = writer.find(hash, entry.borrow().key());
         if let Some(old) = old
             && options.requires_presence != Some(false)
             && options.expiry != Expiry::Kept
-            && !draft.has_lapsed
-            && writer.are_alike(old, &draft.entry, draft.deadline)
+            && !terms.has_lapsed
+            && writer.are_alike(old, &entry, terms.deadline)
             && self.store.context.ledger.lets_through(old.charge)
         {
-            self.flights.overtake(hash, draft.entry.borrow().key());
-            writer.exchange(old, draft.entry, draft.deadline);
+            self.flights.overtake(hash, entry.borrow().key());
+            writer.exchange(old, entry, terms.deadline);
             return Ok(Written::Replaced);
         }
-        put = self.admit(draft, options);
+        put = self.start(entry, terms);
         let attempt = self.attempt(&mut writer, &mut put, old);
         drop(writer);
         let result = match attempt {
@@ -91,18 +95,13 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         self.finish(put, result)
     }
 
-    /// Runs users' weigher and `expire_after`, and allocates the entry.
-    #[inline]
-    pub(super) fn begin(&self, hash: KeyHash, key: K, value: V, options: InsertOptions) -> Put<'_, K, V> {
-        self.admit(self.draft(hash, key, value, options), options)
-    }
-
+    /// Runs users' weigher and `expire_after`.
     #[inline(always)]
-    fn draft(&self, hash: KeyHash, key: K, value: V, options: InsertOptions) -> Draft<K, V> {
+    pub(super) fn terms(&self, key: &K, value: &V, options: InsertOptions) -> Terms {
         let clock = &self.store.context.clock;
         let expiry = match options.expiry {
             Expiry::Inherited | Expiry::Kept => {
-                let chosen = self.expire_after.as_ref().and_then(|ttl| ttl(&key, &value));
+                let chosen = self.expire_after.as_ref().and_then(|ttl| ttl(key, value));
                 chosen.or(self.time_to_live).map_or(Expiry::Never, Expiry::After)
             }
             given => given,
@@ -116,15 +115,21 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
             }
             _ => (NEVER, false),
         };
-        let weight = self.weigher.weigh(&key, &value);
+        let weight = self.weigher.weigh(key, value);
         if weight.is_some_and(|weight| weight.is_big) {
             self.store.context.worker.start();
         }
-        Draft { entry: self.store.new_entry(hash, key, value, weight), deadline, has_lapsed }
+        Terms { options, weight, deadline, has_lapsed }
+    }
+
+    /// Allocates the entry.
+    #[inline]
+    pub(super) fn begin(&self, hash: KeyHash, key: K, value: V, terms: Terms) -> Put<'_, K, V> {
+        self.start(self.store.new_entry(hash, key, value, terms.weight), terms)
     }
 
     #[inline(always)]
-    fn admit(&self, Draft { entry, deadline, has_lapsed }: Draft<K, V>, options: InsertOptions) -> Put<'_, K, V> {
+    fn start(&self, entry: NewEntry<K, V>, Terms { options, deadline, has_lapsed, .. }: Terms) -> Put<'_, K, V> {
         Put {
             entry: Some(entry),
             options,

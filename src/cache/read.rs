@@ -1,7 +1,6 @@
 //! Looking keys up.
 
 use super::Cache;
-use crate::lazyfree::caller;
 use equivalent::Equivalent;
 use std::hash::{BuildHasher, Hash};
 use std::time::{Duration, SystemTime};
@@ -39,7 +38,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
     /// [`Backlog`](crate::RejectReason::Backlog).
     #[inline]
     pub fn read<Q: Hash + Equivalent<K> + ?Sized, R>(&self, key: &Q, read: impl FnOnce(&V) -> R) -> Option<R> {
-        self.inner.store.read(self.inner.hash(key), key, |entry| caller::reading(|| read(entry.value())))
+        self.inner.store.read(self.inner.hash(key), key, |entry| read(entry.value()))
     }
 
     /// As [`get`](Self::get), but it counts as no access, hit or miss.
@@ -61,7 +60,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
     /// ```
     #[inline]
     pub fn peek_with<Q: Hash + Equivalent<K> + ?Sized, R>(&self, key: &Q, read: impl FnOnce(&V) -> R) -> Option<R> {
-        self.inner.store.peek(self.inner.hash(key), key, |entry| caller::reading(|| read(entry.value())))
+        self.inner.store.peek(self.inner.hash(key), key, |entry| read(entry.value()))
     }
 
     /// Whether a key has a value. It counts as no access, hit or miss.

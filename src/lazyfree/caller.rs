@@ -7,7 +7,7 @@ use std::cell::Cell;
 const TRACKED_LOCKS: usize = 4;
 
 struct State {
-    /// Depth of `read` closures.
+    /// Depth of `read` closures and clones.
     reading: Cell<u32>,
     /// Depth of work on the cache's behalf: our own threads, destructors, listeners, closures
     /// under a lock.
@@ -37,7 +37,7 @@ impl<F: FnMut()> Drop for OnExit<F> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn nested<R>(depth: impl Fn(&State) -> &Cell<u32>, run: impl FnOnce() -> R) -> R {
     STATE.with(|state| depth(state).update(|depth| depth + 1));
     let _exit = OnExit(|| STATE.with(|state| depth(state).update(|depth| depth - 1)));
@@ -45,7 +45,7 @@ fn nested<R>(depth: impl Fn(&State) -> &Cell<u32>, run: impl FnOnce() -> R) -> R
 }
 
 /// Runs users' code under a pin.
-#[inline]
+#[inline(always)]
 pub(crate) fn reading<R>(run: impl FnOnce() -> R) -> R {
     nested(|state| &state.reading, run)
 }

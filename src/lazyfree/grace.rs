@@ -102,7 +102,7 @@ impl<'a> Pin<'a> {
         let epoch = epoch.load(Ordering::Acquire);
         // Release: pairs with the Acquire load in `scan`, which may see this and not the unpin before.
         slot.state.store(epoch | PINNED, Ordering::Release);
-        // Pairs with the heavy fence in `poll`: it sees this pin, or this pin sees `dormant`.
+        // Pairs with the heavy fence in `put_idle_slots_to_sleep`: it sees this pin, or this pin sees `dormant`.
         barrier::light();
         Some(Self { slot, _stays_on_its_thread: PhantomData })
     }
@@ -151,6 +151,14 @@ impl Grace {
             || self.pin_dormant(),
             |pin| FullPin { slot: pin.slot, _outermost: Some(pin), guard: None, _lease: None },
         )
+    }
+
+    /// Lets this thread's next [`try_pin`](Self::try_pin) succeed, where any can.
+    #[cold]
+    pub(crate) fn wake(&self) {
+        if self.fallback.is_none() {
+            drop(self.pin());
+        }
     }
 
     #[cold]

@@ -12,7 +12,7 @@ use std::ptr::{null_mut, slice_from_raw_parts_mut};
 const FIRST_CHUNK: usize = 4;
 
 /// The last chunk is never allocated: a thread with no number points there, and so the fast path
-/// has a single check. The others hold 2^31 - 4 threads.
+/// has a single check. The others hold 2^33 - 4 threads.
 const CHUNKS: usize = if cfg!(plimsoll_loom) { 2 } else { 32 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -12,7 +12,7 @@ use crate::table::{
 use equivalent::Equivalent;
 use rand::Rng;
 
-/// Dropping it tidies the table, publishes the gauges, unlocks, and frees what is ripe.
+/// Dropping it tidies the table and publishes the gauges if need be, unlocks, and frees what is ripe.
 pub(crate) struct Writer<'a, K: Stored, V: Stored> {
     pub(super) store: &'a Store<K, V>,
     pub(super) gauges: &'a Gauges,

@@ -11,9 +11,9 @@
 //! 1. Only the holder of the writer lock changes the directory, a segment or a bucket.
 //! 2. An entry, segment or directory is complete before a Release store links it. Afterwards only
 //!    its atomics change, and an entry never moves within a segment.
-//! 3. Whatever is unlinked goes to the table's limbo, once. It is freed only after the lock has
-//!    been given up and every pin taken before the unlinking has ended. So a pointer loaded under a
-//!    pin, or under the lock, is valid for as long as that is held.
+//! 3. Whatever is unlinked goes to the table's limbo, once. It is freed only after the lock's
+//!    holder has begun to unlock, and every pin taken before the unlinking has ended. So a pointer
+//!    loaded under a pin, or under the lock, is valid for as long as that is held.
 //! 4. A replaced segment or directory is never written again. A reader still in it sees the table
 //!    as it was at the replacement, which is an instant within that reader's call.
 

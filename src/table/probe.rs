@@ -1,8 +1,8 @@
 //! The quick way to look one key up.
 //!
 //! The fewer instructions a lookup takes, the more of them the processor can overlap while they
-//! wait for memory. So the common outcomes are settled with no loop, and each type here fits in two
-//! registers, which lets the others be handed on by a jump.
+//! wait for memory. So the common outcomes are settled with no loop, and a probe or a hit fits in two
+//! registers, which makes the others cheap to hand on.
 
 use super::segment::Segment;
 use super::{EntryRef, KeyHash, Stored, Tables};
@@ -52,8 +52,10 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
     #[inline(always)]
     pub(crate) fn prefetch(&self, hash: KeyHash) {
         super::prefetch_for_write(&raw const self.of(hash).writer);
-        if let Some(probe) = self.probe(hash) {
-            super::prefetch_for_write(probe.segment.home(hash.order()).1);
+        match self.probe(hash) {
+            Some(probe) => super::prefetch_for_write(probe.segment.home(hash.order()).1),
+            // Otherwise a thread that only writes would never get this far.
+            None => self.reclaimer.grace.wake(),
         }
     }
 }

@@ -138,3 +138,22 @@ fn the_backlog_is_visible_until_it_is_freed() {
     let stats = cache.stats();
     assert_eq!((stats.lazyfree_pending_bytes, stats.lazyfreed), (0, 5));
 }
+
+#[test]
+fn a_clone_that_settles_does_not_wait_for_its_own_read() {
+    type Weak = plimsoll::WeakCache<u64, Settles>;
+    struct Settles(Weak);
+    impl Clone for Settles {
+        fn clone(&self) -> Self {
+            let cache = self.0.upgrade().unwrap();
+            cache.insert(2, Self(self.0.clone())).unwrap();
+            cache.remove(&2);
+            cache.settle();
+            Self(self.0.clone())
+        }
+    }
+    let cache = Cache::with_max_entries(10);
+    cache.insert(1, Settles(cache.downgrade())).unwrap();
+    assert!(cache.get(&1).is_some() && cache.get_with_ttl(&1).is_some() && cache.peek(&1).is_some());
+    assert!(cache.load(&1, || Err(())).is_ok_and(|loaded| loaded.was_hit()));
+}

@@ -191,3 +191,25 @@ fn in_drop_under_the_last_handle_skips_no_other_value() {
     drop(cache);
     tracker.assert_each_dropped_once();
 }
+
+#[test]
+fn in_the_weigher_of_compute_drops_the_value_outside_the_lock() {
+    struct WritesWhenDropped(Option<plimsoll::WeakCache<u64, Self>>);
+    impl Drop for WritesWhenDropped {
+        fn drop(&mut self) {
+            if let Some(cache) = self.0.take().and_then(|weak| weak.upgrade()) {
+                cache.insert(2, Self(None)).unwrap();
+            }
+        }
+    }
+    let weigh = |key: &u64, _: &WritesWhenDropped| {
+        if *key == 1 {
+            blow_up();
+        }
+        0
+    };
+    let cache = Cache::builder_with_weigher(weigh).shards(1).build().unwrap();
+    let put = plimsoll::Op::Put(WritesWhenDropped(Some(cache.downgrade())), Default::default());
+    assert!(catch_unwind(AssertUnwindSafe(|| cache.compute(1, |_| (put, ())))).is_err());
+    assert_eq!([1, 2].map(|key| cache.contains_key(&key)), [false, true]);
+}
