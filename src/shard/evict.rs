@@ -10,8 +10,9 @@ use crate::table::{DEAD, EntryRef, MAX_SAMPLES, NEVER, Position, RemovalCause, S
 use rand::{Rng, RngExt};
 use std::mem::take;
 
-/// Samples for this many victims are taken at once, so that their cache misses overlap.
-const VICTIMS_PER_REFILL: usize = 4;
+/// Samples for this many victims are taken at once. More would spread a walk's cost, but leave more
+/// inserts with nothing to do while they wait for their bucket.
+const VICTIMS_PER_REFILL: usize = 2;
 
 /// A shard evicts this share of its entries on trust, up to a limit, between comparisons with
 /// other shards. A small one compares every time.
