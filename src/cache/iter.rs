@@ -48,7 +48,7 @@ impl<K: Clone + Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, 
             // Expired entries count too, so that they cannot make one call long.
             left = left.saturating_sub(entries.len());
             let live = entries.into_iter().filter(|&entry| store.is_live(entry));
-            caller::reading(|| keys.extend(live.map(|entry| entry.key().clone())));
+            keys.extend(live.map(|entry| caller::clone_pinned(entry.key())));
             (shard, start) = next.map_or((shard + 1, 0), |next| (shard, next));
         }
         (0, keys)
@@ -66,7 +66,7 @@ impl<K: Clone + Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, 
             let view = store.view(shard);
             let mut picks = (0..RANDOM_TRIES).filter_map(|_| view.pick(rng.next_u64()));
             if let Some(entry) = picks.next().filter(|&entry| store.is_live(entry)) {
-                return Some(caller::reading(|| entry.key().clone()));
+                return Some(caller::clone_pinned(entry.key()));
             }
         }
         // Nearly everything has expired or gone.

@@ -3,6 +3,7 @@
 use super::flights::{Flight, Landing, Role, SharedError};
 use super::{Cache, Inner, InsertOptions};
 use crate::budget::Rejected;
+use crate::lazyfree::caller;
 use crate::sync::block_on;
 use crate::table::KeyHash;
 use equivalent::Equivalent;
@@ -170,7 +171,7 @@ where
     #[inline(always)]
     fn look_up<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Result<Loaded<V>, KeyHash> {
         let hash = self.hash(key);
-        self.store.read(hash, key, |entry| Loaded::hit(entry.value().clone())).ok_or(hash)
+        self.store.read(hash, key, |entry| Loaded::hit(caller::clone_pinned(entry.value()))).ok_or(hash)
     }
 
     #[inline]
@@ -213,7 +214,7 @@ where
                     };
                 }
                 Some(Role::Waiter(flight, _key)) => flight,
-                None => match self.store.peek(hash, key, |entry| entry.value().clone()) {
+                None => match self.store.peek(hash, key, |entry| caller::clone_pinned(entry.value())) {
                     Some(value) => return Ok(Loaded { value, was_hit: !has_waited, rejected: None }),
                     None => continue,
                 },

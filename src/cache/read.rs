@@ -1,6 +1,7 @@
 //! Looking keys up.
 
 use super::Cache;
+use crate::lazyfree::caller;
 use equivalent::Equivalent;
 use std::hash::{BuildHasher, Hash};
 use std::time::{Duration, SystemTime};
@@ -28,7 +29,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
     where
         V: Clone,
     {
-        self.inner.store.read(self.inner.hash(key), key, |entry| entry.value().clone())
+        self.inner.store.read(self.inner.hash(key), key, |entry| caller::clone_pinned(entry.value()))
     }
 
     /// Runs `read` on a key's value, without a clone or a lock.
@@ -38,7 +39,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
     /// [`Backlog`](crate::RejectReason::Backlog).
     #[inline]
     pub fn read<Q: Hash + Equivalent<K> + ?Sized, R>(&self, key: &Q, read: impl FnOnce(&V) -> R) -> Option<R> {
-        self.inner.store.read(self.inner.hash(key), key, |entry| read(entry.value()))
+        self.inner.store.read(self.inner.hash(key), key, |entry| caller::reading(|| read(entry.value())))
     }
 
     /// As [`get`](Self::get), but it counts as no access, hit or miss.
@@ -60,7 +61,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
     /// ```
     #[inline]
     pub fn peek_with<Q: Hash + Equivalent<K> + ?Sized, R>(&self, key: &Q, read: impl FnOnce(&V) -> R) -> Option<R> {
-        self.inner.store.peek(self.inner.hash(key), key, |entry| read(entry.value()))
+        self.inner.store.peek(self.inner.hash(key), key, |entry| caller::reading(|| read(entry.value())))
     }
 
     /// Whether a key has a value. It counts as no access, hit or miss.

@@ -50,6 +50,12 @@ pub(crate) fn reading<R>(run: impl FnOnce() -> R) -> R {
     nested(|state| &state.reading, run)
 }
 
+/// Clones under a pin. Plain data is spared the mark, which costs as much as its copy.
+#[inline(always)]
+pub(crate) fn clone_pinned<T: Clone>(value: &T) -> T {
+    if std::mem::needs_drop::<T>() { reading(|| value.clone()) } else { value.clone() }
+}
+
 /// Runs one of our own threads.
 pub(crate) fn in_background(run: impl FnOnce()) {
     crate::sync::affinity::use_the_process_cores();

@@ -3,7 +3,7 @@
 
 use super::{Store, View};
 use crate::clock::{Nanos, after};
-use crate::lazyfree::{Slot, caller};
+use crate::lazyfree::Slot;
 use crate::policy::Touch;
 use crate::settings::Setting;
 use crate::table::{DEAD, EntryRef, Glance, Hit, KeyHash, NEVER, Probe, Stored};
@@ -27,7 +27,6 @@ impl<K: Stored, V: Stored> Store<K, V> {
     where
         Q: Equivalent<K> + ?Sized,
     {
-        let visit = |entry: EntryRef<'_, K, V>| caller::reading(|| visit(entry));
         let Some(probe) = self.shards.probe(hash) else { return self.read_in_full(hash, key, visit) };
         match probe.glance(hash, key) {
             Glance::Found(hit) => self.read_hit(hit, visit),
@@ -109,7 +108,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         Q: Equivalent<K> + ?Sized,
     {
         let view = self.view(self.index_of(hash));
-        view.find(hash, key).filter(|&entry| self.is_live(entry)).map(|entry| caller::reading(|| visit(entry)))
+        view.find(hash, key).filter(|&entry| self.is_live(entry)).map(visit)
     }
 
     #[inline(always)]

@@ -9,13 +9,12 @@
 //! until the segment is next copied. The filter has a bit for each eighth of the tags, set when
 //! such an entry passes and cleared with the count, which stops most misses at their first bucket.
 
+use super::slots::Slots;
 use crate::sync::{AtomicPtr, AtomicU64, Gauge, Ordering};
 use std::ptr::{NonNull, null_mut};
 
 pub(super) const SLOTS: usize = if cfg!(plimsoll_loom) { 2 } else { 6 };
 
-const LOW_BITS: u64 = 0x0101_0101_0101_0101 >> (64 - 8 * SLOTS);
-const HIGH_BITS: u64 = LOW_BITS << 7;
 const FILTER_SHIFT: u32 = 48;
 const OVERFLOW_SHIFT: u32 = 56;
 
@@ -69,26 +68,11 @@ impl Link {
 #[derive(Clone, Copy)]
 pub(super) struct Tags(u64);
 
-/// A set of slots, as the high bits of their bytes.
-pub(super) struct Slots(u64);
-
-impl Iterator for Slots {
-    type Item = usize;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<usize> {
-        let slot = (self.0 != 0).then(|| self.0.trailing_zeros() as usize / 8)?;
-        self.0 &= self.0 - 1;
-        Some(slot)
-    }
-}
-
 impl Tags {
-    /// The slots with this tag. A slot above a true match may be reported too.
+    /// The slots with this tag.
     #[inline(always)]
     pub(super) fn matching(self, tag: u8) -> Slots {
-        let difference = self.0 ^ (LOW_BITS * u64::from(tag));
-        Slots(difference.wrapping_sub(LOW_BITS) & !difference & HIGH_BITS)
+        Slots::equal_to(self.0, tag)
     }
 
     #[inline]
@@ -98,8 +82,7 @@ impl Tags {
 
     #[inline]
     pub(super) fn occupied(self) -> Slots {
-        let seven_bits = HIGH_BITS - LOW_BITS;
-        Slots((((self.0 & seven_bits) + seven_bits) | self.0) & HIGH_BITS)
+        self.matching(0).complement()
     }
 
     #[inline]

@@ -30,6 +30,7 @@ mod resize;
 mod retired;
 mod segment;
 mod set;
+mod slots;
 mod view;
 mod walk;
 
