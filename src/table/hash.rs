@@ -37,6 +37,12 @@ impl KeyHash {
     /// Never 0, which marks a free slot.
     #[inline(always)]
     pub(super) fn tag(self) -> u8 {
-        (self.0 as u8).max(1)
+        self.tag_byte().max(1)
+    }
+
+    /// The tag, unless it is 0.
+    #[inline(always)]
+    pub(super) fn tag_byte(self) -> u8 {
+        self.0 as u8
     }
 }

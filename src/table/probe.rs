@@ -81,12 +81,13 @@ impl<'a, K, V> Probe<'a, K, V> {
     pub(crate) fn glance<Q: Equivalent<K> + ?Sized>(self, hash: KeyHash, key: &Q) -> Glance<'a, K, V> {
         let (_, bucket) = self.segment.home(hash.order());
         let tags = bucket.tags();
-        match tags.matching(hash.tag()).next() {
+        // A byte of zero matches only free slots, whose links are checked like any other.
+        match tags.matching(hash.tag_byte()).next() {
             Some(slot) => match bucket.link(slot) {
                 Some(link) if key.equivalent(self.key(link.entry())) => Glance::Found(self.into_hit(link.entry())),
                 _ => Glance::Unsure(self),
             },
-            None if tags.may_have_passed(hash.tag()) => Glance::Unsure(self),
+            None if hash.tag_byte() == 0 || tags.may_have_passed(hash.tag_byte()) => Glance::Unsure(self),
             None => Glance::Absent(self),
         }
     }
