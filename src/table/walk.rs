@@ -72,7 +72,8 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
                 from = Place::default();
                 buckets_seen += 1;
                 if len >= count || (len != 0 && buckets_seen > PATIENCE_BUCKETS) {
-                    if !volatile_only {
+                    // Where few entries are volatile, the next samples lie beyond these buckets.
+                    if !volatile_only || shape.volatile * 2 > shape.len {
                         prefetch_samples(&buckets[number..], count);
                     }
                     break 'walk Position { order, place: Place::new(number + 1, 0) };
