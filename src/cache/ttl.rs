@@ -2,6 +2,7 @@
 
 use super::Cache;
 use crate::clock::{Nanos, after};
+use crate::lazyfree::caller;
 use crate::table::{IDLE_ONLY, NEVER, RemovalCause};
 use equivalent::Equivalent;
 use std::hash::{BuildHasher, Hash};
@@ -22,9 +23,9 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
     where
         V: Clone,
     {
-        self.inner
-            .store
-            .read(self.inner.hash(key), key, |entry| (entry.value().clone(), self.time_left(entry.deadline())))
+        self.inner.store.read(self.inner.hash(key), key, |entry| {
+            (caller::clone_pinned(entry.value()), self.time_left(entry.deadline()))
+        })
     }
 
     /// The time that a key has left, or `None` if it has no value. It counts as no access.
