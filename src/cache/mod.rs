@@ -1,5 +1,6 @@
 //! The public handle. Each file adds one family of its methods.
 
+mod batch;
 mod builder;
 mod compute;
 mod extend;

@@ -101,6 +101,11 @@ impl<K: Stored, V: Stored> Store<K, V> {
         Some(entry)
     }
 
+    #[inline]
+    pub(crate) fn prefetch_entries(&self, hashes: &[KeyHash]) {
+        self.shards.prefetch_entries(hashes);
+    }
+
     /// Finds a live entry, and counts nothing.
     #[inline]
     pub(crate) fn peek<Q, R>(&self, hash: KeyHash, key: &Q, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R>

@@ -9,7 +9,7 @@
 //! bits of the order choose the segment, which makes it the order of a scan; all of them choose
 //! the bucket.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct KeyHash(u64);
 
 /// The low bits of an order are zero. An entry keeps its kind there.

@@ -40,7 +40,7 @@ use crossbeam_utils::CachePadded;
 pub(crate) use entry::{DEAD, EntryRef, IDLE_ONLY, NEVER, NewEntry, Weight};
 pub(crate) use hash::KeyHash;
 pub(crate) use locked::{Locked, Position};
-pub(crate) use probe::{Glance, Hit, Probe};
+pub(crate) use probe::{Glance, Hit, PREFETCH_BATCH, Probe};
 pub(crate) use resize::{Growth, smallest_table_bytes};
 pub use retired::RemovalCause;
 pub(crate) use retired::{RemovalListener, Retired};

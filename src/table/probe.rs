@@ -11,6 +11,9 @@ use equivalent::Equivalent;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
+/// More lookups than this would not overlap any better: a core has no more misses under way.
+pub(crate) const PREFETCH_BATCH: usize = 32;
+
 /// A key's segment, and the pin that it was loaded under.
 pub(crate) struct Probe<'a, K, V> {
     pin: Pin<'a>,
@@ -46,6 +49,27 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
     pub(crate) fn entry<'h>(&self, hit: &'h Hit<'_, K, V>) -> EntryRef<'h, K, V> {
         // SAFETY: table rule 3: the entry was loaded under the hit's pin, which the result borrows.
         unsafe { EntryRef::new(hit.entry, self.bare_charge) }
+    }
+
+    /// Fetches up to [`PREFETCH_BATCH`] keys' buckets, and then starts on their entries, so that the
+    /// waits for memory overlap. It loads no entry.
+    #[inline]
+    pub(crate) fn prefetch_entries(&self, hashes: &[KeyHash]) {
+        let _pin = self.reclaimer.grace.pin();
+        let mut buckets = [None; PREFETCH_BATCH];
+        for (&hash, bucket) in hashes.iter().zip(&mut buckets) {
+            // SAFETY: the pin is of this table's reclaimer, and outlives `buckets`.
+            let directory = unsafe { self.of(hash).directory() };
+            *bucket = directory.map(|directory| directory.segment_for(hash.order()).1.home(hash.order()).1);
+            bucket.inspect(|&bucket| super::prefetch(bucket));
+        }
+        for (&hash, bucket) in hashes.iter().zip(buckets) {
+            let Some(bucket) = bucket else { continue };
+            match bucket.tags().matching(hash.tag()).next().and_then(|slot| bucket.link(slot)) {
+                Some(link) => super::prefetch(link.address()),
+                None => super::prefetch(std::ptr::from_ref(bucket).wrapping_add(1)),
+            }
+        }
     }
 
     /// Starts fetching what a write to this key will need.
