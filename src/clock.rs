@@ -1,6 +1,6 @@
 //! Time: the system's, or a manual clock for tests and simulations.
 
-use crate::sync::{AtomicU64, Gauge, Mutex, Ordering};
+use crate::sync::{AtomicU64, Mutex, Ordering, RelaxedU64};
 use std::fmt;
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::{Duration, SystemTime};
@@ -10,6 +10,13 @@ pub(crate) type Nanos = u64;
 
 /// The last instant, some 584 years on. The values above it mark entries with no deadline.
 pub(crate) const LAST: Nanos = u64::MAX - 2;
+
+/// The deadline of an entry that somebody has seen expired. Nothing revives it.
+pub(crate) const DEAD: Nanos = 0;
+/// The deadline of an entry that does not expire.
+pub(crate) const NEVER: Nanos = u64::MAX;
+/// The deadline of an entry that expires only by going idle.
+pub(crate) const IDLE_ONLY: Nanos = u64::MAX - 1;
 
 /// How far the kernel's coarse clock is trusted to trail the precise one. It is normally
 /// within one timer tick (10 ms at most); the rest covers a descheduled virtual CPU.
@@ -159,7 +166,7 @@ impl Clock {
             };
             once().min(once()).cast_unsigned()
         }
-        static OFFSET: LazyLock<Gauge> = LazyLock::new(|| Gauge::new(measure()));
+        static OFFSET: LazyLock<RelaxedU64> = LazyLock::new(|| RelaxedU64::new(measure()));
 
         if let Some(manual) = &self.manual {
             return manual.wall_offset;

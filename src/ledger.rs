@@ -11,8 +11,8 @@
 mod backlog;
 
 use crate::settings::UNLIMITED;
-use crate::sync::{AtomicU64, Gauge, Ordering};
-pub(crate) use backlog::{Backlog, Hold, process_backlog_bytes};
+use crate::sync::{AtomicU64, Ordering, RelaxedU64};
+pub(crate) use backlog::{Backlog, Permit, process_backlog_bytes};
 use crossbeam_utils::CachePadded;
 use std::ops::{Add, AddAssign};
 
@@ -71,17 +71,17 @@ impl AddAssign for Usage {
 struct Live {
     bytes: AtomicU64,
     entries: AtomicU64,
-    peak_bytes: Gauge,
+    peak_bytes: RelaxedU64,
 }
 
 /// Written only by [`Ledger::set_limits`].
 #[derive(Debug, Default)]
 struct Limits {
-    bytes: Gauge,
-    entries: Gauge,
-    has_max_memory: Gauge,
-    allowance: Gauge,
-    batch_bytes: Gauge,
+    bytes: RelaxedU64,
+    entries: RelaxedU64,
+    has_max_memory: RelaxedU64,
+    allowance: RelaxedU64,
+    batch_bytes: RelaxedU64,
 }
 
 #[derive(Debug, Default)]
@@ -146,7 +146,7 @@ impl Ledger {
     /// Whether an entry is large enough to need its own place in the backlog. Smaller ones are
     /// checked without a lock, and an eighth of the allowance is left for their races.
     #[inline]
-    pub(crate) fn is_large(&self, bytes: u64) -> bool {
+    pub(crate) fn needs_permit(&self, bytes: u64) -> bool {
         bytes > self.limits.allowance.get() / 64
     }
 
@@ -159,7 +159,7 @@ impl Ledger {
     /// Whether an entry may enter with no more than its room: it is small, and need not wait.
     #[inline(always)]
     pub(crate) fn lets_through(&self, charge: u64) -> bool {
-        !self.is_large(charge)
+        !self.needs_permit(charge)
             && Usage::entry(charge).fits_in(self.limit())
             && (self.backlog_is_short() || self.backlog_admits(charge, 0))
     }

@@ -42,11 +42,13 @@ compile_error!("plimsoll supports only 64-bit targets");
 // Each module uses only those listed after it: cache, report, budget, shard, table, lazyfree,
 // policy, heap, ledger, settings, clock, sync.
 mod budget;
+mod budget_state;
 mod cache;
 mod clock;
 mod heap;
 mod lazyfree;
 mod ledger;
+mod lru_clock;
 mod policy;
 mod report;
 mod settings;

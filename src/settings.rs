@@ -4,7 +4,7 @@ mod error;
 mod policy;
 mod text;
 
-use crate::sync::Gauge;
+use crate::sync::RelaxedU64;
 pub use error::ConfigError;
 pub use policy::Policy;
 pub(crate) use policy::{Ranking, Scope};
@@ -75,11 +75,11 @@ settings! {
 
 /// Each setting stands alone, so a call may see some of a series of changes and not others.
 #[derive(Debug)]
-pub(crate) struct Settings([Gauge; Setting::ALL.len()]);
+pub(crate) struct Settings([RelaxedU64; Setting::ALL.len()]);
 
 impl Default for Settings {
     fn default() -> Self {
-        Self(std::array::from_fn(|index| Gauge::new(Setting::ALL[index].default_value())))
+        Self(std::array::from_fn(|index| RelaxedU64::new(Setting::ALL[index].default_value())))
     }
 }
 

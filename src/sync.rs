@@ -1,24 +1,25 @@
 //! Synchronisation primitives: the real ones, or loom's under `--cfg plimsoll_loom`.
 //!
 //! Anything that a correctness argument rests on comes from here. Statistics and hints use
-//! [`Gauge`], which loom does not see, so that models spend their branches on what matters.
+//! [`RelaxedU64`], which loom does not see, so that models spend their branches on what matters.
 
 pub(crate) mod affinity;
 #[cfg(plimsoll_loom)]
 #[path = "sync/loom_atomic.rs"]
 mod atomic;
+mod backoff;
 pub(crate) mod barrier;
 mod block_on;
 #[cfg(plimsoll_loom)]
 #[path = "sync/loom_channel.rs"]
 pub(crate) mod channel;
 mod multimap;
-mod patience;
 
 use std::sync::PoisonError;
 pub(crate) use std::sync::atomic::Ordering;
 
 pub(crate) use atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, fence};
+pub(crate) use backoff::Backoff;
 pub(crate) use block_on::block_on;
 #[cfg(not(plimsoll_loom))]
 pub(crate) use crossbeam_channel as channel;
@@ -27,7 +28,6 @@ use loom::sync as primitives;
 #[cfg(plimsoll_loom)]
 pub(crate) use loom::thread;
 pub(crate) use multimap::MultiMap;
-pub(crate) use patience::Patience;
 pub(crate) use primitives::MutexGuard;
 #[cfg(not(plimsoll_loom))]
 use primitives::atomic;
@@ -73,9 +73,9 @@ impl<T> Mutex<T> {
 /// A statistic, setting or hint. Every access is `Relaxed` and pairs with nothing: no other
 /// memory is ever published through a gauge.
 #[derive(Debug, Default)]
-pub(crate) struct Gauge(std::sync::atomic::AtomicU64);
+pub(crate) struct RelaxedU64(std::sync::atomic::AtomicU64);
 
-impl Gauge {
+impl RelaxedU64 {
     pub(crate) const fn new(value: u64) -> Self {
         Self(std::sync::atomic::AtomicU64::new(value))
     }

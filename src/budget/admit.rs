@@ -2,14 +2,14 @@
 //!
 //! Most inserts are settled under their own shard's lock. The rest unlock, prepare, and try again.
 
-use super::roster::Seat;
+use super::roster::ShardRef;
 use super::victim::Outcome;
 use super::wait::LONGEST_WAIT;
 use super::{Core, RejectReason};
-use crate::ledger::{Hold, Reservation, Usage};
+use crate::ledger::{Permit, Reservation, Usage};
 use crate::settings::Setting;
-use crate::shard::{Demand, Found, Member, Writer};
-use crate::sync::Patience;
+use crate::shard::{Demand, Found, LockedShard, Member};
+use crate::sync::Backoff;
 use crate::table::Stored;
 
 /// What storing one entry takes, as seen under its shard's lock.
@@ -45,14 +45,14 @@ pub(crate) struct Admission<'a> {
 
 struct Prepared<'a> {
     is_home_cold: Option<bool>,
-    _hold: Option<Hold<'a>>,
-    patience: Patience,
+    _hold: Option<Permit<'a>>,
+    backoff: Backoff,
 }
 
 impl<'a> Admission<'a> {
     #[inline]
     pub(crate) fn new(core: &'a Core) -> Self {
-        Self { core, room: core.context.ledger.reservation(), prepared: None }
+        Self { core, room: core.state.ledger.reservation(), prepared: None }
     }
 
     #[inline]
@@ -64,10 +64,10 @@ impl<'a> Admission<'a> {
     #[inline(always)]
     pub(crate) fn try_locked<K: Stored, V: Stored>(
         &mut self,
-        writer: &mut Writer<'_, K, V>,
+        writer: &mut LockedShard<'_, K, V>,
         request: &Request,
     ) -> bool {
-        let ledger = &self.core.context.ledger;
+        let ledger = &self.core.state.ledger;
         if let Some(prepared) = &mut self.prepared {
             if let Some(is_home_cold) = prepared.is_home_cold.take() {
                 writer.set_trusted(is_home_cold);
@@ -82,34 +82,34 @@ impl<'a> Admission<'a> {
     /// With no lock held: refuses what cannot succeed, waits for the backlog, and evicts.
     #[cold]
     pub(crate) fn prepare(&mut self, own: &dyn Member, request: &Request) -> Result<(), RejectReason> {
-        let (core, ledger) = (self.core, &self.core.context.ledger);
+        let (core, ledger) = (self.core, &self.core.state.ledger);
         let roster = core.roster_with(own);
-        let home = Seat::new(own, request.shard);
-        let mut patience = self.prepared.take().map(|earlier| earlier.patience).unwrap_or_default();
+        let home = ShardRef::new(own, request.shard);
+        let mut backoff = self.prepared.take().map(|earlier| earlier.backoff).unwrap_or_default();
         let mut demand = request.demand(&mut self.room);
         let (charge, displaced) = (request.charge, request.replaces.map_or(0, |old| old.charge));
-        let is_large = ledger.is_large(charge);
+        let needs_permit = ledger.needs_permit(charge);
 
-        let limited_by_process = core.governor.ceiling() < core.context.settings.get(Setting::MaxMemory);
-        if is_large && limited_by_process && demand.room.shortfall(demand.need).bytes != 0 {
+        let limited_by_process = core.governor.ceiling() < core.state.settings.get(Setting::MaxMemory);
+        if needs_permit && limited_by_process && demand.room.shortfall(demand.need).bytes != 0 {
             // The last reading may have counted this very value as the host's.
             core.govern(charge);
         }
         core.check_feasible(&roster, home, request, &mut demand)?;
 
         let admits = || ledger.backlog_admits(charge, displaced);
-        if is_large && !admits() && demand.room.shortfall(demand.need) != Usage::ZERO {
+        if needs_permit && !admits() && demand.room.shortfall(demand.need) != Usage::ZERO {
             // It can enter only when its victims have been freed. Evict nobody unless that can happen.
             let mut watches: Vec<_> = roster.members().map(Member::watch_readers).collect();
             if !ledger.backlog_is_short() {
                 // The victims would queue behind these.
                 watches.extend(roster.members().map(Member::watch_frees));
             }
-            core.await_backlog(&roster, &mut patience, || {
+            core.await_backlog(&roster, &mut backoff, || {
                 (ledger.backlog_admits(0, 0) && watches.iter().all(|left| left())).then_some(())
             })?;
         } else {
-            core.await_backlog(&roster, &mut patience, || admits().then_some(()))?;
+            core.await_backlog(&roster, &mut backoff, || admits().then_some(()))?;
         }
 
         let mut is_home_cold = None;
@@ -124,7 +124,7 @@ impl<'a> Admission<'a> {
                     // Other writers hold the rest. Let go, so that one of us can take all it needs.
                     demand.room.release();
                     core.check_feasible(&roster, home, request, &mut demand)?;
-                    if !patience.pause_within(LONGEST_WAIT) {
+                    if !backoff.pause_within(LONGEST_WAIT) {
                         return Err(RejectReason::Backlog);
                     }
                     if std::mem::replace(&mut demand.is_desperate, true) {
@@ -137,12 +137,12 @@ impl<'a> Admission<'a> {
 
         // The reservation has put `need` into the live bytes. The rest of the charge is the
         // displaced value's, which is about to join the backlog.
-        let hold = is_large
+        let hold = needs_permit
             .then(|| {
-                core.await_backlog(&roster, &mut patience, || ledger.hold_backlog(displaced.min(charge), displaced))
+                core.await_backlog(&roster, &mut backoff, || ledger.backlog_permit(displaced.min(charge), displaced))
             })
             .transpose()?;
-        self.prepared = Some(Prepared { is_home_cold, _hold: hold, patience });
+        self.prepared = Some(Prepared { is_home_cold, _hold: hold, backoff });
         Ok(())
     }
 }

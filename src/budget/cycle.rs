@@ -24,13 +24,13 @@ impl Core {
     /// Returns the time until the next round, or `None` if there is nothing to do until a write.
     /// `reading` is the governor's, which budgets share: our live bytes, and the process's.
     pub(super) fn maintain(&self, reading: Option<(u64, u64)>) -> Option<Duration> {
-        let (context, roster) = (&self.context, self.roster());
-        let ledger = &context.ledger;
-        let period = Duration::from_secs(1) / context.settings.get(Setting::Hz) as u32;
+        let (state, roster) = (&self.state, self.roster());
+        let ledger = &state.ledger;
+        let period = Duration::from_secs(1) / state.settings.get(Setting::Hz) as u32;
         let mut routine = self.routine.lock();
 
-        context.observe_time(context.clock.nanos(), None);
-        context.recalibrate();
+        state.observe_time(state.clock.nanos(), None);
+        state.recalibrate();
         self.cap_ages(&roster);
         if let Some((live, allocated)) = reading {
             self.steer(live, allocated);
@@ -67,17 +67,17 @@ impl Core {
 
     /// Does all the maintenance that is due, and waits for frees and listeners.
     pub(crate) fn settle(&self) {
-        let (context, roster) = (&self.context, self.roster());
-        let ledger = &context.ledger;
-        context.observe_time(context.clock.nanos(), None);
-        context.recency.tick();
+        let (state, roster) = (&self.state, self.roster());
+        let ledger = &state.ledger;
+        state.observe_time(state.clock.nanos(), None);
+        state.lru_clock.tick();
         self.cap_ages(&roster);
         self.expire_due(&roster, None);
         // A listener's own writes leave more to do, but so would other threads' for ever.
         let mut quiet_rounds_left = 3;
         for _ in 0..SETTLE_ROUNDS {
             roster.members().for_each(|member| member.finish_frees());
-            if caller::is_free() {
+            if caller::may_wait() {
                 crate::heap::allocator::flush_thread_cache();
             }
             self.govern(0);
@@ -93,6 +93,6 @@ impl Core {
             }
         }
         roster.members().for_each(|member| member.finish_frees());
-        context.recalibrate();
+        state.recalibrate();
     }
 }

@@ -1,6 +1,6 @@
 //! Knowing beforehand whether eviction could make room, so that a refusal costs nothing else.
 
-use super::roster::{Roster, Seat};
+use super::roster::{Roster, ShardRef};
 use super::{Core, RejectReason, Request};
 use crate::ledger::Usage;
 use crate::settings::Scope;
@@ -12,29 +12,29 @@ impl Core {
     pub(super) fn check_feasible(
         &self,
         roster: &Roster<'_>,
-        home: Seat<'_>,
+        home: ShardRef<'_>,
         request: &Request,
         demand: &mut Demand<'_, '_>,
     ) -> Result<(), RejectReason> {
-        let context = &self.context;
+        let state = &self.state;
         let max = self.own_limits();
-        let alone = Usage::entry(request.charge + smallest_table_bytes() + context.fixed_bytes.get());
+        let alone = Usage::entry(request.charge + smallest_table_bytes() + state.fixed_bytes.get());
         if !alone.fits_in(max) {
             return Err(RejectReason::TooLarge);
         }
-        let scope = context.settings.scope();
+        let scope = state.settings.scope();
         // What the ledger would hold with the entry stored and everything possible evicted.
         let least = || {
-            let scope_of = |seat: &Seat<'_>| if seat.member.ignores_limit() { Scope::Nothing } else { scope };
-            let kept = self.beyond_eviction(roster.seats().map(|seat| (seat, scope_of(&seat))));
+            let scope_of = |shard: &ShardRef<'_>| if shard.member.ignores_limit() { Scope::Nothing } else { scope };
+            let kept = self.beyond_eviction(roster.shards().map(|shard| (shard, scope_of(&shard))));
             let table =
-                if home.gauges.beyond_eviction(scope).entries == 0 { smallest_table_bytes() } else { request.growth };
+                if home.stats.beyond_eviction(scope).entries == 0 { smallest_table_bytes() } else { request.growth };
             let replaced = request.replaces.filter(|old| !scope.covers(old.is_volatile()));
             (kept + Usage::entry(request.charge + table))
                 .beyond(replaced.map_or(Usage::ZERO, |old| Usage::entry(old.charge)))
         };
         let is_feasible = |demand: &Demand<'_, '_>| {
-            let limit = context.ledger.limit();
+            let limit = state.ledger.limit();
             let fits_now = alone.fits_in(limit) && demand.room.shortfall(demand.need) == Usage::ZERO;
             fits_now || least().fits_in(limit)
         };
@@ -49,7 +49,7 @@ impl Core {
     }
 
     pub(super) fn reason_for(&self, is_within_own_limits: bool) -> RejectReason {
-        match self.context.settings.scope() {
+        match self.state.settings.scope() {
             _ if is_within_own_limits => RejectReason::ProcessLimit,
             Scope::Nothing => RejectReason::NoEviction,
             Scope::Volatile => RejectReason::NoVolatileKeys,
@@ -58,8 +58,8 @@ impl Core {
     }
 
     /// What the ledger would hold if all were evicted that can be, in each shard by its own scope.
-    pub(super) fn beyond_eviction<'a>(&self, seats: impl Iterator<Item = (Seat<'a>, Scope)>) -> Usage {
-        let fixed = Usage::bytes(self.context.fixed_bytes.get());
-        seats.fold(fixed, |sum, (seat, scope)| sum + seat.gauges.beyond_eviction(scope))
+    pub(super) fn beyond_eviction<'a>(&self, shards: impl Iterator<Item = (ShardRef<'a>, Scope)>) -> Usage {
+        let fixed = Usage::bytes(self.state.fixed_bytes.get());
+        shards.fold(fixed, |sum, (shard, scope)| sum + shard.stats.beyond_eviction(scope))
     }
 }

@@ -10,7 +10,7 @@ use super::Core;
 use crate::heap::{allocator, default_process_limit};
 use crate::ledger::process_backlog_bytes;
 use crate::settings::{Setting, UNLIMITED};
-use crate::sync::{Gauge, Mutex};
+use crate::sync::{Mutex, RelaxedU64};
 
 /// Thread caches make jemalloc's figure wander, so between this share of the limit and the limit
 /// itself the ceiling holds still. Cuts and growth aim for the middle.
@@ -26,10 +26,10 @@ const WORST_UNDER_REPORTING: u64 = 4096;
 const FEWEST_BYTES_BETWEEN_READINGS: u64 = 4096;
 
 pub(super) struct Governor {
-    ceiling: Gauge,
+    ceiling: RelaxedU64,
     /// Writers measure again when they have admitted this much.
-    allowed: Gauge,
-    admitted: Gauge,
+    allowed: RelaxedU64,
+    admitted: RelaxedU64,
     /// How many cuts in a row have not been enough.
     cuts: Mutex<u32>,
 }
@@ -37,9 +37,9 @@ pub(super) struct Governor {
 impl Default for Governor {
     fn default() -> Self {
         Self {
-            ceiling: Gauge::new(UNLIMITED),
-            allowed: Gauge::new(UNLIMITED),
-            admitted: Gauge::default(),
+            ceiling: RelaxedU64::new(UNLIMITED),
+            allowed: RelaxedU64::new(UNLIMITED),
+            admitted: RelaxedU64::default(),
             cuts: Mutex::default(),
         }
     }
@@ -71,7 +71,7 @@ pub(super) fn measure() -> Option<u64> {
 impl Core {
     /// The limit on the process, where jemalloc's statistics can enforce one.
     pub(crate) fn process_limit(&self) -> Option<u64> {
-        allocator::is_jemalloc().then(|| match self.context.settings.get(Setting::MaxProcessMemory) {
+        allocator::is_jemalloc().then(|| match self.state.settings.get(Setting::MaxProcessMemory) {
             UNLIMITED => default_process_limit(),
             limit => limit,
         })
@@ -80,7 +80,7 @@ impl Core {
     /// Measures and adjusts the ceiling. `incoming` bytes are allocated but not yet charged.
     pub(super) fn govern(&self, incoming: u64) {
         self.governor.admitted.set(0);
-        let live = self.context.ledger.live().bytes;
+        let live = self.state.ledger.live().bytes;
         if let Some(allocated) = measure() {
             self.steer(live, allocated.saturating_sub(incoming));
         }
@@ -96,7 +96,7 @@ impl Core {
     /// `live` was read just before `allocated`.
     pub(super) fn steer(&self, live: u64, allocated: u64) {
         let Some(limit) = self.process_limit() else { return };
-        let (governor, ledger) = (&self.governor, &self.context.ledger);
+        let (governor, ledger) = (&self.governor, &self.state.ledger);
         let mut cuts = governor.cuts.lock();
         let target = (limit as f64 * BAND_MIDDLE) as u64;
         if allocated <= limit {

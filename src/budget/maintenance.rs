@@ -5,7 +5,7 @@
 
 use super::{Core, governor};
 use crate::lazyfree::caller;
-use crate::sync::Gauge;
+use crate::sync::RelaxedU64;
 use std::sync::atomic::{Ordering, fence};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -28,7 +28,7 @@ struct Enrolled {
 /// Lets writers see, without the registry's lock, that a budget needs no waking.
 #[derive(Default)]
 pub(super) struct Schedule {
-    is_awake: Gauge,
+    is_awake: RelaxedU64,
 }
 
 impl Schedule {
@@ -64,7 +64,7 @@ pub(super) fn wake(core: &Arc<Core>) {
 
 /// Forgets a budget whose last handle has gone, and ends the thread if that was the last budget.
 pub(super) fn leave(core: &Arc<Core>) {
-    if core.context.clock.is_manual() {
+    if core.state.clock.is_manual() {
         return;
     }
     let mut registry = registry();
@@ -108,7 +108,7 @@ fn run() {
 }
 
 fn run_cycles(due: Vec<Arc<Core>>) {
-    let live: Vec<_> = due.iter().map(|core| core.context.ledger.live().bytes).collect();
+    let live: Vec<_> = due.iter().map(|core| core.state.ledger.live().bytes).collect();
     let allocated = governor::measure();
     let next: Vec<_> = due
         .iter()
@@ -133,7 +133,7 @@ fn run_cycle(core: &Core, reading: Option<(u64, u64)>) -> Option<Instant> {
         // SeqCst: pairs with the fence in `Schedule::may_be_asleep`.
         fence(Ordering::SeqCst);
         // An entry may also have come and gone since the cycle collected.
-        if core.context.ledger.live().entries != 0 || core.roster().collect() {
+        if core.state.ledger.live().entries != 0 || core.roster().collect() {
             gap = Some(std::time::Duration::ZERO);
         }
     }

@@ -47,7 +47,7 @@ struct Handle(Arc<Core>);
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.0.context.worker.stop();
+        self.0.state.worker.stop();
         maintenance::leave(&self.0);
     }
 }
@@ -65,12 +65,12 @@ impl Budget {
 
     /// The bytes that `max_memory` is compared with: entries, tables and the caches themselves.
     pub fn used_memory(&self) -> u64 {
-        self.core().context.ledger.live().bytes
+        self.core().state.ledger.live().bytes
     }
 
     /// The limit on [`used_memory`](Self::used_memory), if there is one.
     pub fn max_memory(&self) -> Option<u64> {
-        Some(self.core().context.settings.get(Setting::MaxMemory)).filter(|&limit| limit != UNLIMITED)
+        Some(self.core().state.settings.get(Setting::MaxMemory)).filter(|&limit| limit != UNLIMITED)
     }
 
     /// Sets or lifts the memory limit. Entries above a lowered one are evicted in the background.
@@ -80,7 +80,7 @@ impl Budget {
 
     /// The eviction policy.
     pub fn policy(&self) -> Policy {
-        self.core().context.settings.policy()
+        self.core().state.settings.policy()
     }
 
     /// Changes the eviction policy. Hot keys stay hot.
@@ -102,7 +102,7 @@ impl Budget {
     /// A setting's value as Redis would give it, or `None` for an unknown name.
     pub fn config_get(&self, name: &str) -> Option<String> {
         let setting = Setting::named(name).ok()?;
-        Some(setting.format(self.core().context.settings.get(setting)))
+        Some(setting.format(self.core().state.settings.get(setting)))
     }
 
     /// The name of every setting.

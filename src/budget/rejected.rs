@@ -1,6 +1,6 @@
 //! The error for a write that was not stored.
 
-use crate::sync::Gauge;
+use crate::sync::RelaxedU64;
 use std::fmt;
 
 /// Why an insert was refused.
@@ -26,10 +26,10 @@ impl RejectReason {
 
 /// A count for each reason.
 #[derive(Debug, Default)]
-pub(crate) struct Refusals([Gauge; RejectReason::ALL.len()]);
+pub(crate) struct Refusals([RelaxedU64; RejectReason::ALL.len()]);
 
 impl Refusals {
-    pub(crate) fn of(&self, reason: RejectReason) -> &Gauge {
+    pub(crate) fn of(&self, reason: RejectReason) -> &RelaxedU64 {
         &self.0[reason as usize]
     }
 

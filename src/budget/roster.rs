@@ -1,6 +1,6 @@
 //! The caches of a budget at one moment.
 
-use crate::shard::{Gauges, Member};
+use crate::shard::{Member, ShardStats};
 use std::sync::Arc;
 
 pub(super) enum Roster<'a> {
@@ -11,19 +11,19 @@ pub(super) enum Roster<'a> {
 
 /// One shard of one member.
 #[derive(Clone, Copy)]
-pub(super) struct Seat<'a> {
+pub(super) struct ShardRef<'a> {
     pub(super) member: &'a dyn Member,
     pub(super) index: usize,
-    pub(super) gauges: &'a Gauges,
+    pub(super) stats: &'a ShardStats,
 }
 
-impl<'a> Seat<'a> {
+impl<'a> ShardRef<'a> {
     pub(super) fn new(member: &'a dyn Member, index: usize) -> Self {
-        Self { member, index, gauges: &member.gauges()[index] }
+        Self { member, index, stats: &member.shard_stats()[index] }
     }
 
-    pub(super) fn is(&self, other: &Seat<'_>) -> bool {
-        std::ptr::eq(self.gauges, other.gauges)
+    pub(super) fn is(&self, other: &ShardRef<'_>) -> bool {
+        std::ptr::eq(self.stats, other.stats)
     }
 }
 
@@ -37,15 +37,15 @@ impl Roster<'_> {
     }
 
     /// Every shard, always in the same order.
-    pub(super) fn seats(&self) -> impl Iterator<Item = Seat<'_>> + Clone {
+    pub(super) fn shards(&self) -> impl Iterator<Item = ShardRef<'_>> + Clone {
         self.members().flat_map(|member| {
-            member.gauges().iter().enumerate().map(move |(index, gauges)| Seat { member, index, gauges })
+            member.shard_stats().iter().enumerate().map(move |(index, stats)| ShardRef { member, index, stats })
         })
     }
 
     /// Every shard with its number, starting at number `start` and wrapping round.
-    pub(super) fn seats_from(&self, start: usize) -> impl Iterator<Item = (usize, Seat<'_>)> {
-        let numbered = self.seats().enumerate();
+    pub(super) fn shards_from(&self, start: usize) -> impl Iterator<Item = (usize, ShardRef<'_>)> {
+        let numbered = self.shards().enumerate();
         numbered.clone().skip(start).chain(numbered.take(start))
     }
 

@@ -5,7 +5,7 @@ use super::{Core, RejectReason};
 use crate::ledger::Usage;
 use crate::settings::Scope;
 use crate::shard::Demand;
-use crate::sync::Patience;
+use crate::sync::Backoff;
 
 /// A budget over its limit sheds at most this much at a step.
 const SHED_STEP: Usage = Usage { bytes: 128 << 10, entries: 1024 };
@@ -13,11 +13,11 @@ const SHED_STEP: Usage = Usage { bytes: 128 << 10, entries: 1024 };
 impl Core {
     /// Takes one bounded step towards the limits. Says whether it freed anything.
     pub(super) fn shed(&self, roster: &Roster<'_>) -> bool {
-        let excess = self.context.ledger.excess();
+        let excess = self.state.ledger.excess();
         let need = Usage { bytes: excess.bytes.min(SHED_STEP.bytes), entries: excess.entries.min(SHED_STEP.entries) };
-        let mut room = self.context.ledger.reservation();
+        let mut room = self.state.ledger.reservation();
         let mut demand = Demand { room: &mut room, need, spare: 0, is_desperate: false };
-        self.reclaim_expired(roster, &mut demand, self.context.settings.scope() != Scope::AllKeys);
+        self.reclaim_expired(roster, &mut demand, self.state.settings.scope() != Scope::AllKeys);
         self.evict(roster, None, &mut demand);
         room.held() != Usage::ZERO
     }
@@ -25,16 +25,16 @@ impl Core {
 
 #[inline]
 pub(super) fn make_room(core: &Core) -> Result<(), RejectReason> {
-    let ledger = &core.context.ledger;
+    let ledger = &core.state.ledger;
     if ledger.excess() == Usage::ZERO && ledger.backlog_is_short() { Ok(()) } else { evict_excess(core) }
 }
 
 #[cold]
 fn evict_excess(core: &Core) -> Result<(), RejectReason> {
-    let (context, roster) = (&core.context, core.roster());
-    let ledger = &context.ledger;
-    let mut patience = Patience::default();
-    core.await_backlog(&roster, &mut patience, || ledger.backlog_admits(0, 0).then_some(()))?;
+    let (state, roster) = (&core.state, core.roster());
+    let ledger = &state.ledger;
+    let mut backoff = Backoff::default();
+    core.await_backlog(&roster, &mut backoff, || ledger.backlog_admits(0, 0).then_some(()))?;
     // Only the excess that we found, or busy writers could keep us here.
     let mut steps = 1 + ledger.excess().bytes / SHED_STEP.bytes + ledger.excess().entries / SHED_STEP.entries;
     while steps != 0 && ledger.excess() != Usage::ZERO {
@@ -43,8 +43,8 @@ fn evict_excess(core: &Core) -> Result<(), RejectReason> {
             continue;
         }
         // Other threads may hold room that they have freed and not yet released.
-        let bound = roster.seats().filter(|seat| !seat.member.ignores_limit());
-        let kept = core.beyond_eviction(bound.map(|seat| (seat, context.settings.scope())));
+        let bound = roster.shards().filter(|shard| !shard.member.ignores_limit());
+        let kept = core.beyond_eviction(bound.map(|shard| (shard, state.settings.scope())));
         if kept.fits_in(ledger.limit()) {
             break;
         }

@@ -1,11 +1,11 @@
 //! Choosing the shard to evict from, by the hints that shards publish.
 
 use super::Core;
-use super::roster::{Roster, Seat};
+use super::roster::{Roster, ShardRef};
 use crate::policy::{EXPIRED, Ranker, Score};
 use crate::settings::{Ranking, Scope};
 use crate::shard::Demand;
-use crate::sync::Gauge;
+use crate::sync::RelaxedU64;
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
@@ -21,9 +21,9 @@ const UNKNOWN: Score = EXPIRED - 1;
 #[derive(Default)]
 pub(super) struct Chooser {
     /// Counts choices that needed a window or a random number.
-    turn: Gauge,
+    turn: RelaxedU64,
     /// The number of the last shard found coldest, which stays in the window.
-    coldest: Gauge,
+    coldest: RelaxedU64,
 }
 
 /// How a round of eviction ended.
@@ -36,7 +36,7 @@ pub(super) enum Outcome {
 }
 
 struct Choice<'a> {
-    seat: Seat<'a>,
+    shard: ShardRef<'a>,
     /// Below this another shard is clearly colder.
     floor: Score,
     limit: usize,
@@ -45,32 +45,37 @@ struct Choice<'a> {
 
 impl Core {
     /// Evicts, one shard lock at a time, until the demand is met.
-    pub(super) fn evict(&self, roster: &Roster<'_>, home: Option<Seat<'_>>, demand: &mut Demand<'_, '_>) -> Outcome {
+    pub(super) fn evict(
+        &self,
+        roster: &Roster<'_>,
+        home: Option<ShardRef<'_>>,
+        demand: &mut Demand<'_, '_>,
+    ) -> Outcome {
         let (mut fruitless, mut is_home_cold) = (0, false);
-        let mut barren: Option<Seat<'_>> = None;
+        let mut barren: Option<ShardRef<'_>> = None;
         while !demand.is_met() {
-            let scope = self.context.settings.scope();
-            let has_victims = |seat: &Seat<'_>| {
-                seat.gauges.candidates(scope) != 0
-                    && !seat.member.ignores_limit()
-                    && !barren.is_some_and(|barren| barren.is(seat))
+            let scope = self.state.settings.scope();
+            let has_victims = |shard: &ShardRef<'_>| {
+                shard.stats.candidates(scope) != 0
+                    && !shard.member.ignores_limit()
+                    && !barren.is_some_and(|barren| barren.is(shard))
             };
             // A visit that evicts nothing corrects a hint, so this many in a row mean a race.
             let choice = (fruitless <= 2 * WINDOW).then(|| self.choose(roster, home, scope, has_victims)).flatten();
             let Some(choice) = choice else {
-                let mut seats =
-                    roster.seats().filter(|seat| seat.gauges.candidates(scope) != 0 && !seat.member.ignores_limit());
-                if !seats.any(|seat| seat.member.evict(seat.index, 0, 1, demand).count != 0) && !demand.is_met() {
+                let mut shards =
+                    roster.shards().filter(|shard| shard.stats.candidates(scope) != 0 && !shard.member.ignores_limit());
+                if !shards.any(|shard| shard.member.evict(shard.index, 0, 1, demand).count != 0) && !demand.is_met() {
                     return Outcome::Exhausted;
                 }
                 fruitless = 0;
                 continue;
             };
-            let evictions = choice.seat.member.evict(choice.seat.index, choice.floor, choice.limit, demand);
+            let evictions = choice.shard.member.evict(choice.shard.index, choice.floor, choice.limit, demand);
             fruitless = if evictions.count == 0 { fruitless + 1 } else { 0 };
             is_home_cold = choice.is_home_cold;
             if evictions.is_barren {
-                barren = Some(choice.seat);
+                barren = Some(choice.shard);
             }
         }
         Outcome::Met { is_home_cold }
@@ -79,49 +84,49 @@ impl Core {
     fn choose<'a>(
         &self,
         roster: &'a Roster<'_>,
-        home: Option<Seat<'a>>,
+        home: Option<ShardRef<'a>>,
         scope: Scope,
-        has_victims: impl Fn(&Seat<'_>) -> bool,
+        has_victims: impl Fn(&ShardRef<'_>) -> bool,
     ) -> Option<Choice<'a>> {
-        let (ranker, shards) = (self.context.ranker(), self.context.shards.get().max(1) as usize);
+        let (ranker, shards) = (self.state.ranker(), self.state.shards.get().max(1) as usize);
         let home = home.filter(&has_victims);
         if ranker.ranking == Ranking::Random {
-            return self.choose_at_random(roster.seats().filter(has_victims), home, scope);
+            return self.choose_at_random(roster.shards().filter(has_victims), home, scope);
         }
         let (start, sticky) = if shards <= WINDOW {
             (0, None)
         } else {
-            let coldest = roster.seats().enumerate().nth(self.chooser.coldest.get() as usize);
+            let coldest = roster.shards().enumerate().nth(self.chooser.coldest.get() as usize);
             (self.chooser.turn.add(1) as usize * WINDOW % shards, coldest)
         };
-        let rivals = sticky.into_iter().chain(roster.seats_from(start));
-        let rivals = rivals.filter(|(_, seat)| has_victims(seat) && !home.is_some_and(|home| home.is(seat)));
+        let rivals = sticky.into_iter().chain(roster.shards_from(start));
+        let rivals = rivals.filter(|(_, shard)| has_victims(shard) && !home.is_some_and(|home| home.is(shard)));
 
-        let (mut coldest, mut runner_up): (Option<(Score, usize, Seat<'_>)>, Score) = (None, 0);
-        for (number, seat) in rivals.take(WINDOW) {
-            let score = hinted_score(&ranker, &seat);
+        let (mut coldest, mut runner_up): (Option<(Score, usize, ShardRef<'_>)>, Score) = (None, 0);
+        for (number, shard) in rivals.take(WINDOW) {
+            let score = hinted_score(&ranker, &shard);
             match coldest {
                 Some((_, best, _)) if best == number => {}
                 Some((best, ..)) if score <= best => runner_up = runner_up.max(score),
                 _ => {
                     runner_up = coldest.map_or(0, |(best, ..)| best);
-                    coldest = Some((score, number, seat));
+                    coldest = Some((score, number, shard));
                 }
             }
         }
 
         let floor_under = |score| {
-            if score == UNKNOWN { score } else { ranker.nearly_as_cold(score, || self.context.clock.approximate()) }
+            if score == UNKNOWN { score } else { ranker.nearly_as_cold(score, || self.state.clock.approximate()) }
         };
         let floor = coldest.map_or(0, |(score, ..)| floor_under(score));
         let home_score = home.map_or(0, |home| hinted_score(&ranker, &home));
-        if let Some(seat) = home.filter(|_| home_score >= floor) {
-            return Some(Choice { seat, floor, limit: VICTIMS_PER_VISIT, is_home_cold: true });
+        if let Some(shard) = home.filter(|_| home_score >= floor) {
+            return Some(Choice { shard, floor, limit: VICTIMS_PER_VISIT, is_home_cold: true });
         }
-        let (_, number, seat) = coldest?;
+        let (_, number, shard) = coldest?;
         self.chooser.coldest.publish(number as u64);
         Some(Choice {
-            seat,
+            shard,
             floor: floor_under(runner_up.max(home_score)),
             limit: VICTIMS_PER_VISIT,
             // The coldest of many noisy hints is nearly always far from any one of them.
@@ -132,25 +137,25 @@ impl Core {
     /// Picks a shard in proportion to its candidates, so that every entry is as likely to go.
     fn choose_at_random<'a>(
         &self,
-        seats: impl Iterator<Item = Seat<'a>>,
-        home: Option<Seat<'a>>,
+        shards: impl Iterator<Item = ShardRef<'a>>,
+        home: Option<ShardRef<'a>>,
         scope: Scope,
     ) -> Option<Choice<'a>> {
         let mut rng = SmallRng::seed_from_u64(self.chooser.turn.add(1));
         let (mut total, mut count, mut chosen, mut is_one_cache) = (0, 0, None, true);
-        for seat in seats {
-            let candidates = seat.gauges.candidates(scope).max(1);
+        for shard in shards {
+            let candidates = shard.stats.candidates(scope).max(1);
             (total, count) = (total + candidates, count + 1);
-            is_one_cache &= home.is_some_and(|home| std::ptr::addr_eq(home.member, seat.member));
+            is_one_cache &= home.is_some_and(|home| std::ptr::addr_eq(home.member, shard.member));
             if rng.random_range(0..total) < candidates {
-                chosen = Some(seat);
+                chosen = Some(shard);
             }
         }
         // Among even shards of one cache, a writer's own is a random one.
         let is_home_cold =
-            is_one_cache && home.is_some_and(|home| home.gauges.candidates(scope) * count * 8 >= total * 7);
-        chosen.map(|seat| Choice {
-            seat,
+            is_one_cache && home.is_some_and(|home| home.stats.candidates(scope) * count * 8 >= total * 7);
+        chosen.map(|shard| Choice {
+            shard,
             floor: 0,
             limit: (total as usize / 1024).clamp(1, VICTIMS_PER_VISIT),
             is_home_cold,
@@ -158,6 +163,6 @@ impl Core {
     }
 }
 
-fn hinted_score(ranker: &Ranker<'_>, seat: &Seat<'_>) -> Score {
-    seat.gauges.hint().map_or(UNKNOWN, |facts| ranker.score(facts).min(UNKNOWN - 1))
+fn hinted_score(ranker: &Ranker<'_>, shard: &ShardRef<'_>) -> Score {
+    shard.stats.hint().map_or(UNKNOWN, |facts| ranker.score(facts).min(UNKNOWN - 1))
 }

@@ -3,9 +3,9 @@
 use super::roster::Roster;
 use super::{Core, RejectReason};
 use crate::lazyfree::caller;
-use crate::ledger::Hold;
+use crate::ledger::Permit;
 use crate::shard::Member;
-use crate::sync::Patience;
+use crate::sync::Backoff;
 use std::time::Duration;
 
 /// The longest that an insert waits for the backlog.
@@ -20,10 +20,10 @@ impl Core {
     pub(super) fn await_backlog<T>(
         &self,
         roster: &Roster<'_>,
-        patience: &mut Patience,
+        backoff: &mut Backoff,
         mut ready: impl FnMut() -> Option<T>,
     ) -> Result<T, RejectReason> {
-        let backlog = &self.context.ledger.backlog;
+        let backlog = &self.state.ledger.backlog;
         loop {
             if let Some(result) = ready() {
                 return Ok(result);
@@ -33,22 +33,22 @@ impl Core {
             if let Some(result) = ready() {
                 return Ok(result);
             }
-            let may_wait = caller::is_free() && !backlog.is_stalled();
-            if backlog.bytes() >= waiting && !patience.pause_within(if may_wait { LONGEST_WAIT } else { BRIEF_WAIT }) {
+            let may_wait = caller::may_wait() && !backlog.is_stalled();
+            if backlog.bytes() >= waiting && !backoff.pause_within(if may_wait { LONGEST_WAIT } else { BRIEF_WAIT }) {
                 if may_wait {
                     backlog.mark_stalled();
                 }
                 return Err(RejectReason::Backlog);
             }
-            if backlog.bytes() < waiting && patience.has_lasted(LONGEST_WAIT) {
+            if backlog.bytes() < waiting && backoff.has_lasted(LONGEST_WAIT) {
                 return Err(RejectReason::Backlog);
             }
         }
     }
 
     /// Waits for the backlog to have a place for a big value that was not stored.
-    pub(crate) fn await_place(&self, own: &dyn Member, bytes: u64, may_wait: bool) -> Option<Hold<'_>> {
-        let hold = || self.context.ledger.hold_backlog(bytes, bytes);
-        if may_wait { self.await_backlog(&self.roster_with(own), &mut Patience::default(), hold).ok() } else { hold() }
+    pub(crate) fn await_place(&self, own: &dyn Member, bytes: u64, may_wait: bool) -> Option<Permit<'_>> {
+        let hold = || self.state.ledger.backlog_permit(bytes, bytes);
+        if may_wait { self.await_backlog(&self.roster_with(own), &mut Backoff::default(), hold).ok() } else { hold() }
     }
 }

@@ -231,7 +231,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
             on_removal: options.on_removal,
             on_change: options.on_change,
         };
-        let store = Arc::new(Store::new(budget.core().context.clone(), store_options));
+        let store = Arc::new(Store::new(budget.core().state.clone(), store_options));
         let counters = Arc::default();
         #[cfg(feature = "metrics")]
         let exporter =
@@ -264,7 +264,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
 
 fn default_shards(budget: &Budget) -> usize {
     static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    let settings = &budget.core().context.settings;
+    let settings = &budget.core().state.settings;
     let affordable = (settings.get(Setting::MaxEntries) / FEWEST_ENTRIES_PER_SHARD)
         .min(settings.get(Setting::MaxMemory) / FEWEST_BYTES_PER_SHARD);
     (*CORES * SHARDS_PER_CORE).min(1 << affordable.max(1).ilog2())

@@ -5,7 +5,7 @@ use super::{Cache, InsertOptions, Written};
 use crate::budget::Rejected;
 use crate::lazyfree::caller;
 use crate::policy::Touch;
-use crate::shard::{Found, Writer};
+use crate::shard::{Found, LockedShard};
 use crate::table::{RemovalCause, Weight};
 use equivalent::Equivalent;
 use std::hash::{BuildHasher, Hash};
@@ -57,7 +57,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         (value, options) = match op {
             Op::Put(value, options) => (value, options),
             Op::Remove => {
-                inner.flights.overtake(hash, &key);
+                inner.flights.invalidate(hash, &key);
                 if let Some(old) = old {
                     writer.discard(old.position, RemovalCause::Removed);
                 }
@@ -131,7 +131,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         let ticks = writer.reweigh(found, weight);
         drop(writer);
         if weight.is_some_and(|weight| weight.is_big) {
-            store.context.worker.start();
+            store.budget.worker.start();
         }
         if ticks != 0 {
             inner.budget.core().after_ticks(ticks, store);
@@ -139,7 +139,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         Some(changed.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     }
 
-    fn weigh_again(&self, writer: &Writer<'_, K, V>, found: Found) -> Option<Weight> {
+    fn weigh_again(&self, writer: &LockedShard<'_, K, V>, found: Found) -> Option<Weight> {
         let entry = writer.table.entry(found.position);
         self.inner.store.under_lock(|| self.inner.weigher.weigh(entry.key(), entry.value()))
     }

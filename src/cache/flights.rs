@@ -4,7 +4,7 @@
 //! comes before a load's last look at the table, or finds the load and makes it stale.
 
 use crate::budget::Rejected;
-use crate::sync::{AtomicBool, AtomicU64, Gauge, MultiMap, Mutex, Ordering, thread};
+use crate::sync::{AtomicBool, AtomicU64, MultiMap, Mutex, Ordering, RelaxedU64, thread};
 use crate::table::KeyHash;
 use crossbeam_utils::CachePadded;
 use equivalent::Equivalent;
@@ -56,10 +56,10 @@ pub(super) struct Flights<K, V> {
 struct Registry<K, V> {
     by_hash: MultiMap<KeyHash, Arc<Flight<K, V>>>,
     /// The flights of each shard. A count rises under its shard's lock, which is where it is read.
-    counts: Box<[CachePadded<Gauge>]>,
+    counts: Box<[CachePadded<RelaxedU64>]>,
     /// The most flights in one shard that the map may still have room for, or 0 if that is few.
     /// Shards race to set it, which only moves the moment of a shrink.
-    peak: Gauge,
+    peak: RelaxedU64,
 }
 
 pub(super) enum Role<K, V> {
@@ -81,7 +81,7 @@ impl<K, V> Flights<K, V> {
         let registry = self.registry.get_or_init(|| Registry {
             by_hash: MultiMap::new(),
             counts: (0..shards).map(|_| CachePadded::default()).collect(),
-            peak: Gauge::default(),
+            peak: RelaxedU64::default(),
         });
         registry.by_hash.with(hash, |flights| {
             if let Some(flight) = flights.iter().find(|flight| self.is_current(flight) && flight.key == key) {
@@ -117,13 +117,13 @@ impl<K, V> Flights<K, V> {
 
     /// Whether no write has overtaken the flight. The caller holds the shard's lock.
     pub(super) fn is_current(&self, flight: &Flight<K, V>) -> bool {
-        // Relaxed: the shard's lock orders this with the store in `overtake`.
+        // Relaxed: the shard's lock orders this with the store in `invalidate`.
         !flight.is_stale.load(Ordering::Relaxed) && flight.generation == self.generation()
     }
 
     /// Makes the key's flights stale. The caller holds the shard's lock.
     #[inline]
-    pub(super) fn overtake<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q) {
+    pub(super) fn invalidate<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q) {
         if let Some(registry) = self.registry.get()
             && registry.counts[hash.shard(registry.counts.len())].get() != 0
         {
@@ -137,13 +137,13 @@ impl<K, V> Flights<K, V> {
     }
 
     /// Makes every flight stale, as of when the caller next holds each shard's lock.
-    pub(super) fn overtake_all(&self) {
+    pub(super) fn invalidate_all(&self) {
         // Relaxed: the shards' locks order this with the load in `generation`.
         self.generation.fetch_add(1, Ordering::Relaxed);
     }
 
     fn generation(&self) -> u64 {
-        // Relaxed: see `overtake_all`.
+        // Relaxed: see `invalidate_all`.
         self.generation.load(Ordering::Relaxed)
     }
 }

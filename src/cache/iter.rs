@@ -58,11 +58,13 @@ impl<K: Clone + Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, 
     pub fn random_key(&self) -> Option<K> {
         let store = &*self.inner.store;
         let mut rng = SmallRng::seed_from_u64(store.next_seed());
-        let total: u64 = store.gauges().iter().map(|shard| shard.entries.get()).sum();
+        let total: u64 = store.shard_stats().iter().map(|shard| shard.entries.get()).sum();
         for _ in 0..RANDOM_TRIES {
             let mut rank = rng.random_range(0..total.max(1));
             let is_home = |entries: u64| rank.checked_sub(entries).map(|rest| rank = rest).is_none();
-            let Some(shard) = store.gauges().iter().map(|shard| shard.entries.get()).position(is_home) else { break };
+            let Some(shard) = store.shard_stats().iter().map(|shard| shard.entries.get()).position(is_home) else {
+                break;
+            };
             let view = store.view(shard);
             let mut picks = (0..RANDOM_TRIES).filter_map(|_| view.pick(rng.next_u64()));
             if let Some(entry) = picks.next().filter(|&entry| store.is_live(entry)) {

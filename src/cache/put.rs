@@ -4,11 +4,11 @@
 use super::options::Expiry;
 use super::{Inner, InsertOptions, Written};
 use crate::budget::{Admission, RejectReason, Rejected, Request};
-use crate::clock::{Nanos, after};
+use crate::clock::{NEVER, Nanos, after};
 use crate::lazyfree::{Route, caller};
 use crate::policy::Touch;
-use crate::shard::{Found, Member, Writer};
-use crate::table::{KeyHash, NEVER, NewEntry, RemovalCause, Weight};
+use crate::shard::{Found, LockedShard, Member};
+use crate::table::{KeyHash, NewEntry, RemovalCause, Weight};
 use std::hash::{BuildHasher, Hash};
 
 /// What users' code and the options say of a pair.
@@ -79,9 +79,9 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
             && options.expiry != Expiry::Kept
             && !terms.has_lapsed
             && writer.are_alike(old, &entry, terms.deadline)
-            && self.store.context.ledger.lets_through(old.charge)
+            && self.store.budget.ledger.lets_through(old.charge)
         {
-            self.flights.overtake(hash, entry.borrow().key());
+            self.flights.invalidate(hash, entry.borrow().key());
             writer.exchange(old, entry, terms.deadline);
             return Ok(Written::Replaced);
         }
@@ -98,7 +98,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     /// Runs users' weigher and `expire_after`.
     #[inline(always)]
     pub(super) fn terms(&self, key: &K, value: &V, options: InsertOptions) -> Terms {
-        let clock = &self.store.context.clock;
+        let clock = &self.store.budget.clock;
         let expiry = match options.expiry {
             Expiry::Inherited | Expiry::Kept => {
                 let chosen = self.expire_after.as_ref().and_then(|ttl| ttl(key, value));
@@ -117,7 +117,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         };
         let weight = self.weigher.weigh(key, value);
         if weight.is_some_and(|weight| weight.is_big) {
-            self.store.context.worker.start();
+            self.store.budget.worker.start();
         }
         Terms { options, weight, deadline, has_lapsed }
     }
@@ -146,7 +146,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     pub(super) fn drive<'a>(
         &'a self,
         put: &mut Put<'a, K, V>,
-        mut lock: impl FnMut(&K) -> Option<Writer<'a, K, V>>,
+        mut lock: impl FnMut(&K) -> Option<LockedShard<'a, K, V>>,
     ) -> Result<Written, RejectReason> {
         loop {
             let Some(mut writer) = lock(put.key()) else { return Ok(Written::Skipped) };
@@ -167,7 +167,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         &'a self,
         put: &mut Put<'a, K, V>,
         request: Request,
-        mut lock: impl FnMut(&K) -> Option<Writer<'a, K, V>>,
+        mut lock: impl FnMut(&K) -> Option<LockedShard<'a, K, V>>,
     ) -> Result<Written, RejectReason> {
         self.prepare(put, &request, &mut lock)?;
         self.drive(put, lock)
@@ -178,7 +178,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         &'a self,
         put: &mut Put<'a, K, V>,
         request: &Request,
-        lock: impl FnOnce(&K) -> Option<Writer<'a, K, V>>,
+        lock: impl FnOnce(&K) -> Option<LockedShard<'a, K, V>>,
     ) -> Result<(), RejectReason> {
         put.admission.prepare(&*self.store, request).inspect_err(|_| {
             put.admission.room.release();
@@ -193,7 +193,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     #[inline(always)]
     pub(super) fn attempt(
         &self,
-        writer: &mut Writer<'_, K, V>,
+        writer: &mut LockedShard<'_, K, V>,
         put: &mut Put<'_, K, V>,
         old: Option<Found>,
     ) -> Attempt {
@@ -205,7 +205,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
             return Attempt::Done(Written::Skipped);
         }
         if !put.is_a_load {
-            self.flights.overtake(hash, put.key());
+            self.flights.invalidate(hash, put.key());
         }
         let kept = live.filter(|_| put.options.expiry == Expiry::Kept);
         if put.has_lapsed && kept.is_none() {
@@ -237,8 +237,8 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
 
     /// After a refused overwrite: a cache serves nothing stale, and a store loses nothing.
     #[cold]
-    fn forget_stale(&self, mut writer: Writer<'_, K, V>, put: &Put<'_, K, V>) {
-        let scope = self.store.context.settings.scope();
+    fn forget_stale(&self, mut writer: LockedShard<'_, K, V>, put: &Put<'_, K, V>) {
+        let scope = self.store.budget.settings.scope();
         if let Some(old) = writer.find(put.entry().hash(), put.key()).filter(|old| scope.covers(old.is_volatile())) {
             writer.discard(old.position, RemovalCause::Removed);
         }
@@ -280,7 +280,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     fn drop_unstored(&self, entry: NewEntry<K, V>, may_wait: bool) {
         let (charge, is_big) = (entry.borrow().charge(), entry.borrow().is_big());
         if matches!(self.store.route(RemovalCause::Replaced, is_big, 1), Route::Lazy(_) | Route::Unweighed)
-            && let Some(_place) = self.budget.core().await_place(&*self.store, charge, may_wait && caller::is_free())
+            && let Some(_place) = self.budget.core().await_place(&*self.store, charge, may_wait && caller::may_wait())
         {
             self.store.reclaimer.discard(entry.into(), charge);
             self.budget.core().wake_if_asleep();

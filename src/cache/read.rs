@@ -79,11 +79,11 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn inspect<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Option<EntryInfo> {
-        let (store, context) = (&self.inner.store, &self.inner.store.context);
+        let (store, budget) = (&self.inner.store, &self.inner.store.budget);
         store.peek(self.inner.hash(key), key, |entry| EntryInfo {
             bytes: entry.charge(),
-            idle: context.recency.idle_time(entry.access(), context.clock.nanos()),
-            frequency: context.ranker().frequency(entry.access()),
+            idle: budget.lru_clock.idle_time(entry.access(), budget.clock.nanos()),
+            frequency: budget.ranker().frequency(entry.access()),
             expires_at: store.wall_deadline(entry.deadline()),
         })
     }

@@ -1,9 +1,9 @@
 //! Reading and changing deadlines.
 
 use super::Cache;
-use crate::clock::{Nanos, after};
+use crate::clock::{IDLE_ONLY, NEVER, Nanos, after};
 use crate::lazyfree::caller;
-use crate::table::{IDLE_ONLY, NEVER, RemovalCause};
+use crate::table::RemovalCause;
 use equivalent::Equivalent;
 use std::hash::{BuildHasher, Hash};
 use std::time::{Duration, SystemTime};
@@ -35,12 +35,12 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
 
     /// Gives a key a new TTL, and says whether it had a value. Zero removes it.
     pub fn expire<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q, ttl: Duration) -> bool {
-        self.set_deadline(key, after(self.inner.store.context.clock.nanos(), ttl))
+        self.set_deadline(key, after(self.inner.store.budget.clock.nanos(), ttl))
     }
 
     /// Gives a key a deadline, and says whether it had a value. A past one removes it.
     pub fn expire_at<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q, deadline: SystemTime) -> bool {
-        self.set_deadline(key, self.inner.store.context.clock.wall_to_nanos(deadline))
+        self.set_deadline(key, self.inner.store.budget.clock.wall_to_nanos(deadline))
     }
 
     /// Lifts a key's TTL, and says whether it had one.
@@ -53,9 +53,9 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
     fn set_deadline<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q, deadline: Nanos) -> bool {
         let (store, hash) = (&self.inner.store, self.inner.hash(key));
         let mut writer = store.write(hash);
-        let removes = store.context.clock.has_reached(deadline) && !store.is_replica();
+        let removes = store.budget.clock.has_reached(deadline) && !store.is_replica();
         if removes {
-            self.inner.flights.overtake(hash, key);
+            self.inner.flights.invalidate(hash, key);
         }
         let Some(found) = writer.find(hash, key) else { return false };
         if removes {
@@ -69,6 +69,6 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
         if deadline >= IDLE_ONLY {
             return Ttl::Never;
         }
-        Ttl::In(Duration::from_nanos(deadline.saturating_sub(self.inner.store.context.clock.nanos())))
+        Ttl::In(Duration::from_nanos(deadline.saturating_sub(self.inner.store.budget.clock.nanos())))
     }
 }

@@ -3,7 +3,7 @@
 use super::{Cache, Inner, InsertOptions, Written};
 use crate::budget::Rejected;
 use crate::lazyfree::caller;
-use crate::sync::Patience;
+use crate::sync::Backoff;
 use crate::table::{KeyHash, RemovalCause};
 use equivalent::Equivalent;
 use std::hash::{BuildHasher, Hash};
@@ -60,7 +60,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     /// that are written meanwhile. Keep it short, as for [`read`](Self::read).
     pub fn retain(&self, mut keep: impl FnMut(&K, &V) -> bool) {
         let store = &*self.inner.store;
-        self.inner.flights.overtake_all();
+        self.inner.flights.invalidate_all();
         for shard in 0..store.shard_count() {
             // A load that passed its check before that has stored its value once we have had the lock.
             drop(store.lock(shard));
@@ -71,27 +71,27 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
                 next = after;
                 caller::reading(|| {
                     entries.retain(|&entry| store.is_live(entry) && !keep(entry.key(), entry.value()));
-                    let mut patience = Patience::default();
+                    let mut backoff = Backoff::default();
                     while !entries.is_empty() {
                         let mut writer = store.lock(shard);
                         entries.retain(|&entry| !writer.discard_seen(entry));
                         drop(writer);
                         if !entries.is_empty() {
-                            patience.pause();
+                            backoff.pause();
                         }
                     }
                 });
             }
         }
         // A load that began meanwhile may still be offering a value that `keep` has refused.
-        self.inner.flights.overtake_all();
+        self.inner.flights.invalidate_all();
     }
 
     /// Removes every entry at once, in time proportional to the number of shards. The values are
     /// dropped in the background.
     pub fn clear(&self) {
-        self.inner.store.clear(|| self.inner.flights.overtake_all());
-        self.inner.store.context.recalibrate();
+        self.inner.store.clear(|| self.inner.flights.invalidate_all());
+        self.inner.store.budget.recalibrate();
     }
 }
 
@@ -99,7 +99,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Inner<K, V, S> {
     /// Removes a key. If it has a live entry, `before` runs first, under the lock.
     fn remove<Q: Equivalent<K> + ?Sized, R>(&self, hash: KeyHash, key: &Q, before: impl FnOnce() -> R) -> Option<R> {
         let mut writer = self.store.write(hash);
-        self.flights.overtake(hash, key);
+        self.flights.invalidate(hash, key);
         let found = writer.find(hash, key)?;
         let result = found.is_live.then(before);
         writer.discard(found.position, RemovalCause::Removed);

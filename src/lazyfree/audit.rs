@@ -1,7 +1,7 @@
 //! Spot checks of what dropping an entry really frees, against what it was charged.
 
 use crate::heap::allocator;
-use crate::sync::Gauge;
+use crate::sync::RelaxedU64;
 
 /// One entry is checked in each of the first batches, and after that in every `STRIDE`th. That is
 /// prime, so that it does not fall in step with the shards.
@@ -11,10 +11,10 @@ const STRIDE: u64 = 13;
 /// The sums over the entries that were checked.
 #[derive(Debug, Default)]
 pub(crate) struct Audit {
-    batches: Gauge,
-    pub(crate) entries: Gauge,
-    pub(crate) charged: Gauge,
-    pub(crate) freed: Gauge,
+    batches: RelaxedU64,
+    pub(crate) entries: RelaxedU64,
+    pub(crate) charged: RelaxedU64,
+    pub(crate) freed: RelaxedU64,
 }
 
 impl Audit {

@@ -109,6 +109,6 @@ pub(crate) fn is_serving() -> bool {
 /// Whether this thread may wait for frees, and run users' destructors. Otherwise it may itself be
 /// what the frees are waiting for.
 #[inline]
-pub(crate) fn is_free() -> bool {
+pub(crate) fn may_wait() -> bool {
     STATE.with(|state| state.reading.get() == 0 && state.serving.get() == 0)
 }

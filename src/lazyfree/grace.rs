@@ -15,7 +15,7 @@
 
 use super::fallback::{Fallback, Participant};
 use super::per_thread::{Lease, PerThread};
-use crate::sync::{AtomicBool, AtomicU64, Gauge, Mutex, Ordering, barrier, fence};
+use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, RelaxedU64, barrier, fence};
 use crossbeam_utils::CachePadded;
 use std::marker::PhantomData;
 
@@ -29,30 +29,30 @@ pub(crate) struct Ticket(u64);
 
 /// One thread's cache line. Only that thread writes it, apart from a poller setting `dormant`.
 #[repr(align(64))]
-pub(crate) struct Slot {
+pub(crate) struct ReaderSlot {
     state: AtomicU64,
     dormant: AtomicBool,
     participant: Participant,
     // Here because a read has this line at hand already.
-    pub(crate) hits: Gauge,
-    pub(crate) misses: Gauge,
+    pub(crate) hits: RelaxedU64,
+    pub(crate) misses: RelaxedU64,
 }
 
-impl Default for Slot {
+impl Default for ReaderSlot {
     fn default() -> Self {
         Self {
             state: AtomicU64::new(0),
             dormant: AtomicBool::new(true),
             participant: Participant::default(),
-            hits: Gauge::default(),
-            misses: Gauge::default(),
+            hits: RelaxedU64::default(),
+            misses: RelaxedU64::default(),
         }
     }
 }
 
 pub(crate) struct Grace {
     epoch: CachePadded<AtomicU64>,
-    slots: PerThread<Slot>,
+    slots: PerThread<ReaderSlot>,
     fallback: Option<Fallback>,
     polls: CachePadded<Polls>,
 }
@@ -67,7 +67,7 @@ struct Polls {
 /// While this lives, nothing that its thread could reach through the cache is freed. A thread has
 /// at most one for each cache.
 pub(crate) struct Pin<'a> {
-    slot: &'a Slot,
+    slot: &'a ReaderSlot,
     _stays_on_its_thread: PhantomData<*const ()>,
 }
 
@@ -76,7 +76,7 @@ pub(crate) struct Pin<'a> {
 ///
 /// Its fields are in drop order: the guard and the pin use the slot that the lease holds.
 pub(crate) struct FullPin<'a> {
-    slot: &'a Slot,
+    slot: &'a ReaderSlot,
     _outermost: Option<Pin<'a>>,
     guard: Option<crossbeam_epoch::Guard>,
     _lease: Option<Lease>,
@@ -84,7 +84,7 @@ pub(crate) struct FullPin<'a> {
 
 impl<'a> FullPin<'a> {
     #[inline]
-    pub(crate) fn slot(&self) -> &'a Slot {
+    pub(crate) fn slot(&self) -> &'a ReaderSlot {
         self.slot
     }
 }
@@ -92,7 +92,7 @@ impl<'a> FullPin<'a> {
 impl<'a> Pin<'a> {
     /// `None` if this thread is pinned already.
     #[inline(always)]
-    fn begin(slot: &'a Slot, epoch: &AtomicU64) -> Option<Self> {
+    fn begin(slot: &'a ReaderSlot, epoch: &AtomicU64) -> Option<Self> {
         // Relaxed: only this thread writes the state.
         if slot.state.load(Ordering::Relaxed) & PINNED != 0 {
             std::hint::cold_path();
@@ -108,7 +108,7 @@ impl<'a> Pin<'a> {
     }
 
     #[inline]
-    pub(crate) fn slot(&self) -> &'a Slot {
+    pub(crate) fn slot(&self) -> &'a ReaderSlot {
         self.slot
     }
 }
@@ -177,7 +177,7 @@ impl Grace {
         FullPin { slot, _outermost: pin, guard, _lease: lease }
     }
 
-    pub(crate) fn slots(&self) -> impl Iterator<Item = &Slot> {
+    pub(crate) fn slots(&self) -> impl Iterator<Item = &ReaderSlot> {
         self.slots.iter()
     }
 
@@ -250,7 +250,7 @@ impl Grace {
     fn put_idle_slots_to_sleep(&self, ticket: Ticket) -> bool {
         let own = self.slots.get().map(std::ptr::from_ref);
         // Relaxed throughout: this only chooses slots, and the heavy fence publishes the marks.
-        let is_idle = |slot: &&Slot| {
+        let is_idle = |slot: &&ReaderSlot| {
             let state = slot.state.load(Ordering::Relaxed);
             state & PINNED == 0 && state < ticket.0 && own != Some(*slot) && !slot.dormant.load(Ordering::Relaxed)
         };

@@ -103,7 +103,7 @@ impl<G: Garbage> Limbo<G> {
     /// Seals the open batch, sends the worker its share, and returns some that are ripe.
     /// `insist` pays for a heavy fence rather than leave batches behind.
     pub(crate) fn harvest(&mut self, reclaimer: &Arc<Reclaimer<G>>, insist: bool) -> Harvest<G> {
-        let may_drop = !G::HAS_DESTRUCTOR || caller::is_free();
+        let may_drop = !G::HAS_DESTRUCTOR || caller::may_wait();
         // The listener hears of a key's removals in order because they all go through the worker.
         let all_for_worker = reclaimer.listener.is_some() || (G::HAS_DESTRUCTOR && caller::is_claiming());
         let is_for_worker =

@@ -16,7 +16,7 @@ mod per_thread;
 mod reclaimer;
 mod worker;
 
-pub(crate) use grace::{FullPin, Pin, Slot, Ticket};
+pub(crate) use grace::{FullPin, Pin, ReaderSlot, Ticket};
 pub(crate) use limbo::{Limbo, Route};
-pub(crate) use reclaimer::{Disposal, Garbage, Heard, Reclaimer, Tally};
+pub(crate) use reclaimer::{Disposal, FreeStats, Garbage, Heard, Reclaimer};
 pub(crate) use worker::Worker;

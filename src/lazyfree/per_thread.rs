@@ -16,12 +16,12 @@ const FIRST_CHUNK: usize = 4;
 const CHUNKS: usize = if cfg!(plimsoll_loom) { 2 } else { 32 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Seat {
+struct Location {
     chunk: u32,
     offset: u32,
 }
 
-const NO_SEAT: Seat = Seat { chunk: CHUNKS as u32 - 1, offset: 0 };
+const NOWHERE: Location = Location { chunk: CHUNKS as u32 - 1, offset: 0 };
 
 #[derive(Default)]
 struct Numbers {
@@ -34,7 +34,7 @@ static NUMBERS: std::sync::LazyLock<Mutex<Numbers>> = std::sync::LazyLock::new(M
 #[cfg(plimsoll_loom)]
 loom::lazy_static!(static ref NUMBERS: Mutex<Numbers> = Mutex::default(););
 
-const_thread_local! { static SEAT: Cell<Seat> = Cell::new(NO_SEAT); }
+const_thread_local! { static LOCATION: Cell<Location> = Cell::new(NOWHERE); }
 const_thread_local! { static LEASE: Cell<Option<Lease>> = Cell::new(None); }
 
 /// This thread's hold on a number.
@@ -47,7 +47,7 @@ impl Lease {
         numbers.issued = numbers.issued.max(number + 1);
         let chunk = (number / FIRST_CHUNK + 1).ilog2();
         let offset = number + FIRST_CHUNK - (FIRST_CHUNK << chunk);
-        SEAT.with(|seat| seat.set(Seat { chunk, offset: offset as u32 }));
+        LOCATION.with(|location| location.set(Location { chunk, offset: offset as u32 }));
         Self(number)
     }
 }
@@ -56,7 +56,7 @@ impl Drop for Lease {
     fn drop(&mut self) {
         // Loom destroys its statics and all thread-locals before it runs this.
         if cfg!(not(plimsoll_loom)) {
-            SEAT.with(|seat| seat.set(NO_SEAT));
+            LOCATION.with(|location| location.set(NOWHERE));
             NUMBERS.lock().returned.push(Reverse(self.0));
         }
     }
@@ -74,23 +74,23 @@ impl<T: Default + Send + Sync> PerThread<T> {
     /// This thread's value, if it has one yet.
     #[inline]
     pub(super) fn get(&self) -> Option<&T> {
-        let seat = SEAT.with(Cell::get);
+        let location = LOCATION.with(Cell::get);
         // Acquire: pairs with the Release exchange in `create`.
-        let chunk = self.chunks[seat.chunk as usize % CHUNKS].load(Ordering::Acquire);
-        // SAFETY: a published chunk lives as long as `self`, and a seat's offset is inside its chunk.
-        (!chunk.is_null()).then(|| unsafe { &*chunk.add(seat.offset as usize) })
+        let chunk = self.chunks[location.chunk as usize % CHUNKS].load(Ordering::Acquire);
+        // SAFETY: a published chunk lives as long as `self`, and a location's offset is inside its chunk.
+        (!chunk.is_null()).then(|| unsafe { &*chunk.add(location.offset as usize) })
     }
 
     /// Makes this thread's value. A thread that is already running its thread-local destructors
     /// is handed its lease, and has the value for as long as it keeps that.
     #[cold]
     pub(super) fn create(&self) -> (&T, Option<Lease>) {
-        let mut lease = (SEAT.with(Cell::get) == NO_SEAT).then(Lease::take);
+        let mut lease = (LOCATION.with(Cell::get) == NOWHERE).then(Lease::take);
         if lease.is_some() {
             let _ = LEASE.try_with(|kept| kept.set(lease.take()));
         }
         if self.get().is_none() {
-            let index = SEAT.with(Cell::get).chunk as usize;
+            let index = LOCATION.with(Cell::get).chunk as usize;
             let values: Box<[T]> = (0..FIRST_CHUNK << index).map(|_| T::default()).collect();
             let values = Box::into_raw(values);
             // Release: pairs with the Acquire loads in `get` and `iter`. Acquire on failure: pairs

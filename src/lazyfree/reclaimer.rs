@@ -5,7 +5,7 @@ use super::caller;
 use super::grace::{Grace, Ticket};
 use super::worker::{Job, Worker};
 use crate::ledger::Ledger;
-use crate::sync::{AtomicU64, Gauge, Ordering};
+use crate::sync::{AtomicU64, Ordering, RelaxedU64};
 use crossbeam_utils::CachePadded;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -39,22 +39,22 @@ struct Progress {
 #[derive(Debug, Default)]
 struct Underway {
     counts: [AtomicU64; 2],
-    open: Gauge,
+    open: RelaxedU64,
 }
 
 /// A cache's statistics on freeing.
 #[derive(Debug, Default)]
-pub(crate) struct Tally {
-    pub(crate) pending_bytes: Gauge,
-    pub(crate) lazy_pending: Gauge,
-    pub(crate) lazy_freed: Gauge,
-    pub(crate) panics: Gauge,
+pub(crate) struct FreeStats {
+    pub(crate) pending_bytes: RelaxedU64,
+    pub(crate) lazy_pending: RelaxedU64,
+    pub(crate) lazy_freed: RelaxedU64,
+    pub(crate) panics: RelaxedU64,
     by_callers: Underway,
     by_worker: Progress,
     pub(crate) audit: Audit,
 }
 
-impl Tally {
+impl FreeStats {
     /// Runs users' code where a panic has no caller to go to.
     #[inline]
     pub(crate) fn shield(&self, run: impl FnOnce()) {
@@ -87,32 +87,32 @@ impl Underway {
     /// Returns the side to finish on.
     fn begin(&self) -> usize {
         let side = self.open.get() as usize;
-        // Release: pairs with the Acquire load in `Tally::checkpoint`.
+        // Release: pairs with the Acquire load in `FreeStats::checkpoint`.
         self.counts[side].fetch_add(1, Ordering::Release);
         side
     }
 
     fn finish(&self, side: usize) {
-        // Release: pairs with the Acquire load in `Tally::checkpoint`.
+        // Release: pairs with the Acquire load in `FreeStats::checkpoint`.
         self.counts[side].fetch_sub(1, Ordering::Release);
     }
 }
 
 impl Progress {
     fn begin(&self) {
-        // Release: pairs with the Acquire load in `Tally::checkpoint`.
+        // Release: pairs with the Acquire load in `FreeStats::checkpoint`.
         self.begun.fetch_add(1, Ordering::Release);
     }
 
     fn finish(&self) {
-        // Release: pairs with the Acquire load in `Tally::checkpoint`.
+        // Release: pairs with the Acquire load in `FreeStats::checkpoint`.
         self.finished.fetch_add(1, Ordering::Release);
     }
 }
 
 /// The freeing of one batch.
 pub(crate) struct Disposal<'a> {
-    pub(crate) tally: &'a Tally,
+    pub(crate) stats: &'a FreeStats,
     ledger: &'a Ledger,
     bytes_left: u64,
     /// Whether the next entry is to be dropped under the [`Audit`].
@@ -124,7 +124,7 @@ impl Disposal<'_> {
     pub(crate) fn freed(&mut self, bytes: u64) {
         let bytes = bytes.min(self.bytes_left);
         self.bytes_left -= bytes;
-        self.tally.pending_bytes.sub(bytes);
+        self.stats.pending_bytes.sub(bytes);
         self.ledger.backlog.freed(bytes);
     }
 }
@@ -151,7 +151,7 @@ pub(crate) struct Batch<G> {
 
 pub(crate) struct Reclaimer<G: Heard> {
     pub(crate) grace: Grace,
-    pub(crate) tally: CachePadded<Tally>,
+    pub(crate) stats: CachePadded<FreeStats>,
     pub(crate) ledger: Arc<Ledger>,
     pub(super) listener: Option<G::Listener>,
     worker: Arc<Worker>,
@@ -159,7 +159,7 @@ pub(crate) struct Reclaimer<G: Heard> {
 
 impl<G: Garbage> Reclaimer<G> {
     pub(crate) fn new(ledger: Arc<Ledger>, worker: Arc<Worker>, listener: Option<G::Listener>) -> Self {
-        Self { grace: Grace::new(), tally: CachePadded::default(), ledger, listener, worker }
+        Self { grace: Grace::new(), stats: CachePadded::default(), ledger, listener, worker }
     }
 
     pub(super) fn seal(&self, items: Vec<G>, contents: Contents) -> Batch<G> {
@@ -167,7 +167,7 @@ impl<G: Garbage> Reclaimer<G> {
             self.ledger.backlog.add_large(contents.largest);
         }
         self.ledger.backlog.add(contents.bytes);
-        self.tally.pending_bytes.add(contents.bytes);
+        self.stats.pending_bytes.add(contents.bytes);
         Batch { items: ManuallyDrop::new(items), contents, ticket: self.grace.seal() }
     }
 
@@ -176,8 +176,8 @@ impl<G: Garbage> Reclaimer<G> {
         let mut batch = Some(batch);
         self.worker.send(|| {
             let batch = batch.take().expect("called once");
-            self.tally.by_worker.begin();
-            self.tally.lazy_pending.add(batch.contents.lazy);
+            self.stats.by_worker.begin();
+            self.stats.lazy_pending.add(batch.contents.lazy);
             Box::new(Offloaded { batch, reclaimer: self.clone() })
         });
         batch
@@ -186,12 +186,12 @@ impl<G: Garbage> Reclaimer<G> {
     /// Takes on a ripe batch, to be freed by [`free_ripe`](Self::free_ripe) after unlocking.
     pub(super) fn adopt(&self, batch: Batch<G>) -> Ripe<G> {
         assert!(self.grace.is_ripe(batch.ticket));
-        Ripe { batch, side: self.tally.by_callers.begin() }
+        Ripe { batch, side: self.stats.by_callers.begin() }
     }
 
     pub(crate) fn free_ripe(&self, Ripe { batch, side }: Ripe<G>) {
         caller::serving(|| self.free(batch));
-        self.tally.by_callers.finish(side);
+        self.stats.by_callers.finish(side);
     }
 
     /// Drops a big value that never entered the cache, on the worker if there can be one.
@@ -203,9 +203,9 @@ impl<G: Garbage> Reclaimer<G> {
     }
 
     fn free(&self, Batch { items, contents, .. }: Batch<G>) {
-        let is_audit_due = G::HAS_DESTRUCTOR && self.tally.audit.wants_next_batch();
+        let is_audit_due = G::HAS_DESTRUCTOR && self.stats.audit.wants_next_batch();
         let mut disposal =
-            Disposal { tally: &self.tally, ledger: &self.ledger, bytes_left: contents.bytes, is_audit_due };
+            Disposal { stats: &self.stats, ledger: &self.ledger, bytes_left: contents.bytes, is_audit_due };
         for item in ManuallyDrop::into_inner(items) {
             item.dispose(self.listener.as_ref(), &mut disposal);
         }
@@ -240,11 +240,11 @@ impl<G: Garbage> Job for Offloaded<G> {
         let Self { batch, reclaimer } = *self;
         let lazy = batch.contents.lazy;
         reclaimer.free(batch);
-        reclaimer.tally.lazy_pending.sub(lazy);
-        reclaimer.tally.lazy_freed.add(lazy);
-        reclaimer.tally.by_worker.finish();
+        reclaimer.stats.lazy_pending.sub(lazy);
+        reclaimer.stats.lazy_freed.add(lazy);
+        reclaimer.stats.by_worker.finish();
         // This may be the last reference to the listener, whose destructor is users' code too.
-        Tally::default().shield(|| drop(reclaimer));
+        FreeStats::default().shield(|| drop(reclaimer));
     }
 }
 
@@ -254,10 +254,10 @@ mod tests {
 
     #[test]
     fn a_checkpoint_waits_for_earlier_batches_and_not_for_a_lull() {
-        let tally = Tally::default();
-        let callers = &tally.by_callers;
+        let stats = FreeStats::default();
+        let callers = &stats.by_callers;
         let slow = callers.begin();
-        let has_passed = tally.checkpoint();
+        let has_passed = stats.checkpoint();
         callers.finish(callers.begin());
         assert!(!has_passed());
 

@@ -3,7 +3,7 @@
 use super::caller;
 use crate::heap::allocator;
 use crate::sync::channel::{Receiver, Sender, unbounded};
-use crate::sync::{Mutex, Patience, thread};
+use crate::sync::{Backoff, Mutex, thread};
 
 /// A sealed batch, with its types erased.
 pub(super) trait Job: Send {
@@ -64,12 +64,12 @@ fn work(receiver: &Receiver<Box<dyn Job>>) {
     let mut waiting = Vec::new();
     while let Ok(first) = receiver.recv() {
         waiting.push(first);
-        let mut patience = Patience::default();
+        let mut backoff = Backoff::default();
         while !waiting.is_empty() {
             if run_ripe(&mut waiting) {
-                patience = Patience::default();
+                backoff = Backoff::default();
             } else {
-                patience.pause();
+                backoff.pause();
             }
             waiting.extend(receiver.try_iter());
             if waiting.is_empty() {

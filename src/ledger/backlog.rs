@@ -1,10 +1,10 @@
 //! Bytes that have left the cache and wait to be freed.
 
 use super::Ledger;
-use crate::sync::{Gauge, Mutex};
+use crate::sync::{Mutex, RelaxedU64};
 
 /// The backlog of every budget, which the governor discounts from jemalloc's figure.
-static PROCESS_BYTES: Gauge = Gauge::new(0);
+static PROCESS_BYTES: RelaxedU64 = RelaxedU64::new(0);
 
 pub(crate) fn process_backlog_bytes() -> u64 {
     PROCESS_BYTES.get()
@@ -12,12 +12,12 @@ pub(crate) fn process_backlog_bytes() -> u64 {
 
 #[derive(Debug, Default)]
 pub(crate) struct Backlog {
-    bytes: Gauge,
-    largest: Gauge,
+    bytes: RelaxedU64,
+    largest: RelaxedU64,
     /// Counts the times that the backlog has moved.
-    moves: Gauge,
+    moves: RelaxedU64,
     /// One more than `moves` was when a writer last gave up waiting.
-    stalled_at: Gauge,
+    stalled_at: RelaxedU64,
     /// The sizes of the large values that wait, ascending. The allowance keeps this short.
     large: Mutex<Vec<u64>>,
     /// Makes a large writer's check and its hold one step.
@@ -77,7 +77,7 @@ impl Backlog {
 
 /// A place in the backlog for a value that is about to join it.
 #[derive(Debug)]
-pub(crate) struct Hold<'a> {
+pub(crate) struct Permit<'a> {
     backlog: &'a Backlog,
     bytes: u64,
     value_bytes: u64,
@@ -85,17 +85,17 @@ pub(crate) struct Hold<'a> {
 
 impl Ledger {
     /// Keeps `bytes` more of the backlog for a value of `value_bytes`, if the bound allows.
-    pub(crate) fn hold_backlog(&self, bytes: u64, value_bytes: u64) -> Option<Hold<'_>> {
+    pub(crate) fn backlog_permit(&self, bytes: u64, value_bytes: u64) -> Option<Permit<'_>> {
         let _one_at_a_time = self.backlog.holding.lock();
         self.backlog_admits(bytes, value_bytes).then(|| {
             self.backlog.add_large(value_bytes);
             self.backlog.bytes.add(bytes);
-            Hold { backlog: &self.backlog, bytes, value_bytes }
+            Permit { backlog: &self.backlog, bytes, value_bytes }
         })
     }
 }
 
-impl Drop for Hold<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
         self.backlog.bytes.sub(self.bytes);
         self.backlog.remove_large(self.value_bytes);

@@ -10,8 +10,8 @@
 mod learner;
 
 use super::{Access, Facts, Score, Tick};
-use crate::sync::{Gauge, Mutex};
-use learner::{Learner, Shape};
+use crate::sync::{Mutex, RelaxedU64};
+use learner::{Curve, Learner};
 
 /// Reuses are counted up to here, which is what a ghost has room for.
 const MAX_REUSES: u8 = 15;
@@ -71,12 +71,12 @@ impl Evidence {
 #[derive(Debug)]
 pub(crate) struct Adaptive {
     /// `f32` bits, by reuses.
-    weights: [Gauge; MAX_REUSES as usize + 1],
+    weights: [RelaxedU64; MAX_REUSES as usize + 1],
     /// Ticks for each tick of admission. In a slow cache, time makes most of the ticks.
-    stretch: Gauge,
+    stretch: RelaxedU64,
     /// The chance that a reused entry's ghost still earns credit.
-    credence: Gauge,
-    by_size: Gauge,
+    credence: RelaxedU64,
+    by_size: RelaxedU64,
     learner: crossbeam_utils::CachePadded<Mutex<Learner>>,
 }
 
@@ -84,12 +84,12 @@ impl Default for Adaptive {
     fn default() -> Self {
         let adaptive = Self {
             weights: Default::default(),
-            stretch: Gauge::new(ONE),
-            credence: Gauge::new(ONE),
-            by_size: Gauge::new(1),
+            stretch: RelaxedU64::new(ONE),
+            credence: RelaxedU64::new(ONE),
+            by_size: RelaxedU64::new(1),
             learner: Default::default(),
         };
-        adaptive.publish_weights(Shape::INITIAL);
+        adaptive.publish_weights(Curve::INITIAL);
         adaptive
     }
 }
@@ -138,15 +138,15 @@ impl Adaptive {
             self.stretch.set(stretch);
         }
         self.credence.publish(((learner.credence() * ONE as f32) as u64).max(1));
-        if let Some(shape) = learner.changed_shape() {
-            self.publish_weights(shape);
+        if let Some(curve) = learner.changed_curve() {
+            self.publish_weights(curve);
         }
     }
 
-    fn publish_weights(&self, shape: Shape) {
+    fn publish_weights(&self, curve: Curve) {
         for (reuses, gauge) in self.weights.iter().enumerate() {
-            let weight = if reuses == 0 { FRESH_WEIGHT } else { (reuses as f32).powf(-shape.steepness) };
-            gauge.set(weight.powf(shape.emphasis).to_bits().into());
+            let weight = if reuses == 0 { FRESH_WEIGHT } else { (reuses as f32).powf(-curve.steepness) };
+            gauge.set(weight.powf(curve.emphasis).to_bits().into());
         }
     }
 }

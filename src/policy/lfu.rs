@@ -1,20 +1,20 @@
 //! Least frequently used: Redis's logarithmic (Morris) counter, with decay.
 
 use super::{Access, Score, Tick, lru};
-use crate::sync::Gauge;
+use crate::sync::RelaxedU64;
 use std::sync::OnceLock;
 
 /// Turns the tick of an access into the decay periods that have passed since.
 #[derive(Debug, Default)]
 pub(crate) struct Decay {
     /// An access before tick `n` of these has lost more than `n`. Allocated on LFU's first use.
-    thresholds: OnceLock<Box<[Gauge]>>,
+    thresholds: OnceLock<Box<[RelaxedU64]>>,
 }
 
 impl Decay {
     /// `threshold(n)` is the first tick that has lost fewer than `n` counts.
     pub(crate) fn update(&self, threshold: impl Fn(u64) -> Tick) {
-        let thresholds = self.thresholds.get_or_init(|| (0..u8::MAX).map(|_| Gauge::default()).collect());
+        let thresholds = self.thresholds.get_or_init(|| (0..u8::MAX).map(|_| RelaxedU64::default()).collect());
         for (periods, gauge) in (1..).zip(thresholds) {
             gauge.publish(threshold(periods));
         }

@@ -27,7 +27,7 @@ const SAFE_SHARES: [(Setting, u64); 2] = [(Setting::MaxMemory, 80), (Setting::Ma
 
 /// Findings that cost writes come first.
 pub(crate) fn examine<K: Stored, V: Stored>(store: &Store<K, V>, counters: &Counters, budget: &Budget) -> Vec<Finding> {
-    let (stats, settings, heap) = (counters.stats(store), &store.context.settings, allocator::stats());
+    let (stats, settings, heap) = (counters.stats(store), &store.budget.settings, allocator::stats());
     let mut findings = Vec::new();
     findings.extend(heap.and_then(|heap| host_over_limit(heap, budget)));
     findings.extend(counters.refusals(budget).map(|(reason, count)| Finding::Refusals { reason, count }));
@@ -60,7 +60,7 @@ fn few_volatile_keys(&Stats { entries, entries_with_ttl, .. }: &Stats, settings:
 }
 
 fn backlog(budget: &Budget) -> Option<Finding> {
-    let ledger = &budget.core().context.ledger;
+    let ledger = &budget.core().state.ledger;
     let pending_bytes = ledger.backlog.bytes();
     let is_long = !ledger.backlog_is_short() || ledger.backlog.is_stalled() && pending_bytes != 0;
     is_long.then_some(Finding::LazyFreeBacklog { pending_bytes })
@@ -78,7 +78,7 @@ fn undercharged<K: Stored, V: Stored>(store: &Store<K, V>, budget: &Budget) -> O
     if store.is_unweighed() && budget.max_memory().is_none() {
         return None;
     }
-    let audit = &store.reclaimer.tally.audit;
+    let audit = &store.reclaimer.stats.audit;
     let (charged, freed) = (audit.charged.get(), audit.freed.get());
     let is_notable = freed.saturating_sub(charged) >= charged.max(NOTABLE_UNDERCHARGE);
     (audit.entries.get() >= FEWEST_SAMPLES && is_notable).then_some(Finding::Undercharged { charged, freed })
@@ -92,7 +92,7 @@ fn thrashing(stats: &Stats) -> Option<Finding> {
 }
 
 fn big_keys<K: Stored, V: Stored>(store: &Store<K, V>) -> Option<Finding> {
-    let share = store.context.settings.get(Setting::MaxMemory) / BIG_KEYS_PER_LIMIT;
+    let share = store.budget.settings.get(Setting::MaxMemory) / BIG_KEYS_PER_LIMIT;
     let at_least = share.clamp(SMALLEST_COUNTED, ALWAYS_BIG).next_power_of_two();
     let count = store.census.at_least(at_least);
     (count != 0).then_some(Finding::BigKeys { count, at_least })

@@ -80,7 +80,7 @@ impl<K: Stored, V: Stored> Exporter<K, V> {
         let source =
             Arc::new(Source { store: store.clone(), counters: counters.clone(), name, published: Mutex::default() });
         let timer =
-            period.filter(|_| !store.context.clock.is_manual()).map(|period| Self::start(source.clone(), period));
+            period.filter(|_| !store.budget.clock.is_manual()).map(|period| Self::start(source.clone(), period));
         Ok(Self { source, timer: timer.transpose()? })
     }
 
@@ -88,7 +88,7 @@ impl<K: Stored, V: Stored> Exporter<K, V> {
         let (sender, receiver) = mpsc::channel();
         let run = move || {
             while receiver.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
-                source.store.reclaimer.tally.shield(|| source.publish());
+                source.store.reclaimer.stats.shield(|| source.publish());
             }
         };
         let thread =
@@ -115,14 +115,14 @@ impl<K: Stored, V: Stored> Drop for Exporter<K, V> {
         // A recorder repeats a gauge's last value for ever, and this cache now holds nothing.
         let source = &self.source;
         if has_timer || source.published.lock().unwrap_or_else(PoisonError::into_inner).is_some() {
-            source.store.reclaimer.tally.shield(|| source.publish_with(|_| Levels::default()));
+            source.store.reclaimer.stats.shield(|| source.publish_with(|_| Levels::default()));
         }
     }
 }
 
 impl<K: Stored, V: Stored> Source<K, V> {
     fn publish(&self) {
-        let limit = self.store.context.settings.get(Setting::MaxMemory);
+        let limit = self.store.budget.settings.get(Setting::MaxMemory);
         self.publish_with(|stats| Levels { stats, max_memory: if limit == UNLIMITED { 0 } else { limit.max(1) } });
     }
 

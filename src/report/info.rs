@@ -23,14 +23,14 @@ pub struct Info {
 
 impl Info {
     pub(crate) fn gather(stats: Stats, pending_objects: u64, budget: &Budget) -> Self {
-        let context = &budget.core().context;
+        let state = &budget.core().state;
         Self {
             stats,
             policy: budget.policy(),
             used_memory: budget.used_memory(),
-            peak_memory: context.ledger.peak_bytes(),
+            peak_memory: state.ledger.peak_bytes(),
             max_memory: budget.max_memory(),
-            max_entries: Setting::MaxEntries.format(context.settings.get(Setting::MaxEntries)),
+            max_entries: Setting::MaxEntries.format(state.settings.get(Setting::MaxEntries)),
             process_limit: budget.core().process_limit(),
             allocator: allocator::stats(),
             pending_objects,

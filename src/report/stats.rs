@@ -1,8 +1,8 @@
 //! A cache's counters and levels.
 
 use crate::budget::{Budget, Refusals, RejectReason};
-use crate::shard::{Gauges, Member, Store};
-use crate::sync::{Gauge, Mutex};
+use crate::shard::{Member, ShardStats, Store};
+use crate::sync::{Mutex, RelaxedU64};
 use crate::table::Stored;
 
 /// A cache's statistics, from [`Cache::stats`](crate::Cache::stats).
@@ -81,8 +81,8 @@ impl Stats {
 #[derive(Default)]
 pub(crate) struct Counters {
     pub(crate) rejected: Refusals,
-    pub(crate) loads: Gauge,
-    pub(crate) load_failures: Gauge,
+    pub(crate) loads: RelaxedU64,
+    pub(crate) load_failures: RelaxedU64,
     /// A reset is a subtraction, since only their owners may write most counters.
     at_reset: Mutex<Stats>,
     refusals_at_reset: Refusals,
@@ -99,7 +99,7 @@ impl Counters {
         for reason in RejectReason::ALL {
             self.refusals_at_reset.of(reason).set(self.total_refusals(budget, reason));
         }
-        store.reclaimer.tally.audit.reset();
+        store.reclaimer.stats.audit.reset();
     }
 
     /// The reasons that the cache or its budget's `make_room` have given, and how often.
@@ -114,8 +114,10 @@ impl Counters {
     }
 
     pub(crate) fn totals<K: Stored, V: Stored>(&self, store: &Store<K, V>) -> Stats {
-        let sum = |gauge: fn(&Gauges) -> &Gauge| store.gauges().iter().map(|shard| gauge(shard).get()).sum::<u64>();
-        let (grace, tally) = (&store.reclaimer.grace, &store.reclaimer.tally);
+        let sum = |gauge: fn(&ShardStats) -> &RelaxedU64| {
+            store.shard_stats().iter().map(|shard| gauge(shard).get()).sum::<u64>()
+        };
+        let (grace, stats) = (&store.reclaimer.grace, &store.reclaimer.stats);
         Stats {
             hits: grace.slots().map(|slot| slot.hits.get()).sum(),
             misses: grace.slots().map(|slot| slot.misses.get()).sum(),
@@ -126,11 +128,11 @@ impl Counters {
             expired: sum(|shard| &shard.expired),
             rejected: RejectReason::ALL.into_iter().map(|reason| self.rejected.of(reason).get()).sum(),
             used_memory: store.used_memory(),
-            lazyfree_pending_bytes: tally.pending_bytes.get(),
-            lazyfreed: tally.lazy_freed.get(),
+            lazyfree_pending_bytes: stats.pending_bytes.get(),
+            lazyfreed: stats.lazy_freed.get(),
             loads: self.loads.get(),
             load_failures: self.load_failures.get(),
-            panics: tally.panics.get(),
+            panics: stats.panics.get(),
         }
     }
 }

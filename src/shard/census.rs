@@ -1,6 +1,6 @@
 //! How many of a cache's entries are big, by powers of two.
 
-use crate::sync::Gauge;
+use crate::sync::RelaxedU64;
 
 /// Smaller entries cost a write one comparison, and are not counted.
 pub(crate) const SMALLEST_COUNTED: u64 = 64 << 10;
@@ -10,7 +10,7 @@ const CLASSES: usize = 16;
 
 /// Written under the lock of the entry's shard.
 #[derive(Debug, Default)]
-pub(crate) struct Census([Gauge; CLASSES]);
+pub(crate) struct Census([RelaxedU64; CLASSES]);
 
 impl Census {
     #[inline]
@@ -34,7 +34,7 @@ impl Census {
 
     /// The entries charged `bytes` or more, which is a power of two from [`SMALLEST_COUNTED`] up.
     pub(crate) fn at_least(&self, bytes: u64) -> u64 {
-        self.0[class_of(bytes)..].iter().map(Gauge::get).sum()
+        self.0[class_of(bytes)..].iter().map(RelaxedU64::get).sum()
     }
 }
 

@@ -3,11 +3,11 @@
 //! `compute` runs its closure once, under the lock. If storing the result needs room from other
 //! shards, it claims the key first. Writes to that hash then wait, and eviction spares its entry.
 
-use super::{Store, Writer};
-use crate::sync::Patience;
+use super::{LockedShard, Store};
+use crate::sync::Backoff;
 use crate::table::{KeyHash, Stored};
 
-pub(super) struct Held {
+pub(super) struct ClaimedKey {
     hash: KeyHash,
     /// The address of the key's entry, or 0.
     pub(super) entry: usize,
@@ -21,9 +21,9 @@ pub(crate) struct Claim<'a, K: Stored, V: Stored> {
     hash: KeyHash,
 }
 
-impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
+impl<'a, K: Stored, V: Stored> LockedShard<'a, K, V> {
     pub(crate) fn claim(&mut self, hash: KeyHash, entry: usize) -> Claim<'a, K, V> {
-        self.table.owner_mut().claims.push(Held { hash, entry, was_cleared: false });
+        self.table.owner_mut().claims.push(ClaimedKey { hash, entry, was_cleared: false });
         Claim { store: self.store, hash }
     }
 
@@ -40,7 +40,7 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
 
 impl<'a, K: Stored, V: Stored> Claim<'a, K, V> {
     /// Takes the lock again, unless the cache has been cleared meanwhile.
-    pub(crate) fn resume(&self) -> Option<Writer<'a, K, V>> {
+    pub(crate) fn resume(&self) -> Option<LockedShard<'a, K, V>> {
         let writer = self.store.lock(self.store.index_of(self.hash));
         let stands = writer.table.owner().claims.iter().any(|held| held.hash == self.hash && !held.was_cleared);
         stands.then_some(writer)
@@ -57,7 +57,7 @@ impl<K: Stored, V: Stored> Drop for Claim<'_, K, V> {
 impl<K: Stored, V: Stored> Store<K, V> {
     /// Locks the key's shard, once nobody has a claim on the key.
     #[inline(always)]
-    pub(crate) fn write(&self, hash: KeyHash) -> Writer<'_, K, V> {
+    pub(crate) fn write(&self, hash: KeyHash) -> LockedShard<'_, K, V> {
         loop {
             let writer = self.lock(self.index_of(hash));
             if !writer.is_claimed(hash) {
@@ -70,9 +70,9 @@ impl<K: Stored, V: Stored> Store<K, V> {
 
     #[cold]
     fn await_release(&self, hash: KeyHash) {
-        let mut patience = Patience::default();
+        let mut backoff = Backoff::default();
         while self.lock(self.index_of(hash)).is_claimed(hash) {
-            patience.pause();
+            backoff.pause();
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Eviction within one shard: sample into the pool, recheck its best candidate, remove it.
 
 use super::pool::{Candidate, SLOTS_PER_VICTIM};
-use super::{State, Writer};
-use crate::clock::Nanos;
+use super::{LockedShard, State};
+use crate::clock::{DEAD, NEVER, Nanos};
 use crate::ledger::{Reservation, Usage};
 use crate::policy::{EXPIRED, Facts, Ranker, Score, adaptive};
 use crate::settings::{Ranking, Scope, Setting};
-use crate::table::{DEAD, EntryRef, MAX_SAMPLES, NEVER, Position, RemovalCause, Stored};
+use crate::table::{EntryRef, MAX_SAMPLES, Position, RemovalCause, Stored};
 use rand::{Rng, RngExt};
 use std::mem::take;
 
@@ -85,19 +85,19 @@ struct Victim {
     facts: Facts,
 }
 
-impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
+impl<'a, K: Stored, V: Stored> LockedShard<'a, K, V> {
     /// Evicts from this shard alone, if it is trusted to be as cold as any and surely has enough.
     /// Says whether the demand is met.
     #[inline(always)]
     pub(crate) fn evict_on_trust(&mut self, demand: &mut Demand<'_, '_>) -> bool {
-        let context = &self.store.context;
+        let budget = &self.store.budget;
         let state = self.table.owner();
-        let trust = if context.shards.get() == 1 { MAX_TRUST } else { state.trust as usize };
-        let next_due = context.next_due.get();
-        if trust == 0 || (next_due != NEVER && next_due <= context.clock.approximate()) {
+        let trust = if budget.shards.get() == 1 { MAX_TRUST } else { state.trust as usize };
+        let next_due = budget.next_due.get();
+        if trust == 0 || (next_due != NEVER && next_due <= budget.clock.approximate()) {
             return false;
         }
-        let stock = match context.settings.scope() {
+        let stock = match budget.settings.scope() {
             Scope::Nothing => return false,
             Scope::Volatile => Usage { bytes: state.volatile_bytes, entries: self.table.volatile_len() as u64 },
             Scope::AllKeys => Usage { bytes: state.entry_bytes, entries: self.table.len() as u64 },
@@ -109,7 +109,7 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
         let judge = self.judge(demand.spare, !demand.is_desperate);
         for _ in 0..trust {
             let Some(victim) = self.choose(&judge) else { break };
-            self.gauges.set_hint(victim.facts);
+            self.stats.set_hint(victim.facts);
             self.evict(&judge, victim, demand);
             let state = self.table.owner_mut();
             state.trust = state.trust.saturating_sub(1);
@@ -141,7 +141,7 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
     /// entries are worth keeping, as in a loop, samples alone would miss the few that are not.
     #[inline(always)]
     pub(super) fn nominate(&mut self, position: Position, facts: Facts) {
-        let score = self.store.context.ranker().score(facts);
+        let score = self.store.budget.ranker().score(facts);
         self.table.owner_mut().pool.offer_if_best(Candidate { score, position });
     }
 
@@ -156,26 +156,26 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
         let judge = self.judge(demand.spare, !demand.is_desperate);
         let mut count = 0;
         while let Some(victim) = self.choose(&judge) {
-            self.gauges.set_hint(victim.facts);
+            self.stats.set_hint(victim.facts);
             if victim.score < floor || count == limit || demand.is_met() {
                 return Evictions { count, is_barren: false };
             }
             self.evict(&judge, victim, demand);
             count += 1;
         }
-        self.gauges.forget_hint();
+        self.stats.forget_hint();
         Evictions { count, is_barren: true }
     }
 
     #[inline(always)]
     fn judge(&mut self, spare: usize, spares_claims: bool) -> Judge<'a> {
-        let context = &self.store.context;
-        self.table.owner_mut().pool.rank_by(context.settings.get(Setting::Policy));
+        let budget = &self.store.budget;
+        self.table.owner_mut().pool.rank_by(budget.settings.get(Setting::Policy));
         let may_expire = self.table.volatile_len() != 0 && !self.store.is_replica();
         Judge {
-            ranker: context.ranker(),
-            scope: context.settings.scope(),
-            time: if may_expire { context.clock.approximate() } else { DEAD },
+            ranker: budget.ranker(),
+            scope: budget.settings.scope(),
+            time: if may_expire { budget.clock.approximate() } else { DEAD },
             spare,
             spares_claims,
         }
@@ -226,7 +226,7 @@ impl<'a, K: Stored, V: Stored> Writer<'a, K, V> {
 
     #[inline(never)]
     fn refill(&mut self, judge: &Judge<'_>) {
-        let settings = &self.store.context.settings;
+        let settings = &self.store.budget.settings;
         let (samples, pool_size) = match judge.ranker.ranking {
             Ranking::Random => (RANDOM_SAMPLES, 0),
             _ => (settings.get(Setting::Samples) as usize, settings.get(Setting::PoolSize) as usize),

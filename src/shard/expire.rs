@@ -1,11 +1,11 @@
 //! A shard's background walks, one segment at a step: removing expired entries, and keeping old
 //! ages from wrapping.
 
-use super::Writer;
-use crate::clock::Nanos;
+use super::LockedShard;
+use crate::clock::{NEVER, Nanos};
 use crate::ledger::Reservation;
 use crate::policy::{Access, OLDEST_AGE};
-use crate::table::{NEVER, RemovalCause, Stored};
+use crate::table::{RemovalCause, Stored};
 
 /// The outcome of sweeping one segment.
 #[derive(Clone, Copy, Debug, Default)]
@@ -14,11 +14,11 @@ pub(crate) struct Sweep {
     pub(crate) expired: usize,
 }
 
-impl<K: Stored, V: Stored> Writer<'_, K, V> {
+impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     /// Sweeps the next segment that may hold an entry due by `now`, if there is one.
     pub(super) fn sweep(&mut self, now: Nanos, room: &mut Reservation<'_>) -> Option<Sweep> {
-        let order = self.table.next_due_segment(self.table.owner().expiry_cursor, now)?;
-        let (positions, next) = self.table.segment_positions(order, true);
+        let prefix = self.table.next_due_segment(self.table.owner().expiry_cursor, now)?;
+        let (positions, next) = self.table.segment_positions(prefix, true);
         let mut sweep = Sweep { visited: positions.len(), expired: 0 };
         let mut earliest = NEVER;
         for position in positions {
@@ -31,14 +31,14 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
                 earliest = earliest.min(due);
             }
         }
-        self.table.set_segment_earliest(order, earliest);
+        self.table.set_segment_earliest(prefix, earliest);
         self.table.owner_mut().expiry_cursor = next.unwrap_or(0);
         Some(sweep)
     }
 
     /// Caps the ages in the next segment, and says whether that was the last.
     pub(super) fn cap_ages(&mut self) -> bool {
-        let now = self.store.context.recency.now();
+        let now = self.store.budget.lru_clock.now();
         let (positions, next) = self.table.segment_positions(self.table.owner().ageing_cursor, false);
         for entry in positions.into_iter().map(|position| self.table.entry(position)) {
             let access = entry.access();
@@ -46,8 +46,8 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
                 entry.set_access(Access::new(now - OLDEST_AGE, access.count()));
             }
         }
-        if self.gauges.hint().is_some_and(|hint| hint.access.age(now) > OLDEST_AGE) {
-            self.gauges.forget_hint();
+        if self.stats.hint().is_some_and(|hint| hint.access.age(now) > OLDEST_AGE) {
+            self.stats.forget_hint();
         }
         self.table.owner_mut().ageing_cursor = next.unwrap_or(0);
         next.is_none()

@@ -1,6 +1,6 @@
 //! A store as its budget sees it, whatever its key and value types.
 
-use super::{Demand, Evictions, Gauges, Store, Sweep};
+use super::{Demand, Evictions, ShardStats, Store, Sweep};
 use crate::clock::Nanos;
 use crate::ledger::Reservation;
 use crate::policy::Score;
@@ -10,7 +10,7 @@ use crate::table::Stored;
 /// Each call takes at most one shard lock at a time.
 pub(crate) trait Member: Send + Sync {
     /// One for each shard.
-    fn gauges(&self) -> &[Gauges];
+    fn shard_stats(&self) -> &[ShardStats];
 
     /// Whether it waits for a primary to remove expired entries.
     fn is_replica(&self) -> bool;
@@ -42,8 +42,8 @@ pub(crate) trait Member: Send + Sync {
 
 impl<K: Stored, V: Stored> Member for Store<K, V> {
     #[inline]
-    fn gauges(&self) -> &[Gauges] {
-        &self.gauges
+    fn shard_stats(&self) -> &[ShardStats] {
+        &self.stats
     }
 
     fn is_replica(&self) -> bool {
@@ -52,7 +52,7 @@ impl<K: Stored, V: Stored> Member for Store<K, V> {
 
     #[inline]
     fn ignores_limit(&self) -> bool {
-        Store::is_replica(self) && self.context.settings.is_on(Setting::ReplicaIgnoresLimit)
+        Store::is_replica(self) && self.budget.settings.is_on(Setting::ReplicaIgnoresLimit)
     }
 
     fn evict(&self, shard: usize, floor: Score, limit: usize, demand: &mut Demand<'_, '_>) -> Evictions {
@@ -82,6 +82,6 @@ impl<K: Stored, V: Stored> Member for Store<K, V> {
     }
 
     fn watch_frees(&self) -> Box<dyn Fn() -> bool + '_> {
-        Box::new(self.reclaimer.tally.checkpoint())
+        Box::new(self.reclaimer.stats.checkpoint())
     }
 }

@@ -6,45 +6,42 @@
 mod census;
 mod change;
 mod claim;
-mod context;
 mod evict;
 mod expire;
-mod gauges;
 mod member;
 mod pool;
 mod read;
-mod recency;
+mod stats;
 mod store;
-mod tick_log;
 mod writer;
 
+use crate::lru_clock;
 use crate::policy::Evidence;
 use crate::table::Position;
 pub(crate) use census::SMALLEST_COUNTED;
 pub use change::Change;
 pub(crate) use change::ChangeHook;
-pub(crate) use context::Context;
 pub(crate) use evict::{Demand, Evictions};
 pub(crate) use expire::Sweep;
-pub(crate) use gauges::Gauges;
 pub(crate) use member::Member;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
+pub(crate) use stats::ShardStats;
 pub(crate) use store::{MAX_SHARDS, Store, StoreOptions};
-pub(crate) use writer::{Found, Writer};
+pub(crate) use writer::{Found, LockedShard};
 
 /// What a shard keeps under its writer lock, beside the table.
 pub(crate) struct State {
     /// The charges of all entries, and of the volatile ones.
     entry_bytes: u64,
     volatile_bytes: u64,
-    clock: recency::ShardClock,
+    clock: lru_clock::ShardClock,
     /// How many more victims a writer may take here before it compares with other shards.
     trust: u32,
     pool: pool::Pool,
     evidence: Evidence,
     sample_cursor: Position,
-    claims: Vec<claim::Held>,
+    claims: Vec<claim::ClaimedKey>,
     expiry_cursor: u32,
     ageing_cursor: u32,
     rng: SmallRng,
@@ -55,7 +52,7 @@ impl State {
         Self {
             entry_bytes: 0,
             volatile_bytes: 0,
-            clock: recency::ShardClock::new(index, shards),
+            clock: lru_clock::ShardClock::new(index, shards),
             trust: 0,
             pool: pool::Pool::default(),
             evidence: Evidence::default(),

@@ -2,11 +2,11 @@
 //! access word has to change.
 
 use super::{Store, View};
-use crate::clock::{Nanos, after};
-use crate::lazyfree::Slot;
+use crate::clock::{DEAD, NEVER, Nanos, after};
+use crate::lazyfree::ReaderSlot;
 use crate::policy::Touch;
 use crate::settings::Setting;
-use crate::table::{DEAD, EntryRef, Glance, Hit, KeyHash, NEVER, Probe, Stored};
+use crate::table::{EntryRef, Glance, Hit, KeyHash, Probe, Stored};
 use equivalent::Equivalent;
 use foldhash::quality::FixedState;
 use std::hash::BuildHasher;
@@ -42,7 +42,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             return self.read_volatile(hit, visit);
         }
         hit.slot().hits.bump(1);
-        if !self.context.recency.is_fresh(entry.access()) {
+        if !self.budget.lru_clock.is_fresh(entry.access()) {
             return self.read_and_record(hit, visit);
         }
         Some(visit(entry))
@@ -89,13 +89,13 @@ impl<K: Stored, V: Stored> Store<K, V> {
     }
 
     #[inline(always)]
-    fn count_read<'e>(&self, found: Option<EntryRef<'e, K, V>>, slot: &Slot) -> Option<EntryRef<'e, K, V>> {
+    fn count_read<'e>(&self, found: Option<EntryRef<'e, K, V>>, slot: &ReaderSlot) -> Option<EntryRef<'e, K, V>> {
         let Some(entry) = found.filter(|&entry| self.is_live_for_use(entry)) else {
             slot.misses.bump(1);
             return None;
         };
         slot.hits.bump(1);
-        if !self.context.recency.is_fresh(entry.access()) {
+        if !self.budget.lru_clock.is_fresh(entry.access()) {
             self.record_read(entry, slot);
         }
         Some(entry)
@@ -117,11 +117,11 @@ impl<K: Stored, V: Stored> Store<K, V> {
     }
 
     #[inline(always)]
-    fn record_read(&self, entry: EntryRef<'_, K, V>, slot: &Slot) {
+    fn record_read(&self, entry: EntryRef<'_, K, V>, slot: &ReaderSlot) {
         // The thread's count of hits stands in for a generator's state.
         let draw = || FixedState::with_seed(self.seed).hash_one(slot.hits.get()) as u32;
-        let (old, log_factor) = (entry.access(), self.context.settings.get(Setting::LfuLogFactor));
-        let new = self.context.ranker().touched(old, Touch::Read, log_factor, draw);
+        let (old, log_factor) = (entry.access(), self.budget.settings.get(Setting::LfuLogFactor));
+        let new = self.budget.ranker().touched(old, Touch::Read, log_factor, draw);
         if new != old {
             entry.set_access(new);
         }
@@ -155,7 +155,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
     fn outlives(&self, entry: EntryRef<'_, K, V>, mut deadline: Nanos) -> bool {
         while deadline != DEAD {
             let due = entry.due(deadline);
-            if deadline == NEVER || !self.context.clock.has_reached(due) {
+            if deadline == NEVER || !self.budget.clock.has_reached(due) {
                 return true;
             }
             // It may have been put off in time, between our readings of it and of the clock.
@@ -176,7 +176,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         if let Some(idle) = self.time_to_idle
             && let Some(deadline) = entry.idle_deadline()
         {
-            let clock = &self.context.clock;
+            let clock = &self.budget.clock;
             deadline.raise_to(after(if idle < COARSE_IDLE { clock.nanos() } else { clock.approximate() }, idle));
         }
     }

@@ -2,15 +2,14 @@
 
 use super::census::Census;
 use super::pool::Candidate;
-use super::{Change, ChangeHook, Context, Gauges, State, Writer};
-use crate::clock::Nanos;
+use super::{Change, ChangeHook, LockedShard, ShardStats, State};
+use crate::budget_state::BudgetState;
+use crate::clock::{IDLE_ONLY, Nanos};
 use crate::heap::size_class;
 use crate::lazyfree::{Reclaimer, Route, caller};
 use crate::settings::Setting;
-use crate::sync::{Gauge, Patience};
-use crate::table::{
-    EntryRef, IDLE_ONLY, KeyHash, NewEntry, RemovalCause, RemovalListener, Retired, Stored, Tables, Weight,
-};
+use crate::sync::{Backoff, RelaxedU64};
+use crate::table::{EntryRef, KeyHash, NewEntry, RemovalCause, RemovalListener, Retired, Stored, Tables, Weight};
 use crossbeam_utils::CachePadded;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -30,33 +29,33 @@ pub(crate) struct StoreOptions<K, V> {
 
 pub(crate) struct Store<K: Stored, V: Stored> {
     pub(super) shards: Tables<K, V, State>,
-    pub(super) gauges: Box<[Gauges]>,
-    pub(crate) context: Arc<Context>,
+    pub(super) stats: Box<[ShardStats]>,
+    pub(crate) budget: Arc<BudgetState>,
     pub(crate) reclaimer: Arc<Reclaimer<Retired<K, V>>>,
     pub(super) seed: u64,
     pub(super) time_to_idle: Option<Duration>,
     is_unweighed: bool,
-    is_replica: Gauge,
-    seeds_drawn: Gauge,
+    is_replica: RelaxedU64,
+    seeds_drawn: RelaxedU64,
     on_change: Option<ChangeHook<K, V>>,
     /// Padded, since writers store to it and readers load its neighbours.
     pub(crate) census: CachePadded<Census>,
 }
 
 impl<K: Stored, V: Stored> Store<K, V> {
-    pub(crate) fn new(context: Arc<Context>, options: StoreOptions<K, V>) -> Self {
+    pub(crate) fn new(budget: Arc<BudgetState>, options: StoreOptions<K, V>) -> Self {
         let StoreOptions { shards, seed, time_to_idle, is_unweighed, on_removal, on_change } = options;
-        let reclaimer = Arc::new(Reclaimer::new(context.ledger.clone(), context.worker.clone(), on_removal));
+        let reclaimer = Arc::new(Reclaimer::new(budget.ledger.clone(), budget.worker.clone(), on_removal));
         Self {
             shards: Tables::new(reclaimer.clone(), (0..shards).map(|index| State::new(index, shards, seed))),
-            gauges: (0..shards).map(|_| Gauges::default()).collect(),
-            context,
+            stats: (0..shards).map(|_| ShardStats::default()).collect(),
+            budget,
             reclaimer,
             seed,
             time_to_idle,
             is_unweighed: is_unweighed && std::mem::needs_drop::<(K, V)>(),
-            is_replica: Gauge::default(),
-            seeds_drawn: Gauge::default(),
+            is_replica: RelaxedU64::default(),
+            seeds_drawn: RelaxedU64::default(),
             on_change,
             census: CachePadded::default(),
         }
@@ -66,19 +65,19 @@ impl<K: Stored, V: Stored> Store<K, V> {
     pub(crate) fn fixed_bytes(&self) -> u64 {
         let shards = self.shards.len();
         let allocations =
-            [size_of::<Self>(), size_of_val(&*self.reclaimer), size_of_val(&*self.shards), size_of_val(&*self.gauges)];
+            [size_of::<Self>(), size_of_val(&*self.reclaimer), size_of_val(&*self.shards), size_of_val(&*self.stats)];
         allocations.into_iter().map(size_class).sum::<u64>() + shards as u64 * size_class(16 * size_of::<Candidate>())
     }
 
     /// Shards are read one by one, so a sum can count room twice as it moves. The ledger cannot.
     pub(crate) fn len(&self) -> u64 {
-        self.gauges.iter().map(|shard| shard.entries.get()).sum::<u64>().min(self.context.ledger.live().entries)
+        self.stats.iter().map(|shard| shard.entries.get()).sum::<u64>().min(self.budget.ledger.live().entries)
     }
 
     /// Capped by the ledger, as in [`len`](Self::len).
     pub(crate) fn used_memory(&self) -> u64 {
-        let data: u64 = self.gauges.iter().map(|shard| shard.bytes.get()).sum();
-        (self.fixed_bytes() + data).min(self.context.ledger.live().bytes)
+        let data: u64 = self.stats.iter().map(|shard| shard.bytes.get()).sum();
+        (self.fixed_bytes() + data).min(self.budget.ledger.live().bytes)
     }
 
     #[inline(always)]
@@ -123,23 +122,23 @@ impl<K: Stored, V: Stored> Store<K, V> {
     /// # Panics
     /// If this thread is in a closure or hook that runs under a lock of the same budget.
     #[inline(always)]
-    pub(crate) fn lock(&self, index: usize) -> Writer<'_, K, V> {
+    pub(crate) fn lock(&self, index: usize) -> LockedShard<'_, K, V> {
         assert!(
-            !caller::holds_lock_of(self.context.id()),
+            !caller::holds_lock_of(self.budget.id()),
             "plimsoll: a `compute` or `update` closure, or an `on_change` hook, must not write to its own cache or to another on the same budget"
         );
-        Writer { store: self, gauges: &self.gauges[index], table: self.shards[index].lock(), is_as_published: false }
+        LockedShard { store: self, stats: &self.stats[index], table: self.shards[index].lock(), is_as_published: false }
     }
 
     /// Runs users' code under a shard lock.
     pub(crate) fn under_lock<R>(&self, run: impl FnOnce() -> R) -> R {
-        caller::locked(self.context.id(), run)
+        caller::locked(self.budget.id(), run)
     }
 
     #[inline(always)]
     pub(super) fn announce<'a>(&self, change: impl FnOnce() -> Change<'a, K, V>) {
         if let Some(hook) = &self.on_change {
-            self.under_lock(|| self.reclaimer.tally.shield(|| hook(change())));
+            self.under_lock(|| self.reclaimer.stats.shield(|| hook(change())));
         }
     }
 
@@ -148,7 +147,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
     }
 
     pub(crate) fn wall_deadline(&self, deadline: Nanos) -> Option<SystemTime> {
-        (deadline < IDLE_ONLY).then(|| self.context.clock.to_wall(deadline))
+        (deadline < IDLE_ONLY).then(|| self.budget.clock.to_wall(deadline))
     }
 
     /// Who drops `values` that go for this cause.
@@ -157,7 +156,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         if !is_big && !self.is_unweighed {
             return Route::Small;
         }
-        let is_lazy = self.context.settings.is_on(match cause {
+        let is_lazy = self.budget.settings.is_on(match cause {
             RemovalCause::Evicted => Setting::LazyEviction,
             RemovalCause::Expired => Setting::LazyExpire,
             RemovalCause::Replaced => Setting::LazyServerDel,
@@ -207,17 +206,17 @@ impl<K: Stored, V: Stored> Store<K, V> {
             }
         });
         if !caller::is_serving() {
-            let (finished, mut patience) = (self.reclaimer.tally.checkpoint(), Patience::default());
+            let (finished, mut backoff) = (self.reclaimer.stats.checkpoint(), Backoff::default());
             while !finished() {
-                patience.pause();
+                backoff.pause();
             }
         }
     }
 
     /// Waits until what has been retired so far is freed, if this thread may wait.
     pub(crate) fn finish_frees(&self) {
-        let mut patience = Patience::default();
-        if !caller::is_free() {
+        let mut backoff = Backoff::default();
+        if !caller::may_wait() {
             self.collect();
             return;
         }
@@ -232,13 +231,13 @@ impl<K: Stored, V: Stored> Store<K, V> {
                 writer.table.flush_on_unlock();
                 drop(writer);
                 if !self.reclaimer.grace.poll(ticket, true) {
-                    patience.pause();
+                    backoff.pause();
                 }
             }
         }
-        let finished = self.reclaimer.tally.checkpoint();
+        let finished = self.reclaimer.stats.checkpoint();
         while !finished() {
-            patience.pause();
+            backoff.pause();
         }
     }
 }

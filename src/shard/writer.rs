@@ -1,23 +1,21 @@
 //! A locked shard: every change to its entries, with the accounts and hooks that go with it.
 
-use super::{Change, Gauges, State, Store};
-use crate::clock::Nanos;
+use super::{Change, ShardStats, State, Store};
+use crate::clock::{DEAD, IDLE_ONLY, NEVER, Nanos};
 use crate::lazyfree::Route;
 use crate::ledger::{Reservation, Usage};
 use crate::policy::{Access, Facts, Touch};
 use crate::settings::{Ranking, Setting};
-use crate::table::{
-    DEAD, EntryRef, Growth, IDLE_ONLY, KeyHash, Locked, NEVER, NewEntry, Position, RemovalCause, Stored, Weight,
-};
+use crate::table::{EntryRef, Growth, KeyHash, Locked, NewEntry, Position, RemovalCause, Stored, Weight};
 use equivalent::Equivalent;
 use rand::Rng;
 
-/// Dropping it tidies the table and publishes the gauges if need be, unlocks, and frees what is ripe.
-pub(crate) struct Writer<'a, K: Stored, V: Stored> {
+/// Dropping it tidies the table and publishes the stats if need be, unlocks, and frees what is ripe.
+pub(crate) struct LockedShard<'a, K: Stored, V: Stored> {
     pub(super) store: &'a Store<K, V>,
-    pub(super) gauges: &'a Gauges,
+    pub(super) stats: &'a ShardStats,
     pub(crate) table: Locked<'a, K, V, State>,
-    /// Set by a last write that changed nothing which the gauges show.
+    /// Set by a last write that changed nothing which the stats show.
     pub(super) is_as_published: bool,
 }
 
@@ -41,7 +39,7 @@ impl Found {
     }
 }
 
-impl<K: Stored, V: Stored> Writer<'_, K, V> {
+impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     /// Finds a key's entry. One that has expired is removed on the way.
     #[inline(always)]
     pub(crate) fn find<Q: Equivalent<K> + ?Sized>(&mut self, hash: KeyHash, key: &Q) -> Option<Found> {
@@ -106,7 +104,7 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
         self.store.restart_idle_time(new.borrow());
         self.replace(old, new, deadline);
         self.doubt_hint();
-        self.is_as_published = deadline == NEVER || self.table.earliest() == self.gauges.earliest.get();
+        self.is_as_published = deadline == NEVER || self.table.earliest() == self.stats.earliest.get();
     }
 
     #[inline(always)]
@@ -119,15 +117,15 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
 
     #[inline(always)]
     fn insert(&mut self, new: NewEntry<K, V>, charge: u64, deadline: Nanos) -> Position {
-        let context = &self.store.context;
-        let now = context.recency.now();
-        if context.settings.ranking() != Ranking::Adaptive {
+        let budget = &self.store.budget;
+        let now = budget.lru_clock.now();
+        if budget.settings.ranking() != Ranking::Adaptive {
             new.borrow().set_access(Access::new(now, Access::INITIAL_COUNT));
             return self.table.insert(new);
         }
         let ghost = self.table.take_ghost(new.hash());
         let State { evidence, rng, .. } = self.table.owner_mut();
-        let access = context.adaptive.admit(ghost, evidence, now, rng.next_u32());
+        let access = budget.adaptive.admit(ghost, evidence, now, rng.next_u32());
         new.borrow().set_access(access);
         let position = self.table.insert(new);
         self.nominate(position, Facts { access, deadline, charge: charge as i64 as f32 });
@@ -137,20 +135,20 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
     /// Runs the shard's clock, and returns the ticks that it made.
     #[inline(always)]
     fn count_admitted(&mut self, bytes: u64) -> u64 {
-        let (context, state) = (&self.store.context, self.table.owner_mut());
-        let ticks = state.clock.admit(bytes, &context.recency);
-        if ticks != 0 && context.settings.ranking() == Ranking::Adaptive {
-            context.adaptive.learn(std::mem::take(&mut state.evidence), ticks, context.recency.now());
+        let (budget, state) = (&self.store.budget, self.table.owner_mut());
+        let ticks = state.clock.admit(bytes, &budget.lru_clock);
+        if ticks != 0 && budget.settings.ranking() == Ranking::Adaptive {
+            budget.adaptive.learn(std::mem::take(&mut state.evidence), ticks, budget.lru_clock.now());
         }
         ticks
     }
 
     #[cold]
     fn grow(&mut self, hash: KeyHash, growth: Growth, room: &mut Reservation<'_>) {
-        let context = &self.store.context;
+        let budget = &self.store.budget;
         if self.table.bytes() == 0 {
             // Maintenance sleeps while a budget is empty, so the LRU clock may be long out of date.
-            context.observe_time(context.clock.nanos(), None);
+            budget.observe_time(budget.clock.nanos(), None);
         }
         self.table.grow(hash, growth);
         room.spend(Usage::bytes(growth.bytes));
@@ -166,10 +164,10 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
         self.count_out(charge, was_volatile);
         match cause {
             RemovalCause::Evicted => {
-                self.gauges.evicted.bump(1);
-                self.gauges.evicted_bytes.bump(charge);
+                self.stats.evicted.bump(1);
+                self.stats.evicted_bytes.bump(charge);
             }
-            RemovalCause::Expired => self.gauges.expired.bump(1),
+            RemovalCause::Expired => self.stats.expired.bump(1),
             _ => {}
         }
         Usage::entry(charge)
@@ -178,7 +176,7 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
     /// Removes an entry, and releases its room.
     pub(crate) fn discard(&mut self, position: Position, cause: RemovalCause) {
         let freed = self.remove(position, cause);
-        self.store.context.ledger.release(freed);
+        self.store.budget.ledger.release(freed);
     }
 
     /// Removes an entry that a reader found, if it is still there and no write has claimed it.
@@ -221,7 +219,7 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
         }
         let charge = entry.charge();
         store.announce(|| store.put_of(entry, found.deadline));
-        let mut room = store.context.ledger.reservation();
+        let mut room = store.budget.ledger.reservation();
         room.absorb(Usage::bytes(found.charge));
         room.overdraw(Usage::bytes(charge));
         room.spend(Usage::bytes(charge));
@@ -245,14 +243,14 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
         (state.entry_bytes, state.volatile_bytes, state.trust) = (0, 0, 0);
         state.pool.clear();
         state.claims.iter_mut().for_each(|held| held.was_cleared = true);
-        self.gauges.forget_hint();
-        self.store.context.ledger.release(usage);
+        self.stats.forget_hint();
+        self.store.budget.ledger.release(usage);
     }
 
     #[inline(always)]
     fn touched(&mut self, access: Access, touch: Touch) -> Access {
-        let (context, rng) = (&self.store.context, &mut self.table.owner_mut().rng);
-        context.ranker().touched(access, touch, context.settings.get(Setting::LfuLogFactor), || rng.next_u32())
+        let (budget, rng) = (&self.store.budget, &mut self.table.owner_mut().rng);
+        budget.ranker().touched(access, touch, budget.settings.get(Setting::LfuLogFactor), || rng.next_u32())
     }
 
     /// Under `time_to_idle` every entry can expire.
@@ -265,10 +263,9 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
     /// shard that is evicting finds that out by itself.
     #[inline]
     fn doubt_hint(&self) {
-        if self.table.owner().trust == 0
-            && !matches!(self.store.context.settings.ranking(), Ranking::Lru | Ranking::Lrm)
+        if self.table.owner().trust == 0 && !matches!(self.store.budget.settings.ranking(), Ranking::Lru | Ranking::Lrm)
         {
-            self.gauges.forget_hint();
+            self.stats.forget_hint();
         }
     }
 
@@ -289,23 +286,23 @@ impl<K: Stored, V: Stored> Writer<'_, K, V> {
     }
 }
 
-impl<K: Stored, V: Stored> Writer<'_, K, V> {
+impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     fn publish(&mut self) {
-        let (context, gauges) = (&self.store.context, self.gauges);
-        context.ledger.release(Usage::bytes(self.table.tidy()));
+        let (budget, stats) = (&self.store.budget, self.stats);
+        budget.ledger.release(Usage::bytes(self.table.tidy()));
         let (table, state) = (&self.table, self.table.owner());
-        gauges.entries.publish(table.len() as u64);
-        gauges.volatile_entries.publish(table.volatile_len() as u64);
-        gauges.bytes.publish(state.entry_bytes + table.bytes());
-        gauges.volatile_bytes.publish(state.volatile_bytes);
-        if gauges.earliest.get() != table.earliest() {
-            gauges.earliest.set(table.earliest());
-            context.next_due.lower_to(table.earliest());
+        stats.entries.publish(table.len() as u64);
+        stats.volatile_entries.publish(table.volatile_len() as u64);
+        stats.bytes.publish(state.entry_bytes + table.bytes());
+        stats.volatile_bytes.publish(state.volatile_bytes);
+        if stats.earliest.get() != table.earliest() {
+            stats.earliest.set(table.earliest());
+            budget.next_due.lower_to(table.earliest());
         }
     }
 }
 
-impl<K: Stored, V: Stored> Drop for Writer<'_, K, V> {
+impl<K: Stored, V: Stored> Drop for LockedShard<'_, K, V> {
     #[inline(always)]
     fn drop(&mut self) {
         if !self.is_as_published {

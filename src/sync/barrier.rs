@@ -45,7 +45,7 @@ mod system {
 
 #[cfg(plimsoll_loom)]
 pub(crate) mod system {
-    use crate::sync::{AtomicBool, Gauge, Ordering};
+    use crate::sync::{AtomicBool, Ordering, RelaxedU64};
     use std::cell::Cell;
 
     /// A light fence meets a heavy one at its thread's atomic. As a `SeqCst` fence it would pair
@@ -53,7 +53,7 @@ pub(crate) mod system {
     #[derive(Default)]
     struct Cores {
         meeting_points: [AtomicBool; loom::MAX_THREADS],
-        taken: Gauge,
+        taken: RelaxedU64,
     }
 
     loom::lazy_static!(static ref CORES: Cores = Cores::default(););

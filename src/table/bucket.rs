@@ -10,7 +10,7 @@
 //! such an entry passes and cleared with the count, which stops most misses at their first bucket.
 
 use super::slots::Slots;
-use crate::sync::{AtomicPtr, AtomicU64, Gauge, Ordering};
+use crate::sync::{AtomicPtr, AtomicU64, Ordering, RelaxedU64};
 use std::ptr::{NonNull, null_mut};
 
 pub(super) const SLOTS: usize = if cfg!(plimsoll_loom) { 2 } else { 6 };
@@ -26,7 +26,7 @@ pub(super) struct Bucket {
     tags: AtomicU64,
     links: [AtomicPtr<u8>; SLOTS],
     /// Only writers use these: see [`ghosts`](super::ghosts).
-    pub(super) ghosts: Gauge,
+    pub(super) ghosts: RelaxedU64,
 }
 
 /// A pointer to an entry. Its lowest bit says that the entry is volatile, so that expiry and
@@ -107,7 +107,7 @@ impl Bucket {
         Self {
             tags: AtomicU64::new(0),
             links: std::array::from_fn(|_| AtomicPtr::new(null_mut())),
-            ghosts: Gauge::default(),
+            ghosts: RelaxedU64::default(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! An entry: one allocation of header, key, value and up to two more words.
 //!
 //! ```text
-//! │ access (4) │ order, kind (4) │ deadline (8) │ key │ value │ weight? │ idle deadline? │
+//! │ access (4) │ prefix, kind (4) │ deadline (8) │ key │ value │ weight? │ idle deadline? │
 //! ```
 //!
 //! The weight is left out where it can only be the size of the entry itself, so that a pair of
@@ -9,22 +9,15 @@
 //! `time_to_idle`.
 
 use super::KeyHash;
-use super::hash::ORDER_MASK;
-use crate::clock::Nanos;
+use super::hash::PREFIX_MASK;
+use crate::clock::{NEVER, Nanos};
 use crate::heap::size_class;
-use crate::lazyfree::Tally;
+use crate::lazyfree::FreeStats;
 use crate::policy::Access;
-use crate::sync::{AtomicU32, AtomicU64, Gauge, Ordering};
+use crate::sync::{AtomicU32, AtomicU64, Ordering, RelaxedU64};
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
-
-/// The deadline of an entry that somebody has seen expired. Nothing revives it.
-pub(crate) const DEAD: Nanos = 0;
-/// The deadline of an entry that does not expire.
-pub(crate) const NEVER: Nanos = u64::MAX;
-/// The deadline of an entry that expires only by going idle.
-pub(crate) const IDLE_ONLY: Nanos = u64::MAX - 1;
 
 const BIG: u64 = 1 << 63;
 
@@ -34,8 +27,8 @@ const MAX_CHARGE: u64 = 1 << 50;
 #[repr(C)]
 struct Header {
     access: AtomicU32,
-    /// The order, with the number of extra words in its low bits.
-    order: u32,
+    /// The prefix, with the number of extra words in its low bits.
+    prefix: u32,
     deadline: AtomicU64,
 }
 
@@ -49,7 +42,7 @@ struct Entry<K, V> {
 #[repr(C)]
 struct Allocation<K, V, const WORDS: usize> {
     entry: Entry<K, V>,
-    words: [Gauge; WORDS],
+    words: [RelaxedU64; WORDS],
 }
 
 pub(super) fn bare_charge<K, V>() -> u64 {
@@ -64,14 +57,14 @@ pub(crate) struct Weight {
     pub(crate) is_big: bool,
 }
 
-/// The order of the entry at `pointer`.
+/// The prefix of the entry at `pointer`.
 ///
 /// # Safety
 /// The entry is alive.
 #[inline]
-pub(super) unsafe fn order_of(pointer: NonNull<u8>) -> u32 {
+pub(super) unsafe fn prefix_of(pointer: NonNull<u8>) -> u32 {
     // SAFETY: every entry starts with a header, and the caller vouches for this one.
-    unsafe { pointer.cast::<Header>().as_ref() }.order & ORDER_MASK
+    unsafe { pointer.cast::<Header>().as_ref() }.prefix & PREFIX_MASK
 }
 
 /// A borrowed entry.
@@ -105,8 +98,8 @@ impl<'a, K, V> EntryRef<'a, K, V> {
     }
 
     #[inline(always)]
-    fn words(self) -> &'a [Gauge] {
-        let count = (self.entry().header.order & !ORDER_MASK) as usize;
+    fn words(self) -> &'a [RelaxedU64] {
+        let count = (self.entry().header.prefix & !PREFIX_MASK) as usize;
         // SAFETY: `NewEntry::new` put this many words right behind the entry, whose size is a
         // multiple of their alignment.
         unsafe { std::slice::from_raw_parts(self.pointer.add(1).cast().as_ptr(), count) }
@@ -134,8 +127,8 @@ impl<'a, K, V> EntryRef<'a, K, V> {
     }
 
     #[inline]
-    pub(super) fn order(self) -> u32 {
-        self.entry().header.order & ORDER_MASK
+    pub(super) fn prefix(self) -> u32 {
+        self.entry().header.prefix & PREFIX_MASK
     }
 
     #[inline(always)]
@@ -163,7 +156,7 @@ impl<'a, K, V> EntryRef<'a, K, V> {
     }
 
     #[inline]
-    pub(crate) fn idle_deadline(self) -> Option<&'a Gauge> {
+    pub(crate) fn idle_deadline(self) -> Option<&'a RelaxedU64> {
         self.words().get(1)
     }
 
@@ -240,10 +233,10 @@ impl<K, V> OwnedEntry<K, V> {
 
     /// Drops key and value apart, since a second panic during the first would abort.
     #[inline]
-    pub(super) fn drop_shielded(self, tally: &Tally) {
+    pub(super) fn drop_shielded(self, stats: &FreeStats) {
         let (key, value) = self.into_parts();
-        tally.shield(|| drop(key));
-        tally.shield(|| drop(value));
+        stats.shield(|| drop(key));
+        stats.shield(|| drop(value));
     }
 }
 
@@ -268,11 +261,11 @@ impl<K, V> NewEntry<K, V> {
         fn allocate<K, V, const WORDS: usize>(hash: KeyHash, key: K, value: V) -> NonNull<Entry<K, V>> {
             let header = Header {
                 access: AtomicU32::new(0),
-                order: hash.order() | WORDS as u32,
+                prefix: hash.prefix() | WORDS as u32,
                 deadline: AtomicU64::new(NEVER),
             };
             let entry = Entry { header, key: ManuallyDrop::new(key), value: ManuallyDrop::new(value) };
-            let words = [const { Gauge::new(0) }; WORDS];
+            let words = [const { RelaxedU64::new(0) }; WORDS];
             NonNull::from(Box::leak(Box::new(Allocation { entry, words }))).cast()
         }
         let pointer = match (idles, weight) {

@@ -12,31 +12,31 @@ const NOTE_MASK: u64 = 0xf;
 
 /// Never 0, which is no ghost. The low four bits are clear.
 #[inline]
-fn fingerprint(order: u32) -> u64 {
-    u64::from((order.wrapping_mul(0x9e37_79b1) >> 20).max(1)) << 4
+fn fingerprint(prefix: u32) -> u64 {
+    u64::from((prefix.wrapping_mul(0x9e37_79b1) >> 20).max(1)) << 4
 }
 
 impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     #[inline]
-    fn home(&self, order: u32) -> Option<&Bucket> {
-        Some(self.directory()?.segment_for(order).1.home(order).1)
+    fn home(&self, prefix: u32) -> Option<&Bucket> {
+        Some(self.directory()?.segment_for(prefix).1.home(prefix).1)
     }
 
     /// Leaves a ghost of the entry at `position`, with a note below 16.
     #[inline(always)]
     pub(crate) fn leave_ghost(&self, position: Position, note: u8) {
-        let order = self.entry(position).order();
-        if let Some(Bucket { ghosts, .. }) = self.home(order) {
-            ghosts.set(ghosts.get() << 16 | fingerprint(order) | u64::from(note));
+        let prefix = self.entry(position).prefix();
+        if let Some(Bucket { ghosts, .. }) = self.home(prefix) {
+            ghosts.set(ghosts.get() << 16 | fingerprint(prefix) | u64::from(note));
         }
     }
 
     /// Removes a key's ghost, and returns its note. One key in a thousand finds another's.
     #[inline(always)]
     pub(crate) fn take_ghost(&self, hash: KeyHash) -> Option<u8> {
-        let ghosts = &self.home(hash.order())?.ghosts;
+        let ghosts = &self.home(hash.prefix())?.ghosts;
         let word = ghosts.get();
-        let difference = (word & !(NOTE_MASK * LANES)) ^ (fingerprint(hash.order()) * LANES);
+        let difference = (word & !(NOTE_MASK * LANES)) ^ (fingerprint(hash.prefix()) * LANES);
         // The lowest lane that is reported as zero really is.
         let zero_lanes = difference.wrapping_sub(LANES) & !difference & LANES << 15;
         let shift = (zero_lanes != 0).then(|| zero_lanes.trailing_zeros() - 15)?;

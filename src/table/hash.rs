@@ -2,18 +2,18 @@
 //!
 //! ```text
 //! 63            34      16       8       0
-//! │ order (30)   │ unused │ shard │ tag   │
+//! │ prefix (30)   │ unused │ shard │ tag   │
 //! ```
 //!
-//! An entry keeps its *order*, so the table can move it without calling users' `Hash`. The top
+//! An entry keeps its *prefix*, so the table can move it without calling users' `Hash`. The top
 //! bits of the order choose the segment, which makes it the order of a scan; all of them choose
 //! the bucket.
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct KeyHash(u64);
 
-/// The low bits of an order are zero. An entry keeps its kind there.
-pub(super) const ORDER_MASK: u32 = !3;
+/// The low bits of a prefix are zero. An entry keeps its kind there.
+pub(super) const PREFIX_MASK: u32 = !3;
 
 impl KeyHash {
     /// Spreads the hasher's output, which may have all its variety in a few bits.
@@ -30,8 +30,8 @@ impl KeyHash {
     }
 
     #[inline(always)]
-    pub(super) fn order(self) -> u32 {
-        (self.0 >> 32) as u32 & ORDER_MASK
+    pub(super) fn prefix(self) -> u32 {
+        (self.0 >> 32) as u32 & PREFIX_MASK
     }
 
     /// Never 0, which marks a free slot.

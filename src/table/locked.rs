@@ -2,11 +2,11 @@
 
 use super::bucket::Link;
 use super::entry::OwnedEntry;
-use super::resize::Shape;
+use super::resize::Occupancy;
 use super::retired::Kind;
 use super::segment::{Directory, Place, Segment};
-use super::{EntryRef, KeyHash, NEVER, NewEntry, RemovalCause, Retired, Stored, Table, WriterState};
-use crate::clock::Nanos;
+use super::{EntryRef, KeyHash, NewEntry, RemovalCause, Retired, Stored, Table, WriterState};
+use crate::clock::{NEVER, Nanos};
 use crate::lazyfree::{Route, Ticket};
 use crate::sync::{MutexGuard, Ordering};
 use equivalent::Equivalent;
@@ -16,8 +16,8 @@ use std::mem::ManuallyDrop;
 /// tidied; after that it may hold any entry or none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Position {
-    /// Any order that leads to the segment.
-    pub(super) order: u32,
+    /// Any prefix that leads to the segment.
+    pub(super) prefix: u32,
     pub(super) place: Place,
 }
 
@@ -65,24 +65,24 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
 
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.state.shape.len
+        self.state.occupancy.len
     }
 
     #[inline]
     pub(crate) fn volatile_len(&self) -> usize {
-        self.state.shape.volatile
+        self.state.occupancy.volatile
     }
 
     /// The bytes of the directory and segments.
     #[inline]
     pub(crate) fn bytes(&self) -> u64 {
-        self.state.shape.bytes
+        self.state.occupancy.bytes
     }
 
     /// No entry is due before this.
     #[inline]
     pub(crate) fn earliest(&self) -> Nanos {
-        self.state.shape.earliest
+        self.state.occupancy.earliest
     }
 
     /// The lifetime is the caller's to keep short: the result is valid until the lock is given up.
@@ -109,28 +109,28 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         hash: KeyHash,
         key: &Q,
     ) -> Option<(Position, EntryRef<'_, K, V>)> {
-        let order = hash.order();
-        let (_, segment) = self.directory()?.segment_for(order);
-        let (place, link) = segment.find(order, hash.tag(), |link| key.equivalent(self.entry_of(link).key()))?;
-        Some((Position { order, place }, self.entry_of(link)))
+        let prefix = hash.prefix();
+        let (_, segment) = self.directory()?.segment_for(prefix);
+        let (place, link) = segment.find(prefix, hash.tag(), |link| key.equivalent(self.entry_of(link).key()))?;
+        Some((Position { prefix, place }, self.entry_of(link)))
     }
 
     /// Where an entry that a reader found is, if it is still linked.
     pub(crate) fn position_of(&self, entry: EntryRef<'_, K, V>) -> Option<Position> {
-        let order = entry.order();
-        let (_, segment) = self.directory()?.segment_for(order);
-        let (home, _) = segment.home(order);
+        let prefix = entry.prefix();
+        let (_, segment) = self.directory()?.segment_for(prefix);
+        let (home, _) = segment.home(prefix);
         let buckets = segment.items().len();
         let mut places = (0..buckets)
             .flat_map(|step| (0..super::bucket::SLOTS).map(move |slot| Place::new((home + step) % buckets, slot)));
         let place = places
             .find(|&place| segment.link(place).is_some_and(|link| link.entry().addr().get() == entry.address()))?;
-        Some(Position { order, place })
+        Some(Position { prefix, place })
     }
 
     #[inline(always)]
     pub(crate) fn get(&self, position: Position) -> Option<EntryRef<'_, K, V>> {
-        let (_, segment) = self.directory()?.segment_for(position.order);
+        let (_, segment) = self.directory()?.segment_for(position.prefix);
         segment.link(position.place).map(|link| self.entry_of(link))
     }
 
@@ -142,7 +142,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     #[inline(always)]
     fn occupied<'d>(&self, position: Position) -> (usize, Segment<'d>, Link) {
         let found = self.directory().and_then(|directory| {
-            let (index, segment) = directory.segment_for(position.order);
+            let (index, segment) = directory.segment_for(position.prefix);
             Some((index, segment, segment.link(position.place)?))
         });
         found.expect("the position is of this critical section")
@@ -152,10 +152,10 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     #[inline(always)]
     pub(crate) fn insert(&mut self, entry: NewEntry<K, V>) -> Position {
         let (hash, due) = (entry.hash, entry.borrow().due(entry.borrow().deadline()));
-        let (index, segment) = self.directory().expect("the table has grown").segment_for(hash.order());
-        self.state.shape.count_in(index, due);
+        let (index, segment) = self.directory().expect("the table has grown").segment_for(hash.prefix());
+        self.state.occupancy.count_in(index, due);
         let link = Link::new(entry.into_raw(), due != NEVER);
-        Position { order: hash.order(), place: segment.insert(hash.order(), hash.tag(), link) }
+        Position { prefix: hash.prefix(), place: segment.insert(hash.prefix(), hash.tag(), link) }
     }
 
     /// Puts an entry in the place of another with the same key.
@@ -163,7 +163,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     pub(crate) fn replace(&mut self, position: Position, entry: NewEntry<K, V>, route: Route) -> EntryRef<'_, K, V> {
         let due = entry.borrow().due(entry.borrow().deadline());
         let (index, segment, old) = self.occupied(position);
-        self.state.shape.recount(index, old.is_volatile(), due);
+        self.state.occupancy.recount(index, old.is_volatile(), due);
         let link = Link::new(entry.into_raw(), due != NEVER);
         segment.items()[position.place.bucket()].set_link(position.place.slot(), Some(link));
         self.retire(old, RemovalCause::Replaced, route);
@@ -174,8 +174,8 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     #[inline(always)]
     pub(crate) fn remove(&mut self, position: Position, cause: RemovalCause, route: Route) -> bool {
         let (index, segment, link) = self.occupied(position);
-        segment.remove(self.entry_of(link).order(), position.place);
-        self.state.shape.count_out(index, link.is_volatile(), segment.size(), position.order);
+        segment.remove(self.entry_of(link).prefix(), position.place);
+        self.state.occupancy.count_out(index, link.is_volatile(), segment.size(), position.prefix);
         self.retire(link, cause, route);
         link.is_volatile()
     }
@@ -183,7 +183,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     /// Records that an entry's deadline has changed.
     pub(crate) fn set_due(&mut self, position: Position, due: Nanos) {
         let (index, segment, old) = self.occupied(position);
-        self.state.shape.recount(index, old.is_volatile(), due);
+        self.state.occupancy.recount(index, old.is_volatile(), due);
         let link = Link::new(old.entry(), due != NEVER);
         segment.items()[position.place.bucket()].set_link(position.place.slot(), Some(link));
     }
@@ -205,7 +205,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     #[inline(always)]
     fn retire_owned(&mut self, entry: OwnedEntry<K, V>, charge: u64, cause: RemovalCause, route: Route) {
         self.state.limbo.retire(Retired(Kind::Entry(entry, Some(cause))), charge, route);
-        if self.table.reclaimer.ledger.is_large(charge) {
+        if self.table.reclaimer.ledger.needs_permit(charge) {
             self.state.limbo.note_large(charge);
         }
     }
@@ -214,8 +214,8 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     pub(crate) fn clear(&mut self, entry_bytes: u64, cause: Option<RemovalCause>, route: Route) {
         if let Some(directory) = self.directory() {
             self.set_directory(None);
-            let shape: Shape = std::mem::take(&mut self.state.shape);
-            self.state.limbo.retire(Retired(Kind::Table(directory, cause)), shape.bytes + entry_bytes, route);
+            let occupancy: Occupancy = std::mem::take(&mut self.state.occupancy);
+            self.state.limbo.retire(Retired(Kind::Table(directory, cause)), occupancy.bytes + entry_bytes, route);
         }
     }
 

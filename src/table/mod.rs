@@ -37,7 +37,7 @@ mod walk;
 use crate::lazyfree::{Limbo, Reclaimer};
 use crate::sync::{AtomicPtr, Mutex};
 use crossbeam_utils::CachePadded;
-pub(crate) use entry::{DEAD, EntryRef, IDLE_ONLY, NEVER, NewEntry, Weight};
+pub(crate) use entry::{EntryRef, NewEntry, Weight};
 pub(crate) use hash::KeyHash;
 pub(crate) use locked::{Locked, Position};
 pub(crate) use probe::{Glance, Hit, PREFETCH_BATCH, Probe};
@@ -69,13 +69,13 @@ pub(crate) struct Table<K: Stored, V: Stored, X> {
 #[repr(C)]
 struct WriterState<K, V, X> {
     limbo: Limbo<Retired<K, V>>,
-    shape: resize::Shape,
+    occupancy: resize::Occupancy,
     owner: X,
 }
 
 impl<K: Stored, V: Stored, X> Table<K, V, X> {
     fn new(reclaimer: Arc<Reclaimer<Retired<K, V>>>, owner: X) -> Self {
-        let state = WriterState { owner, limbo: Limbo::default(), shape: resize::Shape::default() };
+        let state = WriterState { owner, limbo: Limbo::default(), occupancy: resize::Occupancy::default() };
         Self {
             directory: AtomicPtr::new(std::ptr::null_mut()),
             reclaimer,

@@ -6,7 +6,7 @@
 
 use super::segment::Segment;
 use super::{EntryRef, KeyHash, Stored, Tables};
-use crate::lazyfree::{Pin, Slot};
+use crate::lazyfree::{Pin, ReaderSlot};
 use equivalent::Equivalent;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
@@ -41,7 +41,7 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
     pub(crate) fn probe(&self, hash: KeyHash) -> Option<Probe<'_, K, V>> {
         let pin = self.reclaimer.grace.try_pin()?;
         // SAFETY: the pin is of this table's reclaimer, and the segment is used only beside it.
-        let (_, segment) = unsafe { self.of(hash).directory() }?.segment_for(hash.order());
+        let (_, segment) = unsafe { self.of(hash).directory() }?.segment_for(hash.prefix());
         Some(Probe { pin, segment, _entries: PhantomData })
     }
 
@@ -60,7 +60,7 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
         for (&hash, bucket) in hashes.iter().zip(&mut buckets) {
             // SAFETY: the pin is of this table's reclaimer, and outlives `buckets`.
             let directory = unsafe { self.of(hash).directory() };
-            *bucket = directory.map(|directory| directory.segment_for(hash.order()).1.home(hash.order()).1);
+            *bucket = directory.map(|directory| directory.segment_for(hash.prefix()).1.home(hash.prefix()).1);
             bucket.inspect(|&bucket| super::prefetch(bucket));
         }
         for (&hash, bucket) in hashes.iter().zip(buckets) {
@@ -77,7 +77,7 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
     pub(crate) fn prefetch(&self, hash: KeyHash) {
         super::prefetch_for_write(&raw const self.of(hash).writer);
         match self.probe(hash) {
-            Some(probe) => super::prefetch_for_write(probe.segment.home(hash.order()).1),
+            Some(probe) => super::prefetch_for_write(probe.segment.home(hash.prefix()).1),
             // Otherwise a thread that only writes would never get this far.
             None => self.reclaimer.grace.wake(),
         }
@@ -86,7 +86,7 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
 
 impl<'a, K, V> Probe<'a, K, V> {
     #[inline(always)]
-    pub(crate) fn slot(&self) -> &'a Slot {
+    pub(crate) fn slot(&self) -> &'a ReaderSlot {
         self.pin.slot()
     }
 
@@ -103,7 +103,7 @@ impl<'a, K, V> Probe<'a, K, V> {
 
     #[inline(always)]
     pub(crate) fn glance<Q: Equivalent<K> + ?Sized>(self, hash: KeyHash, key: &Q) -> Glance<'a, K, V> {
-        let (_, bucket) = self.segment.home(hash.order());
+        let (_, bucket) = self.segment.home(hash.prefix());
         let tags = bucket.tags();
         // A byte of zero matches only free slots, whose links are checked like any other.
         match tags.matching(hash.tag_byte()).next() {
@@ -118,14 +118,14 @@ impl<'a, K, V> Probe<'a, K, V> {
 
     #[inline(always)]
     pub(crate) fn search<Q: Equivalent<K> + ?Sized>(self, hash: KeyHash, key: &Q) -> Option<Hit<'a, K, V>> {
-        let (_, link) = self.segment.find(hash.order(), hash.tag(), |link| key.equivalent(self.key(link.entry())))?;
+        let (_, link) = self.segment.find(hash.prefix(), hash.tag(), |link| key.equivalent(self.key(link.entry())))?;
         Some(self.into_hit(link.entry()))
     }
 }
 
 impl<'a, K, V> Hit<'a, K, V> {
     #[inline(always)]
-    pub(crate) fn slot(&self) -> &'a Slot {
+    pub(crate) fn slot(&self) -> &'a ReaderSlot {
         self.pin.slot()
     }
 }

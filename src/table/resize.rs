@@ -1,13 +1,13 @@
-//! The table's shape, and the bounded steps that change it: a segment grows, splits, shrinks or
+//! The table's occupancy, and the bounded steps that change it: a segment grows, splits, shrinks or
 //! merges with its neighbour, and the directory doubles or halves.
 
 use super::block::Size;
 use super::bucket::{Bucket, Link, SLOTS};
-use super::entry::order_of;
+use super::entry::prefix_of;
 use super::retired::Kind;
 use super::segment::{Directory, Segment};
-use super::{KeyHash, Locked, NEVER, Retired, Stored};
-use crate::clock::Nanos;
+use super::{KeyHash, Locked, Retired, Stored};
+use crate::clock::{NEVER, Nanos};
 use crate::heap::size_class;
 use crate::lazyfree::Route;
 use crate::sync::AtomicPtr;
@@ -56,20 +56,20 @@ pub(super) struct Summary {
     span: u32,
 }
 
-pub(super) struct Shape {
+pub(super) struct Occupancy {
     pub(super) summaries: Vec<Summary>,
     pub(super) len: usize,
     pub(super) volatile: usize,
     pub(super) bytes: u64,
     pub(super) earliest: Nanos,
-    /// Orders that lead to segments worth tidying.
+    /// Prefixes that lead to segments worth tidying.
     sparse: Vec<u32>,
     segments: u32,
     /// Segments with a span of one. With none, the directory can halve.
     narrow: u32,
 }
 
-impl Default for Shape {
+impl Default for Occupancy {
     fn default() -> Self {
         Self {
             summaries: Vec::new(),
@@ -84,7 +84,7 @@ impl Default for Shape {
     }
 }
 
-impl Shape {
+impl Occupancy {
     /// The directory indices that share a segment with `index`.
     #[inline]
     pub(super) fn span(&self, index: usize) -> Range<usize> {
@@ -107,7 +107,7 @@ impl Shape {
     }
 
     #[inline]
-    pub(super) fn count_out(&mut self, index: usize, was_volatile: bool, size: Size, order: u32) {
+    pub(super) fn count_out(&mut self, index: usize, was_volatile: bool, size: Size, prefix: u32) {
         self.len -= 1;
         self.recount(index, was_volatile, NEVER);
         let summary = self.summary(index);
@@ -115,7 +115,7 @@ impl Shape {
         // Once on the way down, as tidying always leaves a segment above the mark or at its smallest.
         let len = summary.len as usize;
         if is_sparse(size, len) && !is_sparse(size, len + 1) {
-            self.sparse.push(order);
+            self.sparse.push(prefix);
         }
     }
 
@@ -150,7 +150,7 @@ enum Step {
 /// An entry on its way to a new segment.
 #[derive(Clone, Copy)]
 struct Moving {
-    order: u32,
+    prefix: u32,
     tag: u8,
     link: Link,
 }
@@ -162,9 +162,9 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         let Some(directory) = self.directory() else {
             return Some(Growth { bytes: smallest_table_bytes(), step: Step::Create });
         };
-        let (index, segment) = directory.segment_for(hash.order());
-        let span = self.state.shape.span(index);
-        let is_full = self.state.shape.summaries[span.start].len as usize >= full_at(segment.size());
+        let (index, segment) = directory.segment_for(hash.prefix());
+        let span = self.state.occupancy.span(index);
+        let is_full = self.state.occupancy.summaries[span.start].len as usize >= full_at(segment.size());
         is_full.then(|| self.plan_for_full(directory, span))
     }
 
@@ -172,11 +172,11 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     fn plan_for_full(&self, directory: Directory<'_>, span: Range<usize>) -> Growth {
         let segment = directory.segment(span.start);
         let (pointers, old_bytes) = (directory.items().len(), Segment::bytes(segment.size()));
-        let may_split = span.len() > 1 || pointers < self.state.shape.segments as usize * POINTERS_PER_SEGMENT;
+        let may_split = span.len() > 1 || pointers < self.state.occupancy.segments as usize * POINTERS_PER_SEGMENT;
         if segment.size().len() >= SPLIT_BUCKETS && may_split {
-            let middle = (directory.first_order(span.start) + directory.first_order(span.end)) / 2;
+            let middle = (directory.first_prefix(span.start) + directory.first_prefix(span.end)) / 2;
             let entries = self.entries_of(segment);
-            let low = entries.iter().filter(|entry| u64::from(entry.order) < middle).count();
+            let low = entries.iter().filter(|entry| u64::from(entry.prefix) < middle).count();
             let high = entries.len() - low;
             // A lopsided split means colliding hashes, which only a longer segment can hold.
             if low.min(high) > entries.len() / 8 {
@@ -197,12 +197,12 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         let bytes_before = self.bytes();
         match growth.step {
             Step::Create => self.create(),
-            Step::Enlarge(size) => self.rebuild(self.span_for(hash.order()), &[size]),
+            Step::Enlarge(size) => self.rebuild(self.span_for(hash.prefix()), &[size]),
             Step::Split(sizes) => {
-                if self.span_for(hash.order()).len() == 1 {
-                    self.resize_directory(self.state.shape.summaries.len() * 2);
+                if self.span_for(hash.prefix()).len() == 1 {
+                    self.resize_directory(self.state.occupancy.summaries.len() * 2);
                 }
-                self.rebuild(self.span_for(hash.order()), &sizes);
+                self.rebuild(self.span_for(hash.prefix()), &sizes);
             }
         }
         debug_assert_eq!(self.bytes() - bytes_before, growth.bytes);
@@ -211,8 +211,8 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     /// Shrinks what removals have left sparse, and returns the bytes saved. Positions change.
     #[inline]
     pub(crate) fn tidy(&mut self) -> u64 {
-        let shape = &self.state.shape;
-        if shape.sparse.is_empty() && (shape.len != 0 || shape.bytes == 0) { 0 } else { self.shrink() }
+        let occupancy = &self.state.occupancy;
+        if occupancy.sparse.is_empty() && (occupancy.len != 0 || occupancy.bytes == 0) { 0 } else { self.shrink() }
     }
 
     #[cold]
@@ -221,30 +221,31 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         if self.len() == 0 {
             self.clear(0, None, Route::Small);
         }
-        for order in std::mem::take(&mut self.state.shape.sparse) {
-            while self.merge(order) {}
-            let span = self.span_for(order);
-            let (size, len) = (self.segment(span.start).size(), self.state.shape.summaries[span.start].len as usize);
+        for prefix in std::mem::take(&mut self.state.occupancy.sparse) {
+            while self.merge(prefix) {}
+            let span = self.span_for(prefix);
+            let (size, len) =
+                (self.segment(span.start).size(), self.state.occupancy.summaries[span.start].len as usize);
             if is_sparse(size, len) && size_for(len).len() < size.len() {
                 self.rebuild(span, &[size_for(len)]);
             }
         }
-        while self.state.shape.narrow == 0 && self.state.shape.summaries.len() > Size::SMALLEST.len() {
-            self.resize_directory(self.state.shape.summaries.len() / 2);
+        while self.state.occupancy.narrow == 0 && self.state.occupancy.summaries.len() > Size::SMALLEST.len() {
+            self.resize_directory(self.state.occupancy.summaries.len() / 2);
         }
         bytes_before - self.bytes()
     }
 
     /// Joins a segment to the one it split from, if both are light. Says whether it did.
-    fn merge(&mut self, order: u32) -> bool {
-        let span = self.span_for(order);
-        let shape = &self.state.shape;
+    fn merge(&mut self, prefix: u32) -> bool {
+        let span = self.span_for(prefix);
+        let occupancy = &self.state.occupancy;
         let other = span.start ^ span.len();
-        if other >= shape.summaries.len() || shape.span(other).len() != span.len() {
+        if other >= occupancy.summaries.len() || occupancy.span(other).len() != span.len() {
             return false;
         }
         let pair = [span.start, other];
-        let len: usize = pair.iter().map(|&first| shape.summaries[first].len as usize).sum();
+        let len: usize = pair.iter().map(|&first| occupancy.summaries[first].len as usize).sum();
         let bytes: u64 = pair.iter().map(|&first| Segment::bytes(self.segment(first).size())).sum();
         let merges = len <= MERGE_ENTRIES && Segment::bytes(size_for(len)) <= bytes;
         if merges {
@@ -259,40 +260,41 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         self.set_directory(Some(Directory::allocate(Size::SMALLEST, |_| AtomicPtr::new(segment.raw()))));
         let span = Size::SMALLEST.len();
         let summaries = vec![Summary { len: 0, volatile: 0, earliest: NEVER, span: span as u32 }; span];
-        self.state.shape = Shape { summaries, bytes: smallest_table_bytes(), segments: 1, ..Shape::default() };
+        self.state.occupancy =
+            Occupancy { summaries, bytes: smallest_table_bytes(), segments: 1, ..Occupancy::default() };
     }
 
     /// Replaces the segments at `indices` by new ones of these sizes, in equal shares.
     fn rebuild(&mut self, indices: Range<usize>, sizes: &[Size]) {
         let directory = self.existing_directory();
         let (mut entries, mut earliest) = (Vec::new(), NEVER);
-        for first in indices.clone().step_by(self.state.shape.span(indices.start).len()) {
-            let (old, summary) = (directory.segment(first), self.state.shape.summaries[first]);
+        for first in indices.clone().step_by(self.state.occupancy.span(indices.start).len()) {
+            let (old, summary) = (directory.segment(first), self.state.occupancy.summaries[first]);
             entries.append(&mut self.entries_of(old));
             earliest = earliest.min(summary.earliest);
             let (state, bytes) = (&mut **self.state, Segment::bytes(old.size()));
-            state.shape.bytes -= bytes;
-            state.shape.segments -= 1;
-            state.shape.narrow -= u32::from(summary.span == 1);
+            state.occupancy.bytes -= bytes;
+            state.occupancy.segments -= 1;
+            state.occupancy.narrow -= u32::from(summary.span == 1);
             // The limbo seals nothing before the unlock, by when the segment is unlinked.
             state.limbo.retire(Retired(Kind::Segment(old)), bytes, Route::Small);
         }
         let span = indices.len() / sizes.len();
         for (first, &size) in indices.step_by(span).zip(sizes) {
             let segment = Segment::allocate(size, |_| Bucket::empty());
-            let orders = directory.first_order(first)..directory.first_order(first + span);
+            let prefixes = directory.first_prefix(first)..directory.first_prefix(first + span);
             let mut summary = Summary { len: 0, volatile: 0, earliest, span: span as u32 };
-            for entry in entries.iter().filter(|entry| orders.contains(&entry.order.into())) {
-                segment.insert(entry.order, entry.tag, entry.link);
+            for entry in entries.iter().filter(|entry| prefixes.contains(&entry.prefix.into())) {
+                segment.insert(entry.prefix, entry.tag, entry.link);
                 summary.len += 1;
                 summary.volatile += u32::from(entry.link.is_volatile());
             }
             directory.point(first..first + span, segment);
-            let shape = &mut self.state.shape;
-            shape.summaries[first..first + span].fill(summary);
-            shape.bytes += Segment::bytes(size);
-            shape.segments += 1;
-            shape.narrow += u32::from(span == 1);
+            let occupancy = &mut self.state.occupancy;
+            occupancy.summaries[first..first + span].fill(summary);
+            occupancy.bytes += Segment::bytes(size);
+            occupancy.segments += 1;
+            occupancy.narrow += u32::from(span == 1);
         }
     }
 
@@ -305,16 +307,16 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         self.set_directory(Some(new));
         let state = &mut **self.state;
         let rescaled = |summary: Summary| Summary { span: (summary.span as usize * len / old_len) as u32, ..summary };
-        state.shape.summaries = (0..len).map(|index| rescaled(state.shape.summaries[source(index)])).collect();
-        state.shape.narrow = state.shape.summaries.iter().filter(|summary| summary.span == 1).count() as u32;
-        state.shape.bytes = state.shape.bytes + directory_bytes(len) - directory_bytes(old_len);
+        state.occupancy.summaries = (0..len).map(|index| rescaled(state.occupancy.summaries[source(index)])).collect();
+        state.occupancy.narrow = state.occupancy.summaries.iter().filter(|summary| summary.span == 1).count() as u32;
+        state.occupancy.bytes = state.occupancy.bytes + directory_bytes(len) - directory_bytes(old_len);
         state.limbo.retire(Retired(Kind::Directory(old)), Directory::bytes(old.size()), Route::Small);
     }
 
     fn entries_of(&self, segment: Segment<'_>) -> Vec<Moving> {
         let moving = |(_, tag, link): (_, u8, Link)| {
             // SAFETY: table rule 3: the link was loaded under the lock, which we hold.
-            Moving { order: unsafe { order_of(link.entry()) }, tag, link }
+            Moving { prefix: unsafe { prefix_of(link.entry()) }, tag, link }
         };
         segment.prefetched_links(false).into_iter().map(moving).collect()
     }
@@ -327,7 +329,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         self.existing_directory().segment(index)
     }
 
-    fn span_for(&self, order: u32) -> Range<usize> {
-        self.state.shape.span(self.existing_directory().segment_for(order).0)
+    fn span_for(&self, prefix: u32) -> Range<usize> {
+        self.state.occupancy.span(self.existing_directory().segment_for(prefix).0)
     }
 }

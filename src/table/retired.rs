@@ -72,14 +72,14 @@ type Notice<'a, K, V> = Option<(&'a RemovalListener<K, V>, RemovalCause)>;
 fn dispose_entry<K, V>(entry: OwnedEntry<K, V>, notice: Notice<'_, K, V>, disposal: &mut Disposal<'_>) {
     if let Some((listener, cause)) = notice {
         let entry = entry.borrow(0);
-        disposal.tally.shield(|| listener(entry.key(), entry.value(), cause));
+        disposal.stats.shield(|| listener(entry.key(), entry.value(), cause));
     }
-    let tally = disposal.tally;
+    let stats = disposal.stats;
     if std::mem::needs_drop::<(K, V)>() && std::mem::take(&mut disposal.is_audit_due) {
         let charge = entry.borrow(bare_charge::<K, V>()).charge();
-        tally.audit.check(charge, || entry.drop_shielded(tally));
+        stats.audit.check(charge, || entry.drop_shielded(stats));
     } else {
-        entry.drop_shielded(tally);
+        entry.drop_shielded(stats);
     }
 }
 

@@ -40,10 +40,10 @@ impl<'a> Directory<'a> {
         unsafe { Segment::from_raw(segment).unwrap_unchecked() }
     }
 
-    /// The segment that holds entries of this order, and its index here.
+    /// The segment that holds entries of this prefix, and its index here.
     #[inline(always)]
-    pub(super) fn segment_for(self, order: u32) -> (usize, Segment<'a>) {
-        let (index, pointer) = self.at_top_bits(order);
+    pub(super) fn segment_for(self, prefix: u32) -> (usize, Segment<'a>) {
+        let (index, pointer) = self.at_top_bits(prefix);
         (index, Self::follow(pointer))
     }
 
@@ -58,18 +58,18 @@ impl<'a> Directory<'a> {
         }
     }
 
-    /// The first order that leads to `index`; 2^32 for the index past the end.
+    /// The first prefix that leads to `index`; 2^32 for the index past the end.
     #[inline]
-    pub(super) fn first_order(self, index: usize) -> u64 {
+    pub(super) fn first_prefix(self, index: usize) -> u64 {
         (index as u64) << (32 - self.size().len().ilog2())
     }
 }
 
 impl<'a> Segment<'a> {
-    /// The top bits of an order are the same throughout a segment, so mix the others up into them.
+    /// The top bits of a prefix are the same throughout a segment, so mix the others up into them.
     #[inline(always)]
-    pub(super) fn home(self, order: u32) -> (usize, &'a Bucket) {
-        self.at_fraction(order.wrapping_mul(0x2c1b_3c6d))
+    pub(super) fn home(self, prefix: u32) -> (usize, &'a Bucket) {
+        self.at_fraction(prefix.wrapping_mul(0x2c1b_3c6d))
     }
 
     #[inline(always)]
@@ -79,8 +79,8 @@ impl<'a> Segment<'a> {
 
     /// Probes for an entry that `accept` takes, visiting no bucket twice.
     #[inline(always)]
-    pub(super) fn find(self, order: u32, tag: u8, mut accept: impl FnMut(Link) -> bool) -> Option<(Place, Link)> {
-        let (home, mut bucket) = self.home(order);
+    pub(super) fn find(self, prefix: u32, tag: u8, mut accept: impl FnMut(Link) -> bool) -> Option<(Place, Link)> {
+        let (home, mut bucket) = self.home(prefix);
         let mut index = home;
         loop {
             let tags = bucket.tags();
@@ -110,8 +110,8 @@ impl<'a> Segment<'a> {
 
     /// The segment must have a free slot.
     #[inline]
-    pub(super) fn insert(self, order: u32, tag: u8, link: Link) -> Place {
-        let (mut index, mut bucket) = self.home(order);
+    pub(super) fn insert(self, prefix: u32, tag: u8, link: Link) -> Place {
+        let (mut index, mut bucket) = self.home(prefix);
         loop {
             if let Some(slot) = bucket.tags().first_free() {
                 bucket.fill(slot, tag, link);
@@ -124,9 +124,9 @@ impl<'a> Segment<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn remove(self, order: u32, place: Place) {
+    pub(super) fn remove(self, prefix: u32, place: Place) {
         self.items()[place.bucket()].vacate(place.slot());
-        let (mut index, _) = self.home(order);
+        let (mut index, _) = self.home(prefix);
         while index != place.bucket() {
             self.items()[index].remove_overflow();
             index = self.after(index);

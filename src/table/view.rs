@@ -3,7 +3,7 @@
 use super::bucket::Link;
 use super::segment::Directory;
 use super::{EntryRef, KeyHash, NewEntry, Stored, Table, Weight};
-use crate::lazyfree::{FullPin, Slot};
+use crate::lazyfree::{FullPin, ReaderSlot};
 use crate::sync::Ordering;
 use equivalent::Equivalent;
 
@@ -45,7 +45,7 @@ impl<K: Stored, V: Stored, X> Table<K, V, X> {
 
 impl<'a, K: Stored, V: Stored, X> View<'a, K, V, X> {
     #[inline(always)]
-    pub(crate) fn slot(&self) -> &'a Slot {
+    pub(crate) fn slot(&self) -> &'a ReaderSlot {
         self.pin.slot()
     }
 
@@ -63,28 +63,28 @@ impl<'a, K: Stored, V: Stored, X> View<'a, K, V, X> {
 
     #[inline(always)]
     pub(crate) fn find<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q) -> Option<EntryRef<'_, K, V>> {
-        let (_, segment) = self.directory()?.segment_for(hash.order());
-        let (_, link) = segment.find(hash.order(), hash.tag(), |link| key.equivalent(self.entry(link).key()))?;
+        let (_, segment) = self.directory()?.segment_for(hash.prefix());
+        let (_, link) = segment.find(hash.prefix(), hash.tag(), |link| key.equivalent(self.entry(link).key()))?;
         Some(self.entry(link))
     }
 
     /// About `count` entries, the next in hash order from `start`, and where to go on from: `None`
-    /// after the last. Entries of equal order are never parted.
+    /// after the last. Entries of equal prefix are never parted.
     pub(crate) fn page(&self, start: u32, count: usize) -> (Vec<EntryRef<'_, K, V>>, Option<u32>) {
         let Some(directory) = self.directory() else { return (Vec::new(), None) };
         let (index, segment) = directory.segment_for(start);
         let sharing =
             (index + 1..directory.items().len()).take_while(|&next| directory.segment(next).raw() == segment.raw());
-        let mut end = directory.first_order(index + 1 + sharing.count());
+        let mut end = directory.first_prefix(index + 1 + sharing.count());
 
         let range = u64::from(start)..end;
         let links = segment.prefetched_links(false);
-        let in_range = |entry: &EntryRef<'_, K, V>| range.contains(&entry.order().into());
+        let in_range = |entry: &EntryRef<'_, K, V>| range.contains(&entry.prefix().into());
         let mut entries: Vec<_> = links.into_iter().map(|(.., link)| self.entry(link)).filter(in_range).collect();
         if entries.len() > count.max(1) {
-            let (_, last, _) = entries.select_nth_unstable_by_key(count.max(1) - 1, |entry| entry.order());
-            end = u64::from(last.order()) + 1;
-            entries.retain(|entry| u64::from(entry.order()) < end);
+            let (_, last, _) = entries.select_nth_unstable_by_key(count.max(1) - 1, |entry| entry.prefix());
+            end = u64::from(last.prefix()) + 1;
+            entries.retain(|entry| u64::from(entry.prefix()) < end);
         }
         (entries, end.try_into().ok())
     }

@@ -2,8 +2,8 @@
 
 use super::bucket::{Bucket, Link, SLOTS};
 use super::segment::Place;
-use super::{EntryRef, Locked, NEVER, Position, Stored, prefetch};
-use crate::clock::Nanos;
+use super::{EntryRef, Locked, Position, Stored, prefetch};
+use crate::clock::{NEVER, Nanos};
 use std::mem::MaybeUninit;
 
 /// The most that one call of [`Locked::sample`] yields.
@@ -29,9 +29,9 @@ fn prefetch_samples(ahead: &[Bucket], count: usize) {
 impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     /// A slot chosen by `random`, to sample from.
     pub(crate) fn random_position(&self, random: u64) -> Position {
-        let (order, fraction) = (random as u32, (random >> 32) as u32);
-        let bucket = self.directory().map_or(0, |directory| directory.segment_for(order).1.at_fraction(fraction).0);
-        Position { order, place: Place::new(bucket, fraction as u16 as usize % SLOTS) }
+        let (prefix, fraction) = (random as u32, (random >> 32) as u32);
+        let bucket = self.directory().map_or(0, |directory| directory.segment_for(prefix).1.at_fraction(fraction).0);
+        Position { prefix, place: Place::new(bucket, fraction as u16 as usize % SLOTS) }
     }
 
     /// Visits up to `count` entries from `cursor` on, and returns the cursor after them. Hash
@@ -45,8 +45,8 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         mut visit: impl FnMut(Position, EntryRef<'_, K, V>),
     ) -> Position {
         let Some(directory) = self.directory() else { return cursor };
-        let shape = &self.state.shape;
-        let count = count.min(MAX_SAMPLES).min(if volatile_only { shape.volatile } else { shape.len });
+        let occupancy = &self.state.occupancy;
+        let count = count.min(MAX_SAMPLES).min(if volatile_only { occupancy.volatile } else { occupancy.len });
 
         if count == 0 {
             return cursor;
@@ -55,31 +55,31 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         // Gather first and visit afterwards, so that the entries' cache misses overlap.
         let mut found = [MaybeUninit::uninit(); MAX_SAMPLES + SLOTS];
         let (mut len, mut buckets_seen) = (0, 0);
-        let (mut index, _) = directory.segment_for(cursor.order);
+        let (mut index, _) = directory.segment_for(cursor.prefix);
         let mut from = cursor.place;
         let after_buckets = 'walk: loop {
-            let span = shape.span(index);
-            let order = directory.first_order(span.start) as u32;
-            let skip = volatile_only && shape.summaries[span.start].volatile == 0;
+            let span = occupancy.span(index);
+            let prefix = directory.first_prefix(span.start) as u32;
+            let skip = volatile_only && occupancy.summaries[span.start].volatile == 0;
             let buckets = if skip { &[] } else { directory.segment(index).items() };
             for number in from.bucket()..buckets.len() {
                 // With no branch on a slot, since which are occupied is as good as random.
                 for slot in 0..SLOTS {
                     let link = buckets[number].link(slot);
-                    found[len].write((Position { order, place: Place::new(number, slot) }, link));
+                    found[len].write((Position { prefix, place: Place::new(number, slot) }, link));
                     len += usize::from(Link::qualifies(link, volatile_only) & (slot >= from.slot()));
                 }
                 from = Place::default();
                 buckets_seen += 1;
                 if len >= count || (len != 0 && buckets_seen > PATIENCE_BUCKETS) {
                     // Where few entries are volatile, the next samples lie beyond these buckets.
-                    if !volatile_only || shape.volatile * 2 > shape.len {
+                    if !volatile_only || occupancy.volatile * 2 > occupancy.len {
                         prefetch_samples(&buckets[number..], count);
                     }
-                    break 'walk Position { order, place: Place::new(number + 1, 0) };
+                    break 'walk Position { prefix, place: Place::new(number + 1, 0) };
                 }
             }
-            (index, from) = (span.end % shape.summaries.len(), Place::default());
+            (index, from) = (span.end % occupancy.summaries.len(), Place::default());
         };
         // SAFETY: the first `len` items were written above.
         let (samples, surplus) = unsafe { found[..len].assume_init_ref() }.split_at(count.min(len));
@@ -89,45 +89,45 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         surplus.first().map_or(after_buckets, |&(position, _)| position)
     }
 
-    /// The entries of the segment that `order` leads to, and an order of the next segment: `None`
+    /// The entries of the segment that `prefix` leads to, and a prefix of the next segment: `None`
     /// after the last.
-    pub(crate) fn segment_positions(&self, order: u32, volatile_only: bool) -> (Vec<Position>, Option<u32>) {
+    pub(crate) fn segment_positions(&self, prefix: u32, volatile_only: bool) -> (Vec<Position>, Option<u32>) {
         let Some(directory) = self.directory() else { return (Vec::new(), None) };
-        let (index, segment) = directory.segment_for(order);
+        let (index, segment) = directory.segment_for(prefix);
         let positions =
-            segment.prefetched_links(volatile_only).into_iter().map(|(place, ..)| Position { order, place });
-        (positions.collect(), directory.first_order(self.state.shape.span(index).end).try_into().ok())
+            segment.prefetched_links(volatile_only).into_iter().map(|(place, ..)| Position { prefix, place });
+        (positions.collect(), directory.first_prefix(self.state.occupancy.span(index).end).try_into().ok())
     }
 
-    /// An order of the next segment, from `start` round, that may hold an entry due by `now`.
+    /// A prefix of the next segment, from `start` round, that may hold an entry due by `now`.
     /// Finding none makes [`earliest`](Self::earliest) as late as the summaries allow.
     pub(crate) fn next_due_segment(&mut self, start: u32, now: Nanos) -> Option<u32> {
         let directory = self.directory()?;
-        let shape = &mut self.state.shape;
-        let first = shape.span(directory.segment_for(start).0).start;
+        let occupancy = &mut self.state.occupancy;
+        let first = occupancy.span(directory.segment_for(start).0).start;
         let (mut index, mut earliest) = (first, NEVER);
         loop {
-            let summary = shape.summaries[index];
+            let summary = occupancy.summaries[index];
             if summary.volatile != 0 {
                 if summary.earliest <= now {
-                    return Some(directory.first_order(index) as u32);
+                    return Some(directory.first_prefix(index) as u32);
                 }
                 earliest = earliest.min(summary.earliest);
             }
-            index = shape.span(index).end % shape.summaries.len();
+            index = occupancy.span(index).end % occupancy.summaries.len();
             if index == first {
-                shape.earliest = earliest;
+                occupancy.earliest = earliest;
                 return None;
             }
         }
     }
 
     /// Records the earliest deadline that a sweep has left in a segment.
-    pub(crate) fn set_segment_earliest(&mut self, order: u32, earliest: Nanos) {
+    pub(crate) fn set_segment_earliest(&mut self, prefix: u32, earliest: Nanos) {
         if let Some(directory) = self.directory() {
-            let shape = &mut self.state.shape;
-            shape.summary(directory.segment_for(order).0).earliest = earliest;
-            shape.earliest = shape.earliest.min(earliest);
+            let occupancy = &mut self.state.occupancy;
+            occupancy.summary(directory.segment_for(prefix).0).earliest = earliest;
+            occupancy.earliest = occupancy.earliest.min(earliest);
         }
     }
 }

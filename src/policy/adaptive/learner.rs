@@ -22,14 +22,14 @@ const STEEPEST: f32 = 1.4;
 
 /// How reuses turn into weights.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Shape {
+pub(super) struct Curve {
     /// How much reuse counts at all: 1 in full, and 0 not at all, which is LRU.
     pub(super) emphasis: f32,
     /// The power of the reuses by which an entry's stay is lengthened.
     pub(super) steepness: f32,
 }
 
-impl Shape {
+impl Curve {
     pub(super) const INITIAL: Self = Self { emphasis: 1.0, steepness: 1.0 };
 }
 
@@ -37,8 +37,8 @@ impl Shape {
 pub(super) struct Learner {
     evicted: [f32; CLASSES],
     returned: [f32; CLASSES],
-    shape: Shape,
-    published: Shape,
+    curve: Curve,
+    published: Curve,
     stretch: f32,
     last_tick: Tick,
 }
@@ -48,8 +48,8 @@ impl Default for Learner {
         Self {
             evicted: [0.0; CLASSES],
             returned: [0.0; CLASSES],
-            shape: Shape::INITIAL,
-            published: Shape::INITIAL,
+            curve: Curve::INITIAL,
+            published: Curve::INITIAL,
             stretch: 1.0,
             last_tick: Access::FIRST_TICK,
         }
@@ -73,14 +73,14 @@ impl Learner {
         }
         // When the working set moves, new keys come back and the old favourites do not.
         let (fresh, reused) = self.return_rates();
-        self.shape.emphasis = (self.shape.emphasis + (reused - fresh / 2.0) * STEP * span).clamp(0.0, 1.0);
+        self.curve.emphasis = (self.curve.emphasis + (reused - fresh / 2.0) * STEP * span).clamp(0.0, 1.0);
 
         // Where popularity fades with age, favourites are kept past their time, and so come back
         // less often than other victims. Where it lasts, they come back more often.
         let modest = self.return_rate(1..2, reused);
         let favourite = self.return_rate(2..3, modest);
         let lead = (favourite - modest) / (favourite + modest + 0.02);
-        self.shape.steepness = (self.shape.steepness + lead * STEEPNESS_STEP * span).clamp(0.0, STEEPEST);
+        self.curve.steepness = (self.curve.steepness + lead * STEEPNESS_STEP * span).clamp(0.0, STEEPEST);
     }
 
     /// The share of these classes' victims that came back, leaning on `prior` while they are few.
@@ -105,13 +105,13 @@ impl Learner {
         self.stretch
     }
 
-    /// The shape, if it has moved enough to be worth new weights.
-    pub(super) fn changed_shape(&mut self) -> Option<Shape> {
-        let (shape, published) = (self.shape, self.published);
-        let distance = (shape.emphasis - published.emphasis).abs().max((shape.steepness - published.steepness).abs());
+    /// The curve, if it has moved enough to be worth new weights.
+    pub(super) fn changed_curve(&mut self) -> Option<Curve> {
+        let (curve, published) = (self.curve, self.published);
+        let distance = (curve.emphasis - published.emphasis).abs().max((curve.steepness - published.steepness).abs());
         (distance >= STEP).then(|| {
-            self.published = shape;
-            shape
+            self.published = curve;
+            curve
         })
     }
 }

@@ -1,42 +1,41 @@
 //! What the shards of one budget share.
 
-use super::recency::Recency;
-use crate::clock::{Clock, Nanos};
+use crate::clock::{Clock, NEVER, Nanos};
 use crate::lazyfree::Worker;
 use crate::ledger::Ledger;
+use crate::lru_clock::LruClock;
 use crate::policy::{Adaptive, Ranker};
 use crate::settings::{Ranking, Setting, Settings};
-use crate::sync::Gauge;
-use crate::table::NEVER;
+use crate::sync::RelaxedU64;
 use std::sync::Arc;
 
-pub(crate) struct Context {
+pub(crate) struct BudgetState {
     pub(crate) settings: Settings,
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) clock: Clock,
-    pub(crate) recency: Recency,
+    pub(crate) lru_clock: LruClock,
     pub(crate) adaptive: Adaptive,
     pub(crate) worker: Arc<Worker>,
     /// About when the first entry of any shard is due, so that writers know to look for expired
     /// entries before they evict. A race can leave it late; maintenance does not rely on it.
-    pub(crate) next_due: Gauge,
+    pub(crate) next_due: RelaxedU64,
     /// The shards of all the budget's caches, and the bytes that they take while empty.
-    pub(crate) shards: Gauge,
-    pub(crate) fixed_bytes: Gauge,
+    pub(crate) shards: RelaxedU64,
+    pub(crate) fixed_bytes: RelaxedU64,
 }
 
-impl Context {
+impl BudgetState {
     pub(crate) fn new(settings: Settings, clock: Clock) -> Self {
         Self {
             settings,
             ledger: Arc::default(),
-            recency: Recency::new(clock.nanos()),
+            lru_clock: LruClock::new(clock.nanos()),
             clock,
             adaptive: Adaptive::default(),
             worker: Arc::default(),
-            next_due: Gauge::new(NEVER),
-            shards: Gauge::default(),
-            fixed_bytes: Gauge::default(),
+            next_due: RelaxedU64::new(NEVER),
+            shards: RelaxedU64::default(),
+            fixed_bytes: RelaxedU64::default(),
         }
     }
 
@@ -50,8 +49,8 @@ impl Context {
     pub(crate) fn ranker(&self) -> Ranker<'_> {
         Ranker {
             ranking: self.settings.ranking(),
-            now: self.recency.now(),
-            decay: &self.recency.decay,
+            now: self.lru_clock.now(),
+            decay: &self.lru_clock.decay,
             adaptive: &self.adaptive,
         }
     }
@@ -59,7 +58,7 @@ impl Context {
     /// Fits the LRU clock's pace, and the adaptive ranking, to what the budget now holds.
     pub(crate) fn recalibrate(&self) {
         let (live, limit) = (self.ledger.live(), self.ledger.limit());
-        self.recency.pace_for(live.bytes.saturating_sub(self.fixed_bytes.get()));
+        self.lru_clock.pace_for(live.bytes.saturating_sub(self.fixed_bytes.get()));
         // Where it is the count of entries that binds, a big one takes no more room than a small one.
         let bytes_bind =
             u128::from(live.bytes) * u128::from(limit.entries) >= u128::from(live.entries) * u128::from(limit.bytes);
@@ -70,6 +69,6 @@ impl Context {
     pub(crate) fn observe_time(&self, now: Nanos, stood_until: Option<Nanos>) {
         let decay_minutes =
             || (self.settings.ranking() == Ranking::Lfu).then(|| self.settings.get(Setting::LfuDecayTime));
-        self.recency.observe_time(now, stood_until, decay_minutes);
+        self.lru_clock.observe_time(now, stood_until, decay_minutes);
     }
 }

@@ -4,11 +4,13 @@
 //! Each shard's clock runs on that shard's admissions and carries into the budget's tick. Entries
 //! are stamped with the budget's tick, so ages compare across shards, written to or not.
 
-use super::tick_log::TickLog;
+mod tick_log;
+
 use crate::clock::Nanos;
 use crate::policy::{Access, Decay, Tick};
-use crate::sync::{Gauge, Mutex};
+use crate::sync::{Mutex, RelaxedU64};
 use std::time::Duration;
+use tick_log::TickLog;
 
 /// Ticks for admitting as many bytes as the cache holds.
 const TICKS_PER_TURNOVER: u64 = 256;
@@ -18,16 +20,16 @@ const PHASE_BITS: u32 = 48;
 const TIME_TICK: Nanos = 95_000_000;
 const MINUTE: Nanos = 60_000_000_000;
 
-/// Set in [`Recency::now`] while every read matters, as under LFU.
+/// Set in [`LruClock::now`] while every read matters, as under LFU.
 const COUNTS_EVERY_READ: u64 = 1;
 const TICK: u64 = 1 << 8;
 
-pub(crate) struct Recency {
+pub(crate) struct LruClock {
     /// The tick, placed as in an access word, so that a read decides by one comparison.
-    now: Gauge,
+    now: RelaxedU64,
     /// The part of a tick that one admitted byte is worth.
-    phase_per_byte: Gauge,
-    pub(super) decay: Decay,
+    phase_per_byte: RelaxedU64,
+    pub(crate) decay: Decay,
     history: Mutex<History>,
 }
 
@@ -38,17 +40,17 @@ struct History {
     decayed_for: Option<(u64, u64)>,
 }
 
-impl Recency {
-    pub(super) fn new(time: Nanos) -> Self {
+impl LruClock {
+    pub(crate) fn new(time: Nanos) -> Self {
         let history = History { log: TickLog::new(Access::FIRST_TICK, time), last_time_tick: time, decayed_for: None };
-        let recency = Self {
-            now: Gauge::new(Access::FIRST_TICK * TICK),
-            phase_per_byte: Gauge::default(),
+        let lru_clock = Self {
+            now: RelaxedU64::new(Access::FIRST_TICK * TICK),
+            phase_per_byte: RelaxedU64::default(),
             decay: Decay::default(),
             history: Mutex::new(history),
         };
-        recency.pace_for(0);
-        recency
+        lru_clock.pace_for(0);
+        lru_clock
     }
 
     #[inline(always)]
@@ -58,7 +60,7 @@ impl Recency {
 
     /// Whether a read would leave this access word as it is.
     #[inline(always)]
-    pub(super) fn is_fresh(&self, access: Access) -> bool {
+    pub(crate) fn is_fresh(&self, access: Access) -> bool {
         access.0 & !0xff == self.now.get() as u32
     }
 
@@ -83,7 +85,7 @@ impl Recency {
 
     /// `stood_until` is for a manual clock: the time at which all the ticks so far happened.
     /// `lfu_decay` gives `lfu-decay-time` if the ranking is LFU.
-    pub(super) fn observe_time(
+    pub(crate) fn observe_time(
         &self,
         time: Nanos,
         stood_until: Option<Nanos>,
@@ -126,25 +128,25 @@ impl Recency {
 }
 
 /// One shard's progress towards its next tick.
-pub(super) struct ShardClock {
+pub(crate) struct ShardClock {
     phase: u64,
 }
 
 impl ShardClock {
     /// Shards fill at the same rate, so they start out of step or they would tick all at once.
-    pub(super) fn new(index: usize, shards: usize) -> Self {
+    pub(crate) fn new(index: usize, shards: usize) -> Self {
         Self { phase: ((index as u64) << PHASE_BITS) / shards as u64 }
     }
 
     /// Returns the ticks that admitting `bytes` made.
     #[inline]
-    pub(super) fn admit(&mut self, bytes: u64, recency: &Recency) -> u64 {
+    pub(crate) fn admit(&mut self, bytes: u64, lru_clock: &LruClock) -> u64 {
         let phase =
-            self.phase + bytes.saturating_mul(recency.phase_per_byte.get()).min(TICKS_PER_TURNOVER << PHASE_BITS);
+            self.phase + bytes.saturating_mul(lru_clock.phase_per_byte.get()).min(TICKS_PER_TURNOVER << PHASE_BITS);
         self.phase = phase % (1 << PHASE_BITS);
         let ticks = phase >> PHASE_BITS;
         if ticks != 0 {
-            recency.advance(ticks);
+            lru_clock.advance(ticks);
         }
         ticks
     }

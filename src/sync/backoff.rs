@@ -9,12 +9,12 @@ const FIRST_SLEEP: Duration = Duration::from_micros(20);
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 
 #[derive(Debug, Default)]
-pub(crate) struct Patience {
+pub(crate) struct Backoff {
     rounds: u32,
     since: Option<Instant>,
 }
 
-impl Patience {
+impl Backoff {
     /// Lets other threads run, for longer with each call.
     pub(crate) fn pause(&mut self) {
         self.rounds = self.rounds.saturating_add(1);

@@ -1,55 +1,55 @@
 //! What a shard publishes, for statistics and for the choice of a victim shard.
 
+use crate::clock::NEVER;
 use crate::ledger::Usage;
 use crate::policy::{Access, Facts};
 use crate::settings::Scope;
-use crate::sync::Gauge;
-use crate::table::NEVER;
+use crate::sync::RelaxedU64;
 
 /// Written only under the shard's lock.
 #[derive(Debug)]
 #[repr(C, align(64))]
-pub(crate) struct Gauges {
+pub(crate) struct ShardStats {
     // The first line stays still while a full cache exchanges like for like.
-    pub(crate) entries: Gauge,
-    pub(crate) volatile_entries: Gauge,
+    pub(crate) entries: RelaxedU64,
+    pub(crate) volatile_entries: RelaxedU64,
     /// Entries and table.
-    pub(crate) bytes: Gauge,
-    pub(crate) volatile_bytes: Gauge,
+    pub(crate) bytes: RelaxedU64,
+    pub(crate) volatile_bytes: RelaxedU64,
     /// No entry is due before this.
-    pub(crate) earliest: Gauge,
-    pub(crate) expired: Gauge,
+    pub(crate) earliest: RelaxedU64,
+    pub(crate) expired: RelaxedU64,
     _line: [u64; 2],
-    pub(crate) evicted: Gauge,
-    pub(crate) evicted_bytes: Gauge,
+    pub(crate) evicted: RelaxedU64,
+    pub(crate) evicted_bytes: RelaxedU64,
     /// The facts of a candidate as cold as the shard has: facts, as a score could go stale.
     /// A torn pair only misleads one choice.
     /// The access word, with the charge above it.
-    hint_access: Gauge,
-    hint_deadline: Gauge,
+    hint_access: RelaxedU64,
+    hint_deadline: RelaxedU64,
 }
 
 const NO_HINT: u64 = u64::MAX;
 
-impl Default for Gauges {
+impl Default for ShardStats {
     fn default() -> Self {
         Self {
-            entries: Gauge::default(),
-            volatile_entries: Gauge::default(),
-            bytes: Gauge::default(),
-            volatile_bytes: Gauge::default(),
-            earliest: Gauge::new(NEVER),
-            expired: Gauge::default(),
+            entries: RelaxedU64::default(),
+            volatile_entries: RelaxedU64::default(),
+            bytes: RelaxedU64::default(),
+            volatile_bytes: RelaxedU64::default(),
+            earliest: RelaxedU64::new(NEVER),
+            expired: RelaxedU64::default(),
             _line: [0; 2],
-            evicted: Gauge::default(),
-            evicted_bytes: Gauge::default(),
-            hint_access: Gauge::new(NO_HINT),
-            hint_deadline: Gauge::default(),
+            evicted: RelaxedU64::default(),
+            evicted_bytes: RelaxedU64::default(),
+            hint_access: RelaxedU64::new(NO_HINT),
+            hint_deadline: RelaxedU64::default(),
         }
     }
 }
 
-impl Gauges {
+impl ShardStats {
     /// How many entries `scope` covers.
     #[inline]
     pub(crate) fn candidates(&self, scope: Scope) -> u64 {
