@@ -1,11 +1,11 @@
-//! What the shards of one budget share.
+//! A budget's state: what all its shards, of whichever cache, work against.
 
 use crate::clock::{Clock, NEVER, Nanos};
 use crate::lazyfree::Worker;
 use crate::ledger::Ledger;
 use crate::lru_clock::LruClock;
-use crate::policy::{Adaptive, Ranker};
-use crate::settings::{Ranking, Setting, Settings};
+use crate::policy::{Access, Adaptive, Ranker, Touch};
+use crate::settings::{Ranking, Scope, Setting, Settings};
 use crate::sync::RelaxedU64;
 use std::sync::Arc;
 
@@ -45,20 +45,33 @@ impl BudgetState {
         std::ptr::from_ref(self).addr()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ranker(&self) -> Ranker<'_> {
+        let (policy, decay) = (self.settings.get(Setting::Policy), &self.lru_clock.decay);
         Ranker {
-            ranking: self.settings.ranking(),
+            ranking: Ranking::from_code(policy),
+            scope: Scope::from_code(policy),
+            version: decay.updates.get() << 16 | policy,
             now: self.lru_clock.now(),
-            decay: &self.lru_clock.decay,
+            decay,
             adaptive: &self.adaptive,
         }
     }
 
-    /// Fits the LRU clock's pace, and the adaptive ranking, to what the budget now holds.
+    /// The access word after a touch. `draw` gives a random number.
+    #[inline(always)]
+    pub(crate) fn touched(&self, access: Access, touch: Touch, draw: impl FnOnce() -> u64) -> Access {
+        if self.lru_clock.is_fresh(access) {
+            return access;
+        }
+        self.ranker().touched(access, touch, self.settings.get(Setting::LfuLogFactor), || draw() as u32)
+    }
+
+    /// Fits the LRU clock's pace, the shards' credit and the adaptive ranking to what the budget now holds.
     pub(crate) fn recalibrate(&self) {
         let (live, limit) = (self.ledger.live(), self.ledger.limit());
         self.lru_clock.pace_for(live.bytes.saturating_sub(self.fixed_bytes.get()));
+        self.ledger.share_credit_among(self.shards.get());
         // Where it is the count of entries that binds, a big one takes no more room than a small one.
         let bytes_bind =
             u128::from(live.bytes) * u128::from(limit.entries) >= u128::from(live.entries) * u128::from(limit.bytes);

@@ -1,20 +1,21 @@
 //! The budget's one ledger: live bytes and entries, against their limits.
 //!
-//! The ledger counts what entries and tables hold, plus what writers have reserved. It rises
-//! past a limit only through [`Reservation::overdraw`]. A writer that evicts keeps its victims'
-//! bytes in its reservation, so nobody can take the room it made, and a one-for-one exchange
-//! never writes the ledger's cache line.
+//! The ledger counts what entries and tables hold, plus shards' [credit] and writers'
+//! [reservations](Reservation). It rises past a limit only through [`Ledger::overdraw`].
 //!
 //! Orderings here are `Relaxed` and pair with nothing: each limit is kept by the modification
 //! order of its own counter.
 
 mod backlog;
+mod credit;
+mod reservation;
 
 use crate::settings::UNLIMITED;
 use crate::sync::{AtomicU64, Ordering, RelaxedU64};
 pub(crate) use backlog::{Backlog, Permit, process_backlog_bytes};
 use crossbeam_utils::CachePadded;
-use std::ops::{Add, AddAssign};
+pub(crate) use reservation::Reservation;
+use std::ops::{Add, AddAssign, SubAssign};
 
 const MIN_ALLOWANCE: u64 = 1 << 20;
 
@@ -67,6 +68,13 @@ impl AddAssign for Usage {
     }
 }
 
+impl SubAssign for Usage {
+    #[inline]
+    fn sub_assign(&mut self, other: Self) {
+        *self = Self { bytes: self.bytes - other.bytes, entries: self.entries - other.entries };
+    }
+}
+
 #[derive(Debug, Default)]
 struct Live {
     bytes: AtomicU64,
@@ -88,6 +96,7 @@ struct Limits {
 pub(crate) struct Ledger {
     live: CachePadded<Live>,
     limits: Limits,
+    lending: credit::Lending,
     pub(crate) backlog: CachePadded<Backlog>,
 }
 
@@ -121,9 +130,34 @@ impl Ledger {
         self.live().beyond(self.limit())
     }
 
-    #[inline]
-    pub(crate) fn reservation(&self) -> Reservation<'_> {
-        Reservation { ledger: self, held: Usage::ZERO }
+    #[inline(always)]
+    pub(crate) fn is_over_limit(&self) -> bool {
+        !self.live().fits_in(self.limit())
+    }
+
+    /// How much must be freed before `more` can be taken.
+    #[inline(always)]
+    pub(crate) fn shortfall(&self, more: Usage) -> Usage {
+        more.beyond(self.limit().beyond(self.live()))
+    }
+
+    /// Takes room whatever the limits.
+    pub(crate) fn overdraw(&self, usage: Usage) {
+        self.take(usage, Usage { bytes: UNLIMITED, entries: UNLIMITED });
+    }
+
+    /// Takes the bytes if they fit, and then the entries if they do. Returns what it took.
+    fn take(&self, usage: Usage, limit: Usage) -> Usage {
+        let add = |counter: &AtomicU64, amount: u64, limit: u64| {
+            let within = |used: u64| used.checked_add(amount).filter(|&sum| sum <= limit);
+            counter.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within).ok().map(|used| used + amount)
+        };
+        if usage.bytes != 0 {
+            let Some(total) = add(&self.live.bytes, usage.bytes, limit.bytes) else { return Usage::ZERO };
+            self.live.peak_bytes.raise_to(total);
+        }
+        let has_entries = usage.entries == 0 || add(&self.live.entries, usage.entries, limit.entries).is_some();
+        if has_entries { usage } else { Usage::bytes(usage.bytes) }
     }
 
     #[inline]
@@ -143,7 +177,7 @@ impl Ledger {
         self.limits.batch_bytes.get()
     }
 
-    /// Whether an entry is large enough to need its own place in the backlog. Smaller ones are
+    /// Whether an entry needs a [`Permit`], which is its own place in the backlog. Smaller ones are
     /// checked without a lock, and an eighth of the allowance is left for their races.
     #[inline]
     pub(crate) fn needs_permit(&self, bytes: u64) -> bool {
@@ -181,81 +215,5 @@ impl Ledger {
             return limit;
         }
         limit.min(self.peak_bytes().max(self.live().bytes + more).saturating_mul(2))
-    }
-}
-
-/// Room that one writer holds in the ledger. What it does not spend goes back when it drops.
-#[derive(Debug)]
-pub(crate) struct Reservation<'a> {
-    ledger: &'a Ledger,
-    held: Usage,
-}
-
-impl Reservation<'_> {
-    #[inline]
-    pub(crate) fn held(&self) -> Usage {
-        self.held
-    }
-
-    /// How much must be freed before `need` can be held.
-    #[inline]
-    pub(crate) fn shortfall(&self, need: Usage) -> Usage {
-        need.beyond(self.held).beyond(self.ledger.limit().beyond(self.ledger.live()))
-    }
-
-    /// Tops the reservation up to `need` from the free room, and says whether that sufficed.
-    #[inline]
-    pub(crate) fn cover(&mut self, need: Usage) -> bool {
-        need.fits_in(self.held) || (self.shortfall(need) == Usage::ZERO && self.take(need, self.ledger.limit()))
-    }
-
-    /// Tops the reservation up to `need` whatever the limits.
-    pub(crate) fn overdraw(&mut self, need: Usage) {
-        self.take(need, Usage { bytes: UNLIMITED, entries: UNLIMITED });
-    }
-
-    fn take(&mut self, need: Usage, limit: Usage) -> bool {
-        let add = |counter: &AtomicU64, amount: u64, limit: u64| {
-            let within = |used: u64| used.checked_add(amount).filter(|&sum| sum <= limit);
-            counter.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within).ok().map(|used| used + amount)
-        };
-        let (live, missing) = (&self.ledger.live, need.beyond(self.held));
-        if missing.bytes != 0 {
-            let Some(total) = add(&live.bytes, missing.bytes, limit.bytes) else { return false };
-            live.peak_bytes.raise_to(total);
-            self.held.bytes = need.bytes;
-        }
-        if missing.entries != 0 {
-            if add(&live.entries, missing.entries, limit.entries).is_none() {
-                return false;
-            }
-            self.held.entries = need.entries;
-        }
-        true
-    }
-
-    /// Takes over the room of something that has left the cache.
-    #[inline]
-    pub(crate) fn absorb(&mut self, freed: Usage) {
-        self.held += freed;
-    }
-
-    /// Hands room to something that has entered the cache.
-    #[inline]
-    pub(crate) fn spend(&mut self, used: Usage) {
-        debug_assert!(used.fits_in(self.held), "spending {used:?} of {:?}", self.held);
-        self.held = self.held.beyond(used);
-    }
-
-    #[inline]
-    pub(crate) fn release(&mut self) {
-        self.ledger.release(std::mem::take(&mut self.held));
-    }
-}
-
-impl Drop for Reservation<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        self.release();
     }
 }

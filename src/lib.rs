@@ -39,8 +39,9 @@
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("plimsoll supports only 64-bit targets");
 
-// Each module uses only those listed after it: cache, report, budget, shard, table, lazyfree,
-// policy, heap, ledger, settings, clock, sync.
+// Each module uses only those listed after it: cache, report, budget, shard, table, budget_state,
+// lazyfree, lru_clock, policy, heap, ledger, settings, clock, arch, sync.
+mod arch;
 mod budget;
 mod budget_state;
 mod cache;
@@ -85,10 +86,9 @@ pub use heap::{HeapSize, Sizer, available_memory};
 pub use plimsoll_derive::HeapSize;
 pub use report::{Finding, Info, Stats};
 pub use settings::{ConfigError, Policy};
-pub use shard::Change;
+pub use shard::{Change, RemovalCause};
 #[cfg(plimsoll_loom)]
 pub use sync::barrier::system::set_membarrier_available;
-pub use table::RemovalCause;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/guide.md")]

@@ -1,11 +1,11 @@
-//! A budget's shared state: its members, and what follows from a change of setting or a tick.
+//! What a budget's handles and threads share: its members, and what follows from a change of setting or a tick.
 
 use super::cycle::Routine;
 use super::expiry::Rationing;
 use super::governor::Governor;
 use super::maintenance::{self, Schedule};
 use super::rejected::Refusals;
-use super::roster::Roster;
+use super::roster::{Members, Roster};
 use super::victim::Chooser;
 use crate::budget_state::BudgetState;
 use crate::clock::{Clock, Nanos, Observer};
@@ -27,7 +27,7 @@ pub(crate) struct Core {
     pub(super) routine: Mutex<Routine>,
     pub(super) chooser: CachePadded<Chooser>,
     pub(super) rationing: Rationing,
-    members: Mutex<Arc<[Arc<dyn Member>]>>,
+    members: Mutex<Arc<Members>>,
     member_count: RelaxedU64,
     /// Held while limits are derived from settings, so that the last to do so saw them all.
     deriving: Mutex<()>,
@@ -46,7 +46,7 @@ impl Core {
             routine: Mutex::default(),
             chooser: CachePadded::default(),
             rationing: Rationing::default(),
-            members: Mutex::new(Arc::new([])),
+            members: Mutex::default(),
             member_count: RelaxedU64::default(),
             deriving: Mutex::default(),
             next_ageing: RelaxedU64::new(Access::FIRST_TICK + OLDEST_AGE / 2),
@@ -62,9 +62,7 @@ impl Core {
 
     /// Adds a cache, and charges for it whatever the limit.
     pub(crate) fn join(self: &Arc<Self>, member: Arc<dyn Member>, fixed_bytes: u64) {
-        let mut room = self.state.ledger.reservation();
-        room.overdraw(Usage::bytes(fixed_bytes));
-        room.spend(Usage::bytes(fixed_bytes));
+        self.state.ledger.overdraw(Usage::bytes(fixed_bytes));
         self.state.fixed_bytes.add(fixed_bytes);
         self.state.shards.add(member.shard_stats().len() as u64);
         self.edit_members(|members| members.push(member));
@@ -80,10 +78,10 @@ impl Core {
 
     fn edit_members(&self, edit: impl FnOnce(&mut Vec<Arc<dyn Member>>)) {
         let mut members = self.members.lock();
-        let mut edited = members.to_vec();
+        let mut edited = members.caches.clone();
         edit(&mut edited);
         self.member_count.set(edited.len() as u64);
-        *members = edited.into();
+        *members = Arc::new(Members::new(edited));
         drop(members);
         self.derive_limits();
     }
@@ -94,6 +92,13 @@ impl Core {
 
     pub(super) fn roster_with<'a>(&self, own: &'a dyn Member) -> Roster<'a> {
         if self.member_count.get() == 1 { Roster::Alone(own) } else { self.roster() }
+    }
+
+    /// The ledger's bytes, less the credit that no entry has yet.
+    pub(super) fn used_memory(&self) -> u64 {
+        let roster = self.roster();
+        let credit: u64 = roster.members().flat_map(Member::shard_stats).map(|shard| shard.credit_bytes.get()).sum();
+        self.state.ledger.live().bytes.saturating_sub(credit)
     }
 
     pub(super) fn change(self: &Arc<Self>, setting: Setting, value: u64) {
@@ -136,7 +141,7 @@ impl Core {
     }
 
     pub(super) fn wake_if_over(self: &Arc<Self>) {
-        if self.state.ledger.excess() != Usage::ZERO {
+        if self.state.ledger.is_over_limit() {
             self.wake();
         }
     }
@@ -169,7 +174,7 @@ impl Core {
         // ahead, since the cache may grow.
         self.next_ageing.set(due.max(now - OLDEST_AGE / 16) + period.min(OLDEST_AGE / 1024));
         let number = self.ageing_shard.get() % shards;
-        if roster.shards().nth(number as usize).is_none_or(|shard| shard.member.cap_ages(shard.index)) {
+        if roster.shards_from(number as usize).next().is_none_or(|(_, shard)| shard.member.cap_ages(shard.index)) {
             self.ageing_shard.set(number + 1);
         }
     }

@@ -3,7 +3,6 @@
 use super::Core;
 use super::page_return::PageReturn;
 use crate::lazyfree::caller;
-use crate::ledger::Usage;
 use crate::settings::Setting;
 use std::time::{Duration, Instant};
 
@@ -42,7 +41,7 @@ impl Core {
 
         // Shedding pauses for the backlog, or writers would have to wait for what it evicts.
         let (started, mut is_urgent) = (Instant::now(), false);
-        while ledger.excess() != Usage::ZERO {
+        while ledger.is_over_limit() {
             if !ledger.backlog_is_short() || started.elapsed() > URGENT_TURN {
                 is_urgent = !ledger.backlog.is_stalled();
                 break;
@@ -82,7 +81,7 @@ impl Core {
             }
             self.govern(0);
             let mut has_shed = false;
-            while ledger.excess() != Usage::ZERO && self.shed(&roster) {
+            while ledger.is_over_limit() && self.shed(&roster) {
                 has_shed = true;
             }
             if !has_shed {

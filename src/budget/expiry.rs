@@ -3,8 +3,9 @@
 use super::Core;
 use super::roster::{Roster, ShardRef};
 use crate::clock::{NEVER, Nanos};
+use crate::ledger::Reservation;
 use crate::settings::Setting;
-use crate::shard::{Demand, Sweep};
+use crate::shard::Sweep;
 use crate::sync::{RelaxedU64, thread};
 use std::time::{Duration, Instant};
 
@@ -16,10 +17,15 @@ const FAIR_YIELD: usize = 16;
 const POOR_SWEEPS: u64 = 32;
 const PAUSE: Nanos = 20_000_000;
 
+/// Looking at this many shards costs about as much as a poor sweep, and counts as one.
+const SHARDS_PER_POOR_SWEEP: usize = 300;
+
 #[derive(Default)]
 pub(super) struct Rationing {
     poor_sweeps: RelaxedU64,
     resume_at: RelaxedU64,
+    /// The shard that writers go on from.
+    last_swept: RelaxedU64,
     /// The shard that the background cycle goes on from.
     next_shard: RelaxedU64,
 }
@@ -29,33 +35,41 @@ fn may_expire(shard: &ShardRef<'_>) -> bool {
 }
 
 impl Core {
-    /// Meets what it can of a demand from expired entries. With `instead_of_refusing` it looks
-    /// whatever the hints and rations say.
-    pub(super) fn reclaim_expired(&self, roster: &Roster<'_>, demand: &mut Demand<'_, '_>, instead_of_refusing: bool) {
+    /// Gets what it can of `room` from expired entries. With `instead_of_refusing` it looks whatever
+    /// the hints and rations say.
+    pub(super) fn reclaim_expired(&self, roster: &Roster<'_>, room: &mut Reservation<'_>, instead_of_refusing: bool) {
         let (state, rationing) = (&self.state, &self.rationing);
         if !instead_of_refusing && state.next_due.get() == NEVER {
             return;
         }
         let now = state.clock.nanos();
-        if !instead_of_refusing && now < rationing.resume_at.get() {
+        if !instead_of_refusing && now < state.next_due.get().max(rationing.resume_at.get()) {
             return state.next_due.raise_to(rationing.resume_at.get());
         }
+        let is_ration_spent = || {
+            let is_spent = !instead_of_refusing && rationing.poor_sweeps.add(1) >= POOR_SWEEPS;
+            if is_spent {
+                rationing.poor_sweeps.set(0);
+                rationing.resume_at.set(now + PAUSE);
+                state.next_due.set(now + PAUSE);
+            }
+            is_spent
+        };
         let mut empty_sweeps = 0;
-        for shard in roster.shards().filter(may_expire) {
-            while shard.stats.earliest.get() <= now {
-                if demand.is_met() || empty_sweeps > POOR_SWEEPS {
+        for ((number, shard), seen) in roster.shards_from(rationing.last_swept.get() as usize).zip(1usize..) {
+            while shard.stats.earliest.get() <= now && may_expire(&shard) {
+                rationing.last_swept.publish(number as u64);
+                if room.is_met() || empty_sweeps > POOR_SWEEPS {
                     return;
                 }
-                let Some(sweep) = shard.member.sweep(shard.index, now, demand.room) else { break };
+                let Some(sweep) = shard.member.sweep(shard.index, now, room) else { break };
                 empty_sweeps += u64::from(sweep.expired == 0);
-                if !instead_of_refusing
-                    && sweep.expired * FAIR_YIELD < sweep.visited
-                    && rationing.poor_sweeps.add(1) >= POOR_SWEEPS
-                {
-                    rationing.poor_sweeps.set(0);
-                    rationing.resume_at.set(now + PAUSE);
-                    return state.next_due.set(now + PAUSE);
+                if sweep.expired * FAIR_YIELD < sweep.visited && is_ration_spent() {
+                    return;
                 }
+            }
+            if seen.is_multiple_of(SHARDS_PER_POOR_SWEEP) && is_ration_spent() {
+                return rationing.last_swept.set(number as u64);
             }
         }
         self.refresh_next_due(roster);

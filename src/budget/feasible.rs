@@ -1,51 +1,60 @@
 //! Knowing beforehand whether eviction could make room, so that a refusal costs nothing else.
 
 use super::roster::{Roster, ShardRef};
-use super::{Core, RejectReason, Request};
-use crate::ledger::Usage;
+use super::{Core, RejectReason};
+use crate::ledger::{Reservation, Usage};
 use crate::settings::Scope;
-use crate::shard::Demand;
-use crate::table::smallest_table_bytes;
+use crate::shard::{Found, smallest_table_bytes};
 
 impl Core {
-    /// Refuses a request that no amount of eviction could meet.
+    /// Refuses an entry of `charge` that no amount of eviction could make room for.
     pub(super) fn check_feasible(
         &self,
         roster: &Roster<'_>,
         home: ShardRef<'_>,
-        request: &Request,
-        demand: &mut Demand<'_, '_>,
+        charge: u64,
+        replaces: Option<Found>,
+        room: &mut Reservation<'_>,
     ) -> Result<(), RejectReason> {
         let state = &self.state;
         let max = self.own_limits();
-        let alone = Usage::entry(request.charge + smallest_table_bytes() + state.fixed_bytes.get());
+        let alone = Usage::entry(charge + smallest_table_bytes() + state.fixed_bytes.get());
         if !alone.fits_in(max) {
             return Err(RejectReason::TooLarge);
         }
         let scope = state.settings.scope();
+        let scope_of = |shard: &ShardRef<'_>| if shard.member.ignores_limit() { Scope::Nothing } else { scope };
+        let growth = room.need().bytes.saturating_sub(charge);
         // What the ledger would hold with the entry stored and everything possible evicted.
         let least = || {
-            let scope_of = |shard: &ShardRef<'_>| if shard.member.ignores_limit() { Scope::Nothing } else { scope };
             let kept = self.beyond_eviction(roster.shards().map(|shard| (shard, scope_of(&shard))));
-            let table =
-                if home.stats.beyond_eviction(scope).entries == 0 { smallest_table_bytes() } else { request.growth };
-            let replaced = request.replaces.filter(|old| !scope.covers(old.is_volatile()));
-            (kept + Usage::entry(request.charge + table))
-                .beyond(replaced.map_or(Usage::ZERO, |old| Usage::entry(old.charge)))
+            let table = if home.stats.beyond_eviction(scope).entries == 0 { smallest_table_bytes() } else { growth };
+            let replaced = replaces.filter(|old| !scope.covers(old.is_volatile()));
+            (kept + Usage::entry(charge + table)).beyond(replaced.map_or(Usage::ZERO, |old| Usage::entry(old.charge)))
         };
-        let is_feasible = |demand: &Demand<'_, '_>| {
+        // The first few shards nearly always have enough, which spares us a look at them all.
+        let is_amply_stocked = |room: &Reservation<'_>| {
+            let after = state.ledger.live() + Usage::entry(charge + growth + smallest_table_bytes());
+            let mut lacking = after.beyond(room.held()).beyond(state.ledger.limit());
+            let others = roster.shards_from(self.chooser.coldest.get() as usize).map(|(_, shard)| shard);
+            std::iter::once(home).chain(others.filter(|shard| !shard.is(&home))).any(|shard| {
+                lacking = lacking.beyond(shard.stats.usage().beyond(shard.stats.beyond_eviction(scope_of(&shard))));
+                lacking == Usage::ZERO
+            })
+        };
+        let is_feasible = |room: &Reservation<'_>| {
             let limit = state.ledger.limit();
-            let fits_now = alone.fits_in(limit) && demand.room.shortfall(demand.need) == Usage::ZERO;
-            fits_now || least().fits_in(limit)
+            let is_plain = alone.fits_in(limit) && (room.shortfall() == Usage::ZERO || is_amply_stocked(room));
+            is_plain || least().fits_in(limit)
         };
-        if is_feasible(demand) {
+        if is_feasible(room) {
             return Ok(());
         }
-        self.reclaim_expired(roster, demand, true);
-        if !is_feasible(demand) && least().fits_in(max) {
-            self.govern(request.charge);
+        self.reclaim_expired(roster, room, true);
+        if !is_feasible(room) && least().fits_in(max) {
+            self.govern(charge);
         }
-        if is_feasible(demand) { Ok(()) } else { Err(self.reason_for(least().fits_in(max))) }
+        if is_feasible(room) { Ok(()) } else { Err(self.reason_for(least().fits_in(max))) }
     }
 
     pub(super) fn reason_for(&self, is_within_own_limits: bool) -> RejectReason {

@@ -18,7 +18,6 @@ mod wait;
 
 pub(crate) use self::core::Core;
 use crate::settings::{ConfigError, Policy, Setting, UNLIMITED};
-pub(crate) use admit::{Admission, Request};
 pub use builder::BudgetBuilder;
 pub(crate) use rejected::Refusals;
 pub use rejected::{RejectReason, Rejected};
@@ -65,7 +64,7 @@ impl Budget {
 
     /// The bytes that `max_memory` is compared with: entries, tables and the caches themselves.
     pub fn used_memory(&self) -> u64 {
-        self.core().state.ledger.live().bytes
+        self.core().used_memory()
     }
 
     /// The limit on [`used_memory`](Self::used_memory), if there is one.

@@ -1,12 +1,28 @@
-//! The caches of a budget at one moment.
+//! The caches of a budget at one moment, and their shards by number.
 
 use crate::shard::{Member, ShardStats};
 use std::sync::Arc;
 
+#[derive(Default)]
+pub(super) struct Members {
+    pub(super) caches: Vec<Arc<dyn Member>>,
+    /// For each shard, the index of its cache and its own index there.
+    shards: Vec<(u32, u32)>,
+}
+
+impl Members {
+    pub(super) fn new(caches: Vec<Arc<dyn Member>>) -> Self {
+        let shards_of = |(cache, member): (u32, &Arc<dyn Member>)| {
+            (0..member.shard_stats().len() as u32).map(move |index| (cache, index))
+        };
+        Self { shards: (0..).zip(&caches).flat_map(shards_of).collect(), caches }
+    }
+}
+
 pub(super) enum Roster<'a> {
     /// The caller's cache is the only one, which saves taking a snapshot.
     Alone(&'a dyn Member),
-    Shared(Arc<[Arc<dyn Member>]>),
+    Shared(Arc<Members>),
 }
 
 /// One shard of one member.
@@ -31,22 +47,37 @@ impl Roster<'_> {
     pub(super) fn members(&self) -> impl Iterator<Item = &dyn Member> + Clone {
         let (alone, shared) = match self {
             Self::Alone(member) => (Some(*member), &[][..]),
-            Self::Shared(members) => (None, &members[..]),
+            Self::Shared(members) => (None, &members.caches[..]),
         };
         alone.into_iter().chain(shared.iter().map(|member| &**member))
     }
 
-    /// Every shard, always in the same order.
-    pub(super) fn shards(&self) -> impl Iterator<Item = ShardRef<'_>> + Clone {
-        self.members().flat_map(|member| {
-            member.shard_stats().iter().enumerate().map(move |(index, stats)| ShardRef { member, index, stats })
-        })
+    pub(super) fn shard_count(&self) -> usize {
+        match self {
+            Self::Alone(member) => member.shard_stats().len(),
+            Self::Shared(members) => members.shards.len(),
+        }
+    }
+
+    /// `number` is below the [`shard_count`](Self::shard_count).
+    pub(super) fn shard(&self, number: usize) -> ShardRef<'_> {
+        match self {
+            Self::Alone(member) => ShardRef::new(*member, number),
+            Self::Shared(members) => {
+                let (cache, index) = members.shards[number];
+                ShardRef::new(&*members.caches[cache as usize], index as usize)
+            }
+        }
+    }
+
+    pub(super) fn shards(&self) -> impl Iterator<Item = ShardRef<'_>> {
+        self.shards_from(0).map(|(_, shard)| shard)
     }
 
     /// Every shard with its number, starting at number `start` and wrapping round.
     pub(super) fn shards_from(&self, start: usize) -> impl Iterator<Item = (usize, ShardRef<'_>)> {
-        let numbered = self.shards().enumerate();
-        numbered.clone().skip(start).chain(numbered.take(start))
+        let (count, start) = (self.shard_count(), start.min(self.shard_count()));
+        (start..count).chain(0..start).map(|number| (number, self.shard(number)))
     }
 
     /// Moves retired items a step towards being freed. Says whether there were any.

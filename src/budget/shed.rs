@@ -4,7 +4,7 @@ use super::roster::Roster;
 use super::{Core, RejectReason};
 use crate::ledger::Usage;
 use crate::settings::Scope;
-use crate::shard::Demand;
+use crate::shard::Spared;
 use crate::sync::Backoff;
 
 /// A budget over its limit sheds at most this much at a step.
@@ -13,12 +13,14 @@ const SHED_STEP: Usage = Usage { bytes: 128 << 10, entries: 1024 };
 impl Core {
     /// Takes one bounded step towards the limits. Says whether it freed anything.
     pub(super) fn shed(&self, roster: &Roster<'_>) -> bool {
-        let excess = self.state.ledger.excess();
-        let need = Usage { bytes: excess.bytes.min(SHED_STEP.bytes), entries: excess.entries.min(SHED_STEP.entries) };
-        let mut room = self.state.ledger.reservation();
-        let mut demand = Demand { room: &mut room, need, spare: 0, is_desperate: false };
-        self.reclaim_expired(roster, &mut demand, self.state.settings.scope() != Scope::AllKeys);
-        self.evict(roster, None, &mut demand);
+        let ledger = &self.state.ledger;
+        self.recall_advances(roster, ledger.excess());
+        let (excess, mut room) = (ledger.excess(), ledger.reservation());
+        room.want(Usage { bytes: excess.bytes.min(SHED_STEP.bytes), entries: excess.entries.min(SHED_STEP.entries) });
+        self.reclaim_expired(roster, &mut room, self.state.settings.scope() != Scope::AllKeys);
+        if !self.evict(roster, None, &mut room, Spared { replaced: 0, claimed: true }) {
+            self.recall_change(roster);
+        }
         room.held() != Usage::ZERO
     }
 }
@@ -26,7 +28,7 @@ impl Core {
 #[inline]
 pub(super) fn make_room(core: &Core) -> Result<(), RejectReason> {
     let ledger = &core.state.ledger;
-    if ledger.excess() == Usage::ZERO && ledger.backlog_is_short() { Ok(()) } else { evict_excess(core) }
+    if !ledger.is_over_limit() && ledger.backlog_is_short() { Ok(()) } else { evict_excess(core) }
 }
 
 #[cold]
@@ -37,7 +39,7 @@ fn evict_excess(core: &Core) -> Result<(), RejectReason> {
     core.await_backlog(&roster, &mut backoff, || ledger.backlog_admits(0, 0).then_some(()))?;
     // Only the excess that we found, or busy writers could keep us here.
     let mut steps = 1 + ledger.excess().bytes / SHED_STEP.bytes + ledger.excess().entries / SHED_STEP.entries;
-    while steps != 0 && ledger.excess() != Usage::ZERO {
+    while steps != 0 && ledger.is_over_limit() {
         if core.shed(&roster) {
             steps -= 1;
             continue;

@@ -47,8 +47,12 @@ impl Core {
     }
 
     /// Waits for the backlog to have a place for a big value that was not stored.
-    pub(crate) fn await_place(&self, own: &dyn Member, bytes: u64, may_wait: bool) -> Option<Permit<'_>> {
-        let hold = || self.state.ledger.backlog_permit(bytes, bytes);
-        if may_wait { self.await_backlog(&self.roster_with(own), &mut Backoff::default(), hold).ok() } else { hold() }
+    pub(crate) fn await_permit(&self, own: &dyn Member, bytes: u64, may_wait: bool) -> Option<Permit<'_>> {
+        let permit = || self.state.ledger.backlog_permit(bytes, bytes);
+        if may_wait {
+            self.await_backlog(&self.roster_with(own), &mut Backoff::default(), permit).ok()
+        } else {
+            permit()
+        }
     }
 }

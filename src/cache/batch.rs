@@ -2,7 +2,7 @@
 
 use super::Cache;
 use crate::lazyfree::caller;
-use crate::table::{KeyHash, PREFETCH_BATCH};
+use crate::shard::{KeyHash, PREFETCH_BATCH};
 use equivalent::Equivalent;
 use std::hash::{BuildHasher, Hash};
 

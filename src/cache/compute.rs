@@ -1,12 +1,10 @@
 //! Atomic read-modify-write.
 
-use super::put::Attempt;
-use super::{Cache, InsertOptions, Written};
+use super::pending::Source;
+use super::{Cache, InsertOptions};
 use crate::budget::Rejected;
-use crate::lazyfree::caller;
 use crate::policy::Touch;
-use crate::shard::{Found, LockedShard};
-use crate::table::{RemovalCause, Weight};
+use crate::shard::RemovalCause;
 use equivalent::Equivalent;
 use std::hash::{BuildHasher, Hash};
 
@@ -48,52 +46,31 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         let (inner, store) = (&*self.inner, &*self.inner.store);
         let hash = inner.hash(&key);
         // Declared before the lock, so that a panic drops them after it.
-        let (mut put, claim, op, output, value, options);
-        let mut writer = store.write(hash);
-        let old = writer.find(hash, &key);
+        let (mut write, op, output, value, options);
+        let mut shard = store.lock_key(hash);
+        let old = shard.find(hash, &key);
         let live = old.filter(|old| old.is_live);
-        (op, output) = store.under_lock(|| decide(live.map(|old| writer.table.entry(old.position).value())));
+        (op, output) = store.under_lock(|| decide(live.map(|old| shard.pair(old).1)));
 
         (value, options) = match op {
             Op::Put(value, options) => (value, options),
             Op::Remove => {
                 inner.flights.invalidate(hash, &key);
                 if let Some(old) = old {
-                    writer.discard(old.position, RemovalCause::Removed);
+                    shard.remove(old, RemovalCause::Removed);
                 }
                 return Ok(output);
             }
             Op::Keep => {
                 if let Some(old) = live {
-                    writer.touch(old.position, Touch::Read);
+                    shard.touch(old, Touch::Read);
                 }
                 return Ok(output);
             }
         };
-        let terms = store.under_lock(|| inner.terms(&key, &value, options));
-        put = inner.begin(hash, key, value, terms);
-        let result = match inner.attempt(&mut writer, &mut put, old) {
-            Attempt::Done(written) => {
-                drop(writer);
-                Ok(written)
-            }
-            Attempt::Blocked(_) => {
-                put.commit_to(live);
-                claim = writer.claim(hash, old.map_or(0, |old| old.address));
-                let result = caller::claiming(|| {
-                    drop(writer);
-                    let result = inner.drive(&mut put, |_| claim.resume());
-                    // A claimed write has no condition left, so only a `clear` can have called it off.
-                    if result == Ok(Written::Skipped) {
-                        inner.retire_cleared(&mut put);
-                    }
-                    result
-                });
-                drop(claim);
-                result
-            }
-        };
-        inner.finish(put, result).map(|_| output)
+        let appraisal = store.under_lock(|| inner.appraise(&key, &value, options));
+        write = inner.pending(Source::Compute(None), hash, key, value, options, appraisal);
+        inner.commit(&mut write, Some((shard, old))).map(|_| output)
     }
 
     /// Changes a value in place, through its interior mutability, and weighs it again. Gives `None`
@@ -121,15 +98,15 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         let hash = inner.hash(key);
         // Declared before the lock, so that a weigher's panic drops it after it.
         let changed;
-        let mut writer = store.write(hash);
-        let found = writer.find(hash, key).filter(|found| found.is_live)?;
+        let mut shard = store.lock_key(hash);
+        let found = shard.find(hash, key).filter(|found| found.is_live)?;
         // A panic may leave the value changed, so it is weighed and announced in either case.
-        changed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            store.under_lock(|| change(writer.table.entry(found.position).value()))
-        }));
-        let weight = self.weigh_again(&writer, found);
-        let ticks = writer.reweigh(found, weight);
-        drop(writer);
+        changed =
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| store.under_lock(|| change(shard.pair(found).1))));
+        let (key, value) = shard.pair(found);
+        let weight = store.under_lock(|| inner.weigher.weigh(key, value));
+        let ticks = shard.reweigh(found, weight);
+        drop(shard);
         if weight.is_some_and(|weight| weight.is_big) {
             store.budget.worker.start();
         }
@@ -137,10 +114,5 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
             inner.budget.core().after_ticks(ticks, store);
         }
         Some(changed.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    }
-
-    fn weigh_again(&self, writer: &LockedShard<'_, K, V>, found: Found) -> Option<Weight> {
-        let entry = writer.table.entry(found.position);
-        self.inner.store.under_lock(|| self.inner.weigher.weigh(entry.key(), entry.value()))
     }
 }

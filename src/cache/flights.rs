@@ -4,8 +4,8 @@
 //! comes before a load's last look at the table, or finds the load and makes it stale.
 
 use crate::budget::Rejected;
+use crate::shard::KeyHash;
 use crate::sync::{AtomicBool, AtomicU64, MultiMap, Mutex, Ordering, RelaxedU64, thread};
-use crate::table::KeyHash;
 use crossbeam_utils::CachePadded;
 use equivalent::Equivalent;
 use std::any::Any;

@@ -1,11 +1,12 @@
 //! Reading through the cache: on a miss one caller loads, and the others wait for it.
 
 use super::flights::{Flight, Landing, Role, SharedError};
+use super::pending::Source;
 use super::{Cache, Inner, InsertOptions};
 use crate::budget::Rejected;
 use crate::lazyfree::caller;
+use crate::shard::KeyHash;
 use crate::sync::block_on;
-use crate::table::KeyHash;
 use equivalent::Equivalent;
 use std::convert::Infallible;
 use std::future::ready;
@@ -237,8 +238,8 @@ where
         Q: Equivalent<K> + ToOwned<Owned = K> + ?Sized,
     {
         let owned = key.to_owned();
-        let mut writer = self.store.write(hash);
-        let is_missing = writer.find(hash, key).is_none_or(|found| !found.is_live);
+        let mut shard = self.store.lock_key(hash);
+        let is_missing = shard.find(hash, key).is_none_or(|found| !found.is_live);
         if is_missing { Some(self.flights.board(hash, owned, self.store.shard_count(), blocks)) } else { None }
     }
 }
@@ -261,13 +262,11 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Leader<'_, K, V, S> 
     {
         let (cache, hash) = (self.cache, self.hash);
         self.has_loaded = true;
-        let copy = value.clone();
-        let terms = cache.terms(&key, &copy, InsertOptions::default().if_absent());
-        let mut put = cache.begin(hash, key, copy, terms);
-        put.is_a_load = true;
-        let lock = |_: &K| Some(cache.store.write(hash)).filter(|_| cache.flights.is_current(&self.flight));
-        let result = cache.drive(&mut put, lock);
-        let rejected = cache.finish(put, result).err();
+        let (copy, options) = (value.clone(), InsertOptions::default().if_absent());
+        let appraisal = cache.appraise(&key, &copy, options);
+        let mut write = cache.pending(Source::Load(&self.flight), hash, key, copy, options, appraisal);
+        let rejected = cache.commit(&mut write, None).err();
+        drop(write);
         self.land(|| Landing::Loaded(Arc::new(value.clone()), rejected));
         Loaded { value, was_hit: false, rejected }
     }

@@ -10,7 +10,7 @@ mod iter;
 mod load;
 mod operate;
 mod options;
-mod put;
+mod pending;
 mod read;
 mod ttl;
 mod weigher;
@@ -18,8 +18,7 @@ mod write;
 
 use crate::budget::Budget;
 use crate::report::Counters;
-use crate::shard::Store;
-use crate::table::KeyHash;
+use crate::shard::{KeyHash, Store};
 pub use builder::CacheBuilder;
 pub use compute::Op;
 pub use hasher::{DefaultHashBuilder, DefaultHasher};

@@ -30,7 +30,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
 
     /// The statistics, limits and allocator figures that Redis's `INFO` would give.
     pub fn info(&self) -> Info {
-        Info::gather(self.stats(), self.inner.store.reclaimer.stats.lazy_pending.get(), self.budget())
+        Info::gather(self.stats(), self.inner.store.reclaimer().stats.lazy_pending.get(), self.budget())
     }
 
     /// Hands the current [`stats`](Self::stats) to the program's `metrics` recorder, as counters and

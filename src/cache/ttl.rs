@@ -3,7 +3,7 @@
 use super::Cache;
 use crate::clock::{IDLE_ONLY, NEVER, Nanos, after};
 use crate::lazyfree::caller;
-use crate::table::RemovalCause;
+use crate::shard::RemovalCause;
 use equivalent::Equivalent;
 use std::hash::{BuildHasher, Hash};
 use std::time::{Duration, SystemTime};
@@ -46,23 +46,23 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
     /// Lifts a key's TTL, and says whether it had one.
     pub fn persist<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> bool {
         let hash = self.inner.hash(key);
-        let mut writer = self.inner.store.write(hash);
-        writer.find(hash, key).is_some_and(|found| found.deadline < IDLE_ONLY && writer.set_deadline(found, NEVER))
+        let mut shard = self.inner.store.lock_key(hash);
+        shard.find(hash, key).is_some_and(|found| found.deadline < IDLE_ONLY && shard.set_deadline(found, NEVER))
     }
 
     fn set_deadline<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q, deadline: Nanos) -> bool {
         let (store, hash) = (&self.inner.store, self.inner.hash(key));
-        let mut writer = store.write(hash);
+        let mut shard = store.lock_key(hash);
         let removes = store.budget.clock.has_reached(deadline) && !store.is_replica();
         if removes {
             self.inner.flights.invalidate(hash, key);
         }
-        let Some(found) = writer.find(hash, key) else { return false };
+        let Some(found) = shard.find(hash, key) else { return false };
         if removes {
-            writer.discard(found.position, RemovalCause::Expired);
+            shard.remove(found, RemovalCause::Expired);
             return true;
         }
-        writer.set_deadline(found, deadline)
+        shard.set_deadline(found, deadline)
     }
 
     fn time_left(&self, deadline: Nanos) -> Ttl {

@@ -1,7 +1,7 @@
 //! How a cache learns what an entry owns.
 
 use crate::heap::{HeapSize, Sizer};
-use crate::table::Weight;
+use crate::shard::Weight;
 
 /// From here a value is dropped on the worker. Either takes a few microseconds to free, which is
 /// about what the hand-over costs.

@@ -3,8 +3,8 @@
 use super::{Cache, Inner, InsertOptions, Written};
 use crate::budget::Rejected;
 use crate::lazyfree::caller;
+use crate::shard::{KeyHash, RemovalCause};
 use crate::sync::Backoff;
-use crate::table::{KeyHash, RemovalCause};
 use equivalent::Equivalent;
 use std::hash::{BuildHasher, Hash};
 use std::time::Duration;
@@ -19,7 +19,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     /// If there is no room and none can be made. Nothing is evicted then. The key's old value is
     /// removed if the policy could have evicted it, and kept otherwise.
     pub fn insert(&self, key: K, value: V) -> Result<(), Rejected> {
-        self.inner.put(key, value, InsertOptions::default()).map(drop)
+        self.inner.insert(key, value, InsertOptions::default()).map(drop)
     }
 
     /// Stores a value that expires after `ttl`. Zero stores nothing, and removes the old value.
@@ -27,7 +27,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     /// # Errors
     /// As for [`insert`](Self::insert).
     pub fn insert_with_ttl(&self, key: K, value: V, ttl: Duration) -> Result<(), Rejected> {
-        self.inner.put(key, value, InsertOptions::default().ttl(ttl)).map(drop)
+        self.inner.insert(key, value, InsertOptions::default().ttl(ttl)).map(drop)
     }
 
     /// Stores a value under the given conditions, and says what happened.
@@ -35,7 +35,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     /// # Errors
     /// As for [`insert`](Self::insert).
     pub fn insert_with_options(&self, key: K, value: V, options: InsertOptions) -> Result<Written, Rejected> {
-        self.inner.put(key, value, options)
+        self.inner.insert(key, value, options)
     }
 
     /// Removes a key, and says whether it had a value. A big value is dropped in the background.
@@ -73,9 +73,9 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
                     entries.retain(|&entry| store.is_live(entry) && !keep(entry.key(), entry.value()));
                     let mut backoff = Backoff::default();
                     while !entries.is_empty() {
-                        let mut writer = store.lock(shard);
-                        entries.retain(|&entry| !writer.discard_seen(entry));
-                        drop(writer);
+                        let mut shard = store.lock(shard);
+                        entries.retain(|&entry| !shard.remove_seen(entry));
+                        drop(shard);
                         if !entries.is_empty() {
                             backoff.pause();
                         }
@@ -98,11 +98,11 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
 impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Inner<K, V, S> {
     /// Removes a key. If it has a live entry, `before` runs first, under the lock.
     fn remove<Q: Equivalent<K> + ?Sized, R>(&self, hash: KeyHash, key: &Q, before: impl FnOnce() -> R) -> Option<R> {
-        let mut writer = self.store.write(hash);
+        let mut shard = self.store.lock_key(hash);
         self.flights.invalidate(hash, key);
-        let found = writer.find(hash, key)?;
+        let found = shard.find(hash, key)?;
         let result = found.is_live.then(before);
-        writer.discard(found.position, RemovalCause::Removed);
+        shard.remove(found, RemovalCause::Removed);
         result
     }
 }

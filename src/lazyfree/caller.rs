@@ -67,10 +67,10 @@ pub(crate) fn serving<R>(run: impl FnOnce() -> R) -> R {
     nested(|state| &state.serving, run)
 }
 
-/// Runs a write that holds a claim. It may wait for frees, but must run no destructor: one that
+/// Marks a write that holds a claim. It may wait for frees, but must run no destructor: one that
 /// wrote to the claimed key would wait for ever.
-pub(crate) fn claiming<R>(run: impl FnOnce() -> R) -> R {
-    nested(|state| &state.claiming, run)
+pub(crate) fn set_claiming(is_claiming: bool) {
+    STATE.with(|state| state.claiming.update(|depth| if is_claiming { depth + 1 } else { depth - 1 }));
 }
 
 /// Runs users' code under a shard lock of the budget at address `budget`.

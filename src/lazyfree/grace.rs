@@ -27,8 +27,9 @@ const EPOCH_STEP: u64 = 2;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket(u64);
 
-/// One thread's cache line. Only that thread writes it, apart from a poller setting `dormant`.
-#[repr(align(64))]
+/// One thread's cache line, which is 128 bytes on some processors. Only that thread writes it, apart
+/// from a poller setting `dormant`.
+#[repr(align(128))]
 pub(crate) struct ReaderSlot {
     state: AtomicU64,
     dormant: AtomicBool,
@@ -95,8 +96,7 @@ impl<'a> Pin<'a> {
     fn begin(slot: &'a ReaderSlot, epoch: &AtomicU64) -> Option<Self> {
         // Relaxed: only this thread writes the state.
         if slot.state.load(Ordering::Relaxed) & PINNED != 0 {
-            std::hint::cold_path();
-            return None;
+            return already_pinned();
         }
         // Acquire: pairs with the AcqRel update in `seal`.
         let epoch = epoch.load(Ordering::Acquire);
@@ -111,6 +111,11 @@ impl<'a> Pin<'a> {
     pub(crate) fn slot(&self) -> &'a ReaderSlot {
         self.slot
     }
+}
+
+#[cold]
+fn already_pinned<'a>() -> Option<Pin<'a>> {
+    None
 }
 
 impl Drop for Pin<'_> {
@@ -175,6 +180,11 @@ impl Grace {
             fence(Ordering::SeqCst);
         }
         FullPin { slot, _outermost: pin, guard, _lease: lease }
+    }
+
+    pub(crate) fn is_pinned_by_this_thread(&self) -> bool {
+        // Relaxed: only this thread writes the state.
+        self.slots.get().is_some_and(|slot| slot.state.load(Ordering::Relaxed) & PINNED != 0)
     }
 
     pub(crate) fn slots(&self) -> impl Iterator<Item = &ReaderSlot> {

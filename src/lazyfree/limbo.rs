@@ -1,7 +1,9 @@
 //! A shard's retired items, from unlinking until somebody takes them to be freed.
 
-use super::reclaimer::{Batch, Contents, Garbage, Reclaimer, Ripe};
-use super::{Ticket, caller};
+use super::Ticket;
+use super::reclaimer::{Batch, Garbage, Reclaimer, Ripe};
+use super::route::{Contents, Freer, Route};
+use crate::ledger::Ledger;
 use std::collections::VecDeque;
 use std::mem::{ManuallyDrop, take};
 use std::sync::Arc;
@@ -19,33 +21,24 @@ const PATIENT_BATCHES: usize = if cfg!(plimsoll_loom) { 0 } else { 2 };
 /// One write frees at most this many, which is more than it seals.
 const FREED_PER_WRITE: usize = 2;
 
-/// Who should drop an item.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Route {
-    /// Any writer, with the rest of its batch.
-    Small,
-    /// The worker, with the rest of its batch: its size is not known.
-    Unweighed,
-    /// The worker, now. It holds this many values.
-    Lazy(u64),
-    /// This caller, now, if no reader is in the way.
-    Eager,
-}
-
 /// What every retirement writes comes first.
 #[repr(C)]
 pub(crate) struct Limbo<G> {
     /// Leaked if the shard goes without a last flush, as readers may see these.
     open: ManuallyDrop<Vec<G>>,
+    /// Whether the next unlock is to harvest.
+    is_due: bool,
+    /// Whether that harvest pays for a heavy fence rather than leave batches behind.
+    must_flush: bool,
     contents: Contents,
-    is_urgent: bool,
     /// In ticket order.
     sealed: VecDeque<Batch<G>>,
 }
 
 impl<G> Default for Limbo<G> {
     fn default() -> Self {
-        Self { open: ManuallyDrop::default(), contents: Contents::default(), is_urgent: false, sealed: VecDeque::new() }
+        let (open, contents, sealed) = Default::default();
+        Self { open, is_due: false, must_flush: false, contents, sealed }
     }
 }
 
@@ -53,47 +46,47 @@ impl<G> Default for Limbo<G> {
 pub(crate) type Harvest<G> = [Option<Ripe<G>>; FREED_PER_WRITE];
 
 impl<G: Garbage> Limbo<G> {
-    /// Takes an item that has been unlinked. It stays put until the next [`harvest`](Self::harvest).
+    /// Takes an item that has been unlinked from a shard of `entries`. It stays put until the next
+    /// [`harvest`](Self::harvest).
     #[inline(always)]
-    pub(crate) fn retire(&mut self, item: G, bytes: u64, route: Route) {
-        if self.open.capacity() == 0 {
-            self.open.reserve_exact(if route == Route::Small { MAX_BATCH } else { MIN_BATCH });
+    pub(crate) fn retire(&mut self, item: G, bytes: u64, route: Route, ledger: &Ledger, entries: usize) {
+        if self.open.len() == self.open.capacity() {
+            self.open.reserve(if route == Route::Small { MAX_BATCH } else { MIN_BATCH });
         }
         self.open.push(item);
         self.contents.bytes += bytes;
-        match route {
-            Route::Small => {}
-            Route::Unweighed => self.contents.lazy += 1,
-            Route::Lazy(values) => {
-                self.contents.lazy += values;
-                self.is_urgent = true;
-            }
-            Route::Eager => {
-                self.contents.is_eager = true;
-                self.is_urgent = true;
-            }
-        }
-    }
-
-    /// Notes that the last item retired is one value, large by the ledger's measure.
-    pub(crate) fn note_large(&mut self, bytes: u64) {
-        self.contents.largest = self.contents.largest.max(bytes);
-        self.is_urgent = true;
-    }
-
-    /// Whether the open batch should be sealed, in a shard of `entries`.
-    #[inline]
-    pub(crate) fn is_due(&self, reclaimer: &Reclaimer<G>, entries: usize) -> bool {
         let full = if G::HAS_DESTRUCTOR {
             (entries / ENTRIES_PER_WAITING_ITEM).clamp(MIN_BATCH, MAX_BATCH)
         } else {
             MAX_BATCH
         };
-        self.is_urgent || self.open.len() >= full || self.contents.bytes > reclaimer.ledger.batch_bytes()
+        let cannot_wait = self.contents.add(route);
+        if cannot_wait || self.open.len() >= full || self.contents.bytes > ledger.batch_bytes() {
+            self.is_due = true;
+        }
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.open.is_empty() && self.sealed.is_empty()
+    /// Notes that the last item retired is one value, of a size that needs a permit.
+    pub(crate) fn note_permit_size(&mut self, bytes: u64) {
+        self.contents.largest = self.contents.largest.max(bytes);
+        self.is_due = true;
+    }
+
+    #[inline]
+    pub(crate) fn is_due(&self) -> bool {
+        self.is_due
+    }
+
+    /// Makes a harvest due that leaves as little as it can. Says whether there is anything to harvest.
+    pub(crate) fn demand_flush(&mut self) -> bool {
+        let has_any = !(self.open.is_empty() && self.sealed.is_empty());
+        (self.is_due, self.must_flush) = (has_any, has_any);
+        has_any
+    }
+
+    /// Leaves what is due to a later [`demand_flush`](Self::demand_flush).
+    pub(crate) fn put_off_harvest(&mut self) {
+        self.is_due = false;
     }
 
     pub(crate) fn has_batch_before(&self, ticket: Ticket) -> bool {
@@ -101,21 +94,17 @@ impl<G: Garbage> Limbo<G> {
     }
 
     /// Seals the open batch, sends the worker its share, and returns some that are ripe.
-    /// `insist` pays for a heavy fence rather than leave batches behind.
-    pub(crate) fn harvest(&mut self, reclaimer: &Arc<Reclaimer<G>>, insist: bool) -> Harvest<G> {
-        let may_drop = !G::HAS_DESTRUCTOR || caller::may_wait();
-        // The listener hears of a key's removals in order because they all go through the worker.
-        let all_for_worker = reclaimer.listener.is_some() || (G::HAS_DESTRUCTOR && caller::is_claiming());
-        let is_for_worker =
-            |batch: &Batch<G>| all_for_worker || batch.contents.lazy != 0 || !(may_drop || batch.contents.is_eager);
-        let insist = insist || self.contents.is_eager;
-        self.is_urgent = false;
+    pub(crate) fn harvest(&mut self, reclaimer: &Arc<Reclaimer<G>>) -> Harvest<G> {
+        let freer = |batch: &Batch<G>| batch.contents.freer(reclaimer.listener.is_some(), G::HAS_DESTRUCTOR);
+        let is_for_worker = |batch: &Batch<G>| freer(batch) == Freer::Worker;
+        let insist = take(&mut self.must_flush) || self.contents.is_eager;
+        self.is_due = false;
         if !self.open.is_empty() {
             let batch = reclaimer.seal(take(&mut self.open), take(&mut self.contents));
             let goes_now = is_for_worker(&batch) && (reclaimer.listener.is_none() || self.sealed.is_empty());
             self.sealed.extend(if goes_now { reclaimer.offload(batch) } else { Some(batch) });
         }
-        while let Some(batch) = self.sealed.pop_front_if(|batch| is_for_worker(batch)) {
+        while let Some(batch) = self.pop_oldest_if(is_for_worker) {
             if let Some(batch) = reclaimer.offload(batch) {
                 self.sealed.push_front(batch);
                 break;
@@ -128,17 +117,20 @@ impl<G: Garbage> Limbo<G> {
         } else if let Some(oldest) = self.sealed.front() {
             grace.poll(oldest.ticket, self.sealed.len() > PATIENT_BATCHES);
         }
-        // An eager batch is freed by the caller that made it, ahead of older ones.
-        let mut eager = self.sealed.pop_back_if(|batch| {
-            batch.contents.is_eager && reclaimer.listener.is_none() && grace.is_ripe(batch.ticket)
-        });
+        let is_ripe = |batch: &Batch<G>| grace.is_ripe(batch.ticket);
+        let is_ours = self.sealed.back().is_some_and(|batch| freer(batch) == Freer::ThisWriter && is_ripe(batch));
+        let mut ours = if is_ours { self.sealed.pop_back() } else { None };
         let harvest = std::array::from_fn(|_| {
-            let batch = eager.take().or_else(|| self.sealed.pop_front_if(|batch| grace.is_ripe(batch.ticket)));
+            let batch = ours.take().or_else(|| self.pop_oldest_if(is_ripe));
             batch.map(|batch| reclaimer.adopt(batch))
         });
         if insist && self.sealed.is_empty() {
             self.sealed = VecDeque::new();
         }
         harvest
+    }
+
+    fn pop_oldest_if(&mut self, test: impl FnOnce(&Batch<G>) -> bool) -> Option<Batch<G>> {
+        if self.sealed.front().is_some_and(test) { self.sealed.pop_front() } else { None }
     }
 }

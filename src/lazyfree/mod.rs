@@ -3,7 +3,7 @@
 //!
 //! A shard retires things into its [`Limbo`], which seals them into batches. Each batch gets a
 //! ticket from the cache's [`grace::Grace`], and is ripe once no reader can still see its contents.
-//! Writers then free small batches after unlocking; the rest go to the budget's [`Worker`].
+//! [`route`] says who then frees it: a writer that has unlocked, or the budget's [`Worker`].
 
 #![allow(unsafe_code)]
 
@@ -14,9 +14,11 @@ mod grace;
 mod limbo;
 mod per_thread;
 mod reclaimer;
+mod route;
 mod worker;
 
 pub(crate) use grace::{FullPin, Pin, ReaderSlot, Ticket};
-pub(crate) use limbo::{Limbo, Route};
+pub(crate) use limbo::Limbo;
 pub(crate) use reclaimer::{Disposal, FreeStats, Garbage, Heard, Reclaimer};
+pub(crate) use route::Route;
 pub(crate) use worker::Worker;

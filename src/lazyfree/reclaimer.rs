@@ -3,6 +3,7 @@
 use super::audit::Audit;
 use super::caller;
 use super::grace::{Grace, Ticket};
+use super::route::Contents;
 use super::worker::{Job, Worker};
 use crate::ledger::Ledger;
 use crate::sync::{AtomicU64, Ordering, RelaxedU64};
@@ -129,19 +130,6 @@ impl Disposal<'_> {
     }
 }
 
-/// What a batch holds.
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(C)]
-pub(super) struct Contents {
-    pub(super) bytes: u64,
-    /// Its largest value, if that is large by the ledger's measure.
-    pub(super) largest: u64,
-    /// How many of its values are there for the worker's sake.
-    pub(super) lazy: u64,
-    /// Whether it has a big value that a setting keeps from the worker.
-    pub(super) is_eager: bool,
-}
-
 /// Dropping one leaks its items: only [`Reclaimer::free`] knows that they are out of sight.
 pub(crate) struct Batch<G> {
     items: ManuallyDrop<Vec<G>>,
@@ -164,7 +152,7 @@ impl<G: Garbage> Reclaimer<G> {
 
     pub(super) fn seal(&self, items: Vec<G>, contents: Contents) -> Batch<G> {
         if contents.largest != 0 {
-            self.ledger.backlog.add_large(contents.largest);
+            self.ledger.backlog.add_size(contents.largest);
         }
         self.ledger.backlog.add(contents.bytes);
         self.stats.pending_bytes.add(contents.bytes);
@@ -211,7 +199,7 @@ impl<G: Garbage> Reclaimer<G> {
         }
         disposal.freed(contents.bytes);
         if contents.largest != 0 {
-            self.ledger.backlog.remove_large(contents.largest);
+            self.ledger.backlog.remove_size(contents.largest);
         }
     }
 }

@@ -18,10 +18,10 @@ pub(crate) struct Backlog {
     moves: RelaxedU64,
     /// One more than `moves` was when a writer last gave up waiting.
     stalled_at: RelaxedU64,
-    /// The sizes of the large values that wait, ascending. The allowance keeps this short.
-    large: Mutex<Vec<u64>>,
-    /// Makes a large writer's check and its hold one step.
-    holding: Mutex<()>,
+    /// The sizes of the waiting values that needed a permit, ascending. The allowance keeps this short.
+    sizes: Mutex<Vec<u64>>,
+    /// Makes a permit's check and its grant one step.
+    granting: Mutex<()>,
 }
 
 impl Backlog {
@@ -45,18 +45,18 @@ impl Backlog {
         self.mark_moved();
     }
 
-    pub(crate) fn add_large(&self, bytes: u64) {
-        let mut large = self.large.lock();
-        let index = large.partition_point(|&size| size <= bytes);
-        large.insert(index, bytes);
+    pub(crate) fn add_size(&self, bytes: u64) {
+        let mut sizes = self.sizes.lock();
+        let index = sizes.partition_point(|&size| size <= bytes);
+        sizes.insert(index, bytes);
         self.largest.raise_to(bytes);
     }
 
-    pub(crate) fn remove_large(&self, bytes: u64) {
-        let mut large = self.large.lock();
-        let index = large.partition_point(|&size| size <= bytes);
-        large.remove(index - 1);
-        self.largest.set(large.last().copied().unwrap_or(0));
+    pub(crate) fn remove_size(&self, bytes: u64) {
+        let mut sizes = self.sizes.lock();
+        let index = sizes.partition_point(|&size| size <= bytes);
+        sizes.remove(index - 1);
+        self.largest.set(sizes.last().copied().unwrap_or(0));
     }
 
     pub(crate) fn mark_moved(&self) {
@@ -86,9 +86,9 @@ pub(crate) struct Permit<'a> {
 impl Ledger {
     /// Keeps `bytes` more of the backlog for a value of `value_bytes`, if the bound allows.
     pub(crate) fn backlog_permit(&self, bytes: u64, value_bytes: u64) -> Option<Permit<'_>> {
-        let _one_at_a_time = self.backlog.holding.lock();
+        let _one_at_a_time = self.backlog.granting.lock();
         self.backlog_admits(bytes, value_bytes).then(|| {
-            self.backlog.add_large(value_bytes);
+            self.backlog.add_size(value_bytes);
             self.backlog.bytes.add(bytes);
             Permit { backlog: &self.backlog, bytes, value_bytes }
         })
@@ -98,6 +98,6 @@ impl Ledger {
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
         self.backlog.bytes.sub(self.bytes);
-        self.backlog.remove_large(self.value_bytes);
+        self.backlog.remove_size(self.value_bytes);
     }
 }

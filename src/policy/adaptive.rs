@@ -2,16 +2,19 @@
 //!
 //! An entry scores `idle time × size ÷ reuses`. One that has never been reused scores far more
 //! than the rest, so scans and one-off keys pass through quickly. An evicted key leaves a *ghost*
-//! in the table, and starts with credit if it comes back in time. How often ghosts come back also
+//! in the table, and gets a head start if it comes back in time. How often ghosts come back also
 //! tells [`Learner`] when to distrust reuse, and when to distrust ghosts.
 //!
 //! Times here are in ticks of admission, 256 to a turnover of the cache.
 
 mod learner;
+mod rank;
 
 use super::{Access, Facts, Score, Tick};
+use crate::arch::OCTAVE;
 use crate::sync::{Mutex, RelaxedU64};
 use learner::{Curve, Learner};
+pub(super) use rank::{Units, rank};
 
 /// Reuses are counted up to here, which is what a ghost has room for.
 const MAX_REUSES: u8 = 15;
@@ -67,14 +70,17 @@ impl Evidence {
     }
 }
 
-/// A budget's adaptive state. The gauges change seldom, so readers and writers keep them cached.
+/// A budget's adaptive state. It changes seldom, so readers and writers keep it cached.
 #[derive(Debug)]
 pub(crate) struct Adaptive {
     /// `f32` bits, by reuses.
     weights: [RelaxedU64; MAX_REUSES as usize + 1],
+    /// The same for ranks: what a reused entry is spared in coldness, and in the next 16 bits what
+    /// each class of reuses adds to that.
+    discounts: RelaxedU64,
     /// Ticks for each tick of admission. In a slow cache, time makes most of the ticks.
     stretch: RelaxedU64,
-    /// The chance that a reused entry's ghost still earns credit.
+    /// The chance that a reused entry's ghost still earns a head start.
     credence: RelaxedU64,
     by_size: RelaxedU64,
     learner: crossbeam_utils::CachePadded<Mutex<Learner>>,
@@ -84,6 +90,7 @@ impl Default for Adaptive {
     fn default() -> Self {
         let adaptive = Self {
             weights: Default::default(),
+            discounts: RelaxedU64::default(),
             stretch: RelaxedU64::new(ONE),
             credence: RelaxedU64::new(ONE),
             by_size: RelaxedU64::new(1),
@@ -144,10 +151,13 @@ impl Adaptive {
     }
 
     fn publish_weights(&self, curve: Curve) {
-        for (reuses, gauge) in self.weights.iter().enumerate() {
+        for (reuses, stored) in self.weights.iter().enumerate() {
             let weight = if reuses == 0 { FRESH_WEIGHT } else { (reuses as f32).powf(-curve.steepness) };
-            gauge.set(weight.powf(curve.emphasis).to_bits().into());
+            stored.set(weight.powf(curve.emphasis).to_bits().into());
         }
+        let coldness = |octaves: f32| (octaves * curve.emphasis * f32::from(OCTAVE)) as u64;
+        let per_class = curve.steepness * rank::OCTAVES_PER_CLASS;
+        self.discounts.set(coldness(per_class) << 16 | coldness(FRESH_WEIGHT.log2() - per_class));
     }
 }
 

@@ -9,15 +9,17 @@ use std::sync::OnceLock;
 pub(crate) struct Decay {
     /// An access before tick `n` of these has lost more than `n`. Allocated on LFU's first use.
     thresholds: OnceLock<Box<[RelaxedU64]>>,
+    pub(crate) updates: RelaxedU64,
 }
 
 impl Decay {
     /// `threshold(n)` is the first tick that has lost fewer than `n` counts.
     pub(crate) fn update(&self, threshold: impl Fn(u64) -> Tick) {
         let thresholds = self.thresholds.get_or_init(|| (0..u8::MAX).map(|_| RelaxedU64::default()).collect());
-        for (periods, gauge) in (1..).zip(thresholds) {
-            gauge.publish(threshold(periods));
+        for (periods, stored) in (1..).zip(thresholds) {
+            stored.publish(threshold(periods));
         }
+        self.updates.add(1);
     }
 
     #[inline]
@@ -40,6 +42,14 @@ pub(super) fn decayed(access: Access, now: Tick, decay: &Decay) -> u8 {
 #[inline]
 pub(super) fn score(access: Access, now: Tick, decay: &Decay) -> Score {
     u64::from(u8::MAX - decayed(access, now, decay)) * (lru::TICK_MASK + 1) + lru::score(access, now)
+}
+
+/// A counter in five bits, the lowest first: exact up to 16, and in four steps to each doubling above.
+#[inline]
+pub(super) fn rank(count: u8) -> u16 {
+    let count = u16::from(count);
+    let octave = (count | 16).ilog2() as u16;
+    31 - if count < 16 { count } else { 4 * octave + (count >> (octave - 2)) % 4 }
 }
 
 /// Decays, then adds one with probability `1 / ((count - 5) × log_factor + 1)`.

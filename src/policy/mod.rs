@@ -4,12 +4,14 @@ mod access;
 pub(crate) mod adaptive;
 mod lfu;
 mod lru;
+mod scale;
 
 use crate::clock::Nanos;
-use crate::settings::Ranking;
+use crate::settings::{Ranking, Scope};
 pub(crate) use access::{Access, OLDEST_AGE, Tick};
 pub(crate) use adaptive::{Adaptive, Evidence};
 pub(crate) use lfu::Decay;
+pub(crate) use scale::{Scale, Survey};
 
 /// How much an entry deserves eviction: the highest goes first. Scores of one ranking compare
 /// across shards and across time.
@@ -17,6 +19,14 @@ pub(crate) type Score = u64;
 
 /// The score of an entry that has expired.
 pub(crate) const EXPIRED: Score = Score::MAX;
+
+/// Makes random numbers of a counter's values.
+#[inline(always)]
+pub(crate) fn scramble(count: u64) -> u64 {
+    let spread = count.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let wide = u128::from(spread) * u128::from(spread ^ 0x2545_f491_4f6c_dd1d);
+    wide as u64 ^ (wide >> 64) as u64
+}
 
 /// What is known of an entry.
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +47,9 @@ pub(crate) enum Touch {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ranker<'a> {
     pub(crate) ranking: Ranking,
+    pub(crate) scope: Scope,
+    /// Changes whenever ranks given before would be wrong: with the policy, and with LFU's decay.
+    pub(crate) version: u64,
     pub(crate) now: Tick,
     pub(crate) decay: &'a Decay,
     pub(crate) adaptive: &'a Adaptive,

@@ -5,8 +5,7 @@ use crate::budget::Budget;
 use crate::heap::{AllocatorStats, allocator, available_memory};
 use crate::ledger::process_backlog_bytes;
 use crate::settings::{Scope, Setting, Settings, UNLIMITED};
-use crate::shard::{SMALLEST_COUNTED, Store};
-use crate::table::Stored;
+use crate::shard::{SMALLEST_COUNTED, Store, Stored};
 
 /// Shares of fewer entries, lookups or samples than these say little.
 const FEWEST_ENTRIES: u64 = 100;
@@ -78,7 +77,7 @@ fn undercharged<K: Stored, V: Stored>(store: &Store<K, V>, budget: &Budget) -> O
     if store.is_unweighed() && budget.max_memory().is_none() {
         return None;
     }
-    let audit = &store.reclaimer.stats.audit;
+    let audit = &store.reclaimer().stats.audit;
     let (charged, freed) = (audit.charged.get(), audit.freed.get());
     let is_notable = freed.saturating_sub(charged) >= charged.max(NOTABLE_UNDERCHARGE);
     (audit.entries.get() >= FEWEST_SAMPLES && is_notable).then_some(Finding::Undercharged { charged, freed })

@@ -6,8 +6,7 @@
 use super::{Counters, Stats};
 use crate::lazyfree::caller;
 use crate::settings::{ConfigError, Setting, UNLIMITED};
-use crate::shard::Store;
-use crate::table::Stored;
+use crate::shard::{Store, Stored};
 use crossbeam_utils::CachePadded;
 use metrics::{Label, Unit, counter, describe_counter, describe_gauge, gauge};
 use std::convert::Infallible;
@@ -88,7 +87,7 @@ impl<K: Stored, V: Stored> Exporter<K, V> {
         let (sender, receiver) = mpsc::channel();
         let run = move || {
             while receiver.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
-                source.store.reclaimer.stats.shield(|| source.publish());
+                source.store.reclaimer().stats.shield(|| source.publish());
             }
         };
         let thread =
@@ -115,7 +114,7 @@ impl<K: Stored, V: Stored> Drop for Exporter<K, V> {
         // A recorder repeats a gauge's last value for ever, and this cache now holds nothing.
         let source = &self.source;
         if has_timer || source.published.lock().unwrap_or_else(PoisonError::into_inner).is_some() {
-            source.store.reclaimer.stats.shield(|| source.publish_with(|_| Levels::default()));
+            source.store.reclaimer().stats.shield(|| source.publish_with(|_| Levels::default()));
         }
     }
 }

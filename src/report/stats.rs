@@ -1,9 +1,8 @@
 //! A cache's counters and levels.
 
 use crate::budget::{Budget, Refusals, RejectReason};
-use crate::shard::{Member, ShardStats, Store};
+use crate::shard::{Member, ShardStats, Store, Stored};
 use crate::sync::{Mutex, RelaxedU64};
-use crate::table::Stored;
 
 /// A cache's statistics, from [`Cache::stats`](crate::Cache::stats).
 ///
@@ -99,7 +98,7 @@ impl Counters {
         for reason in RejectReason::ALL {
             self.refusals_at_reset.of(reason).set(self.total_refusals(budget, reason));
         }
-        store.reclaimer.stats.audit.reset();
+        store.reclaimer().stats.audit.reset();
     }
 
     /// The reasons that the cache or its budget's `make_room` have given, and how often.
@@ -117,7 +116,7 @@ impl Counters {
         let sum = |gauge: fn(&ShardStats) -> &RelaxedU64| {
             store.shard_stats().iter().map(|shard| gauge(shard).get()).sum::<u64>()
         };
-        let (grace, stats) = (&store.reclaimer.grace, &store.reclaimer.stats);
+        let (grace, stats) = (&store.reclaimer().grace, &store.reclaimer().stats);
         Stats {
             hits: grace.slots().map(|slot| slot.hits.get()).sum(),
             misses: grace.slots().map(|slot| slot.misses.get()).sum(),

@@ -25,7 +25,7 @@ pub(crate) enum Ranking {
 
 impl Scope {
     #[inline]
-    pub(super) fn from_code(code: u64) -> Self {
+    pub(crate) fn from_code(code: u64) -> Self {
         match code >> 8 {
             0 => Self::Nothing,
             1 => Self::Volatile,
@@ -41,7 +41,7 @@ impl Scope {
 
 impl Ranking {
     #[inline]
-    pub(super) fn from_code(code: u64) -> Self {
+    pub(crate) fn from_code(code: u64) -> Self {
         match code as u8 {
             0 => Self::Lru,
             1 => Self::Lfu,

@@ -3,67 +3,89 @@
 //! `compute` runs its closure once, under the lock. If storing the result needs room from other
 //! shards, it claims the key first. Writes to that hash then wait, and eviction spares its entry.
 
-use super::{LockedShard, Store};
+use super::{Found, LockedShard, Store};
+use crate::lazyfree::caller;
 use crate::sync::Backoff;
-use crate::table::{KeyHash, Stored};
+use crate::table::{KeyHash, NewEntry, Stored};
 
-pub(super) struct ClaimedKey {
+/// The keys that are claimed in one shard.
+#[derive(Default)]
+pub(super) struct Claims(Vec<ClaimedKey>);
+
+struct ClaimedKey {
     hash: KeyHash,
     /// The address of the key's entry, or 0.
-    pub(super) entry: usize,
+    entry: usize,
     /// `clear` does not wait for a claim. The claimed write counts as having come just before it.
-    pub(super) was_cleared: bool,
+    was_cleared: bool,
 }
 
-/// Ends the claim when dropped, which takes the shard lock.
+impl Claims {
+    #[inline]
+    fn has_key(&self, hash: KeyHash) -> bool {
+        self.0.iter().any(|claimed| claimed.hash == hash)
+    }
+
+    #[inline]
+    pub(super) fn has_entry(&self, address: usize) -> bool {
+        self.0.iter().any(|claimed| claimed.entry == address)
+    }
+
+    pub(super) fn mark_cleared(&mut self) {
+        self.0.iter_mut().for_each(|claimed| claimed.was_cleared = true);
+    }
+}
+
+/// Ends the claim when dropped, which takes the shard lock. Until then its thread runs no destructor.
 pub(crate) struct Claim<'a, K: Stored, V: Stored> {
     store: &'a Store<K, V>,
     hash: KeyHash,
 }
 
 impl<'a, K: Stored, V: Stored> LockedShard<'a, K, V> {
-    pub(crate) fn claim(&mut self, hash: KeyHash, entry: usize) -> Claim<'a, K, V> {
-        self.table.owner_mut().claims.push(ClaimedKey { hash, entry, was_cleared: false });
+    pub(crate) fn claim(&mut self, hash: KeyHash, old: Option<Found>) -> Claim<'a, K, V> {
+        let entry = old.map_or(0, |old| old.address);
+        self.table.owner_mut().claims.0.push(ClaimedKey { hash, entry, was_cleared: false });
+        caller::set_claiming(true);
         Claim { store: self.store, hash }
-    }
-
-    #[inline]
-    pub(super) fn is_claimed(&self, hash: KeyHash) -> bool {
-        self.table.owner().claims.iter().any(|held| held.hash == hash)
-    }
-
-    #[inline]
-    pub(super) fn is_entry_claimed(&self, address: usize) -> bool {
-        self.table.owner().claims.iter().any(|held| held.entry == address)
     }
 }
 
 impl<'a, K: Stored, V: Stored> Claim<'a, K, V> {
     /// Takes the lock again, unless the cache has been cleared meanwhile.
     pub(crate) fn resume(&self) -> Option<LockedShard<'a, K, V>> {
-        let writer = self.store.lock(self.store.index_of(self.hash));
-        let stands = writer.table.owner().claims.iter().any(|held| held.hash == self.hash && !held.was_cleared);
-        stands.then_some(writer)
+        let shard = self.lock();
+        let stands = shard.table.owner().claims.0.iter().any(|key| key.hash == self.hash && !key.was_cleared);
+        stands.then_some(shard)
+    }
+
+    /// Ends a claim that did not stand. Its entry counts as stored and then cleared.
+    pub(crate) fn yield_to_clear(self, entry: NewEntry<K, V>) {
+        self.lock().retire_cleared(entry);
+    }
+
+    fn lock(&self) -> LockedShard<'a, K, V> {
+        self.store.lock(self.store.index_of(self.hash))
     }
 }
 
 impl<K: Stored, V: Stored> Drop for Claim<'_, K, V> {
     fn drop(&mut self) {
-        let mut writer = self.store.lock(self.store.index_of(self.hash));
-        writer.table.owner_mut().claims.retain(|held| held.hash != self.hash);
+        caller::set_claiming(false);
+        self.lock().table.owner_mut().claims.0.retain(|claimed| claimed.hash != self.hash);
     }
 }
 
 impl<K: Stored, V: Stored> Store<K, V> {
     /// Locks the key's shard, once nobody has a claim on the key.
     #[inline(always)]
-    pub(crate) fn write(&self, hash: KeyHash) -> LockedShard<'_, K, V> {
+    pub(crate) fn lock_key(&self, hash: KeyHash) -> LockedShard<'_, K, V> {
         loop {
-            let writer = self.lock(self.index_of(hash));
-            if !writer.is_claimed(hash) {
-                return writer;
+            let shard = self.lock(self.index_of(hash));
+            if !shard.table.owner().claims.has_key(hash) {
+                return shard;
             }
-            drop(writer);
+            drop(shard);
             self.await_release(hash);
         }
     }
@@ -71,7 +93,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
     #[cold]
     fn await_release(&self, hash: KeyHash) {
         let mut backoff = Backoff::default();
-        while self.lock(self.index_of(hash)).is_claimed(hash) {
+        while self.lock(self.index_of(hash)).table.owner().claims.has_key(hash) {
             backoff.pause();
         }
     }

@@ -1,276 +1,140 @@
-//! Eviction within one shard: sample into the pool, recheck its best candidate, remove it.
+//! Eviction within one shard: by a writer for its own entry, or on its budget's behalf.
 
-use super::pool::{Candidate, SLOTS_PER_VICTIM};
+use super::sampler::{SAMPLES_RECUR_BELOW, Sampler, Victim};
 use super::{LockedShard, State};
 use crate::clock::{DEAD, NEVER, Nanos};
 use crate::ledger::{Reservation, Usage};
-use crate::policy::{EXPIRED, Facts, Ranker, Score, adaptive};
-use crate::settings::{Ranking, Scope, Setting};
-use crate::table::{EntryRef, MAX_SAMPLES, Position, RemovalCause, Stored};
-use rand::{Rng, RngExt};
-use std::mem::take;
+use crate::policy::{EXPIRED, Ranker, Score, Survey, adaptive};
+use crate::settings::{Ranking, Scope};
+use crate::table::{Buckets, RemovalCause, Stored};
 
-/// Samples for this many victims are taken at once. More would spread a walk's cost, but leave more
-/// inserts with nothing to do while they wait for their bucket.
-const VICTIMS_PER_REFILL: usize = 2;
-
-/// A shard evicts this share of its entries on trust, up to a limit, between comparisons with
-/// other shards. A small one compares every time.
-const ENTRIES_PER_TRUSTED_VICTIM: usize = 64;
-const MAX_TRUST: usize = 64;
-
-/// With fewer samples than this, a cursor would empty the buckets behind it, so it jumps instead.
-const FEWEST_SAMPLES_TO_WALK: usize = 3;
-
-/// A random policy draws one of this many neighbours. The entry after a random slot would not do:
-/// it is too often the first of its bucket, which is the oldest.
-const RANDOM_SAMPLES: usize = 4;
-
-/// In a shard with fewer candidates than this, a sample may be in the pool already.
-const SAMPLES_RECUR_BELOW: usize = 256;
-
-/// Readers may touch candidates as fast as they are found. The caller tries again.
-const MAX_REFILLS: usize = 4;
-
-/// Room that somebody wants.
-pub(crate) struct Demand<'r, 'a> {
-    pub(crate) room: &'r mut Reservation<'a>,
-    pub(crate) need: Usage,
-    /// The address of an entry that is no victim, as it is about to be replaced; or 0.
-    pub(crate) spare: usize,
-    /// Whether to take entries that other writers have claimed, when there is nothing else.
-    pub(crate) is_desperate: bool,
-}
-
-impl Demand<'_, '_> {
-    #[inline]
-    pub(crate) fn is_met(&mut self) -> bool {
-        self.room.cover(self.need)
-    }
+/// The entries that an eviction must leave.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Spared {
+    /// The address of one that is about to be replaced, or 0.
+    pub(crate) replaced: usize,
+    /// Whether those that other writers have claimed are spared too.
+    pub(crate) claimed: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Evictions {
     pub(crate) count: usize,
-    /// Whether the shard ran out of entries that this demand may take.
+    /// Whether the shard ran out of entries that may be taken.
     pub(crate) is_barren: bool,
 }
 
-/// Who may be evicted and how they rank, fixed for one visit to a shard.
-struct Judge<'a> {
-    ranker: Ranker<'a>,
-    scope: Scope,
-    /// Entries due by this have expired.
-    time: Nanos,
-    spare: usize,
-    spares_claims: bool,
-}
-
-impl Judge<'_> {
+impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
+    /// In a shard that is evicting, samples for the next victim before it is known to be needed,
+    /// while the bucket that the caller is about to search comes from memory.
     #[inline(always)]
-    fn score<K, V>(&self, entry: EntryRef<'_, K, V>) -> (Score, Facts) {
-        let facts = Facts { access: entry.access(), deadline: entry.deadline(), charge: entry.charge() as i64 as f32 };
-        if facts.deadline == NEVER {
-            return (self.ranker.score(facts), facts);
+    pub(crate) fn anticipate_eviction(&mut self) {
+        if self.stats.eviction_quota.get() != 0 {
+            self.sample_ahead();
         }
-        let facts = Facts { deadline: entry.due(facts.deadline), ..facts };
-        (if facts.deadline <= self.time { EXPIRED } else { self.ranker.score(facts) }, facts)
     }
-}
 
-#[derive(Clone, Copy)]
-struct Victim {
-    position: Position,
-    score: Score,
-    facts: Facts,
-}
-
-impl<'a, K: Stored, V: Stored> LockedShard<'a, K, V> {
-    /// Evicts from this shard alone, if it is trusted to be as cold as any and surely has enough.
-    /// Says whether the demand is met.
-    #[inline(always)]
-    pub(crate) fn evict_on_trust(&mut self, demand: &mut Demand<'_, '_>) -> bool {
-        let budget = &self.store.budget;
-        let state = self.table.owner();
-        let trust = if budget.shards.get() == 1 { MAX_TRUST } else { state.trust as usize };
-        let next_due = budget.next_due.get();
-        if trust == 0 || (next_due != NEVER && next_due <= budget.clock.approximate()) {
-            return false;
+    #[inline(never)]
+    fn sample_ahead(&mut self) {
+        self.table.prefetch_state();
+        if self.table.owner().sampler.wants_samples() && self.table.len() >= SAMPLES_RECUR_BELOW {
+            let ranker = self.store.budget.ranker();
+            if let Some((buckets, sampler, _)) = self.sampler(&ranker) {
+                sampler.walk(&buckets, &ranker);
+            }
         }
-        let stock = match budget.settings.scope() {
+    }
+
+    /// Evicts until the shard's credit covers `need`, and says whether it does. It evicts nothing
+    /// unless the shard has quota and surely has enough, and no better source of room is in sight.
+    #[inline(never)]
+    pub(super) fn evict_on_quota(&mut self, need: Usage, replaced: usize) -> bool {
+        let (budget, state) = (&self.store.budget, self.table.owner());
+        let (quota, ranker) = (self.stats.eviction_quota.get(), budget.ranker());
+        let stock = match ranker.scope {
             Scope::Nothing => return false,
             Scope::Volatile => Usage { bytes: state.volatile_bytes, entries: self.table.volatile_len() as u64 },
             Scope::AllKeys => Usage { bytes: state.entry_bytes, entries: self.table.len() as u64 },
         };
+        let shortfall = budget.ledger.shortfall(need.beyond(state.credit));
         // With this margin the spared entry, which is small if we are here, does not matter.
-        if !demand.room.shortfall(demand.need).fits_in(Usage { bytes: stock.bytes / 8, entries: stock.entries / 2 }) {
+        let has_enough = shortfall.fits_in(Usage { bytes: stock.bytes / 8, entries: stock.entries / 2 });
+        let next_due = budget.next_due.get();
+        let time = if next_due == NEVER { DEAD } else { budget.clock.approximate() };
+        if !has_enough || next_due <= time || budget.ledger.has_advanced(shortfall) {
             return false;
         }
-        let judge = self.judge(demand.spare, !demand.is_desperate);
-        for _ in 0..trust {
-            let Some(victim) = self.choose(&judge) else { break };
-            self.stats.set_hint(victim.facts);
-            self.evict(&judge, victim, demand);
-            let state = self.table.owner_mut();
-            state.trust = state.trust.saturating_sub(1);
-            if demand.is_met() {
+        for left in (0..quota).rev() {
+            let Some(victim) = self.choose(&ranker, Spared { replaced, claimed: true }) else { break };
+            self.evict(victim, &ranker, time);
+            self.stats.eviction_quota.set(left);
+            if self.cover(need) {
                 return true;
             }
         }
         false
     }
 
-    /// In a shard that is evicting, starts on the next victim before it is known to be needed, so
-    /// that its cache misses overlap that of the bucket which the caller is about to search.
-    #[inline(always)]
-    pub(crate) fn anticipate_eviction(&mut self) {
-        self.table.prefetch_state();
-        if self.table.owner().trust == 0 {
-            return;
-        }
-        if self.table.owner().pool.wants_stock() {
-            let judge = self.judge(0, true);
-            self.refill(&judge);
-        }
-        if let Some(entry) = self.table.owner().pool.best().and_then(|best| self.table.get(best.position)) {
-            entry.prefetch();
-        }
-    }
-
-    /// Makes a new entry the next victim if it is worse than every candidate. Where nearly all
-    /// entries are worth keeping, as in a loop, samples alone would miss the few that are not.
-    #[inline(always)]
-    pub(super) fn nominate(&mut self, position: Position, facts: Facts) {
-        let score = self.store.budget.ranker().score(facts);
-        self.table.owner_mut().pool.offer_if_best(Candidate { score, position });
-    }
-
-    /// Records the outcome of a comparison with other shards.
-    pub(crate) fn set_trusted(&mut self, is_trusted: bool) {
-        let trust = if is_trusted { (self.table.len() / ENTRIES_PER_TRUSTED_VICTIM).min(MAX_TRUST) } else { 0 };
-        self.table.owner_mut().trust = trust as u32;
-    }
-
-    /// Evicts up to `limit` entries that score at least `floor`, and publishes what is left.
-    pub(super) fn evict_down_to(&mut self, floor: Score, limit: usize, demand: &mut Demand<'_, '_>) -> Evictions {
-        let judge = self.judge(demand.spare, !demand.is_desperate);
-        let mut count = 0;
-        while let Some(victim) = self.choose(&judge) {
-            self.stats.set_hint(victim.facts);
-            if victim.score < floor || count == limit || demand.is_met() {
+    /// Evicts for `room` up to `limit` entries that score at least `floor`.
+    pub(super) fn evict_down_to(
+        &mut self,
+        floor: Score,
+        limit: usize,
+        room: &mut Reservation<'_>,
+        spared: Spared,
+    ) -> Evictions {
+        let (ranker, mut count) = (self.store.budget.ranker(), 0);
+        let time = if self.table.volatile_len() == 0 { DEAD } else { self.store.budget.clock.approximate() };
+        while let Some(victim) = (ranker.scope != Scope::Nothing).then(|| self.choose(&ranker, spared)).flatten() {
+            let score = if self.has_expired(victim, time) { EXPIRED } else { ranker.score(victim.facts) };
+            if score < floor || count == limit || room.is_met() {
                 return Evictions { count, is_barren: false };
             }
-            self.evict(&judge, victim, demand);
+            let freed = self.evict(victim, &ranker, time);
+            self.pay_into(room, freed);
             count += 1;
         }
         self.stats.forget_hint();
         Evictions { count, is_barren: true }
     }
 
+    /// The next victim, which is published as the shard's hint.
     #[inline(always)]
-    fn judge(&mut self, spare: usize, spares_claims: bool) -> Judge<'a> {
-        let budget = &self.store.budget;
-        self.table.owner_mut().pool.rank_by(budget.settings.get(Setting::Policy));
-        let may_expire = self.table.volatile_len() != 0 && !self.store.is_replica();
-        Judge {
-            ranker: budget.ranker(),
-            scope: budget.settings.scope(),
-            time: if may_expire { budget.clock.approximate() } else { DEAD },
-            spare,
-            spares_claims,
-        }
-    }
-
-    #[inline(always)]
-    fn evict(&mut self, judge: &Judge<'_>, victim: Victim, demand: &mut Demand<'_, '_>) {
-        let pool = &mut self.table.owner_mut().pool;
-        pool.pop();
-        pool.credit = pool.credit.saturating_sub(1);
-        let cause = if victim.score == EXPIRED { RemovalCause::Expired } else { RemovalCause::Evicted };
-        if judge.ranker.ranking == Ranking::Adaptive && cause == RemovalCause::Evicted {
-            let reuses = adaptive::reuses(victim.facts.access);
-            self.table.leave_ghost(victim.position, reuses);
-            self.table.owner_mut().evidence.evicted(reuses);
-        }
-        demand.room.absorb(self.remove(victim.position, cause));
-    }
-
-    /// The best candidate that still deserves its score. It stays in the pool.
-    #[inline(always)]
-    fn choose(&mut self, judge: &Judge<'_>) -> Option<Victim> {
-        let mut must_refill = self.table.owner().pool.credit == 0;
-        for _ in 0..=MAX_REFILLS {
-            if must_refill {
-                self.refill(judge);
-            }
-            while let Some(Candidate { position, score: pooled }) = self.table.owner().pool.best() {
-                if let Some(entry) = self.table.get(position).filter(|&entry| self.may_evict(judge, entry)) {
-                    let (score, facts) = judge.score(entry);
-                    if score >= pooled {
-                        return Some(Victim { position, score, facts });
-                    }
-                }
-                self.table.owner_mut().pool.pop();
-            }
-            must_refill = true;
-        }
-        None
-    }
-
-    #[inline(always)]
-    fn may_evict(&self, judge: &Judge<'_>, entry: EntryRef<'_, K, V>) -> bool {
-        judge.scope.covers(self.table.volatile_len() != 0 && entry.deadline() != NEVER)
-            && entry.address() != judge.spare
-            && !(judge.spares_claims && self.is_entry_claimed(entry.address()))
-    }
-
-    #[inline(never)]
-    fn refill(&mut self, judge: &Judge<'_>) {
+    fn choose(&mut self, ranker: &Ranker<'_>, spared: Spared) -> Option<Victim> {
         let settings = &self.store.budget.settings;
-        let (samples, pool_size) = match judge.ranker.ranking {
-            Ranking::Random => (RANDOM_SAMPLES, 0),
-            _ => (settings.get(Setting::Samples) as usize, settings.get(Setting::PoolSize) as usize),
-        };
-        let victims =
-            (self.table.len() / ENTRIES_PER_TRUSTED_VICTIM).min(pool_size / SLOTS_PER_VICTIM).min(VICTIMS_PER_REFILL);
+        let (buckets, sampler, claims) = self.sampler(ranker)?;
+        let is_spared = |address| address == spared.replaced || (spared.claimed && claims.has_entry(address));
+        let victim = sampler.choose(&buckets, ranker, settings, is_spared)?;
+        self.stats.set_hint(victim.facts);
+        Some(victim)
+    }
 
+    /// The sampler, brought up to date, unless the table is empty.
+    #[inline(always)]
+    fn sampler(&mut self, ranker: &Ranker<'_>) -> Option<(Buckets<'_, K, V>, &mut Sampler, &super::claim::Claims)> {
+        let (settings, stats) = (&self.store.budget.settings, self.stats);
+        let (buckets, State { sampler, claims, entry_bytes, .. }) = self.table.buckets()?;
+        sampler.catch_up(ranker, settings, || Survey {
+            mean_charge: *entry_bytes / buckets.entries(false).max(1) as u64,
+            age: stats.hint().map_or(0, |hint| hint.access.age(ranker.now)),
+            deadline: stats.coldest_deadline(),
+        });
+        Some((buckets, sampler, claims))
+    }
+
+    #[inline(always)]
+    fn has_expired(&self, victim: Victim, time: Nanos) -> bool {
+        victim.facts.deadline <= if self.store.is_replica() { DEAD } else { time }
+    }
+
+    #[inline(always)]
+    fn evict(&mut self, victim: Victim, ranker: &Ranker<'_>, time: Nanos) -> Usage {
+        let cause = if self.has_expired(victim, time) { RemovalCause::Expired } else { RemovalCause::Evicted };
         let state = self.table.owner_mut();
-        if pool_size == 0 {
-            state.pool.clear();
-        }
-        state.pool.resize(pool_size.max(1));
-        state.pool.credit = victims as u32;
-        let (bar, mut cursor) = (state.pool.bar(victims), state.sample_cursor);
-        if samples < FEWEST_SAMPLES_TO_WALK {
-            let random = state.rng.next_u64();
-            cursor = self.table.random_position(random);
-        }
-
-        // Sifted without a branch, since which samples pass is as good as random.
-        let (mut passed, mut count) = ([Candidate::default(); MAX_SAMPLES], 0);
-        let volatile_only = judge.scope == Scope::Volatile;
-        let stock = if volatile_only { self.table.volatile_len() } else { self.table.len() };
-        let mut wanted = (samples * victims.max(1)).min(stock);
-        while wanted != 0 {
-            let chunk = wanted.min(MAX_SAMPLES);
-            wanted -= chunk;
-            cursor = self.table.sample(cursor, chunk, volatile_only, |position, entry| {
-                let score = judge.score(entry).0;
-                passed[count % MAX_SAMPLES] = Candidate { score, position };
-                count += usize::from((score >= bar) & (entry.address() != judge.spare));
-            });
-            let State { pool, rng, .. } = self.table.owner_mut();
-            if judge.ranker.ranking == Ranking::Random && count != 0 {
-                // Scores tie, so the first to be offered stays.
-                passed.swap(0, rng.random_range(0..count));
-            }
-            for &sample in &passed[..take(&mut count)] {
-                if stock < SAMPLES_RECUR_BELOW {
-                    pool.forget(sample.position);
-                }
-                pool.offer(sample);
-            }
-        }
-        self.table.owner_mut().sample_cursor = cursor;
+        state.sampler.take(&self.store.budget.settings);
+        let leaves_ghost = ranker.ranking == Ranking::Adaptive && cause == RemovalCause::Evicted;
+        let reuses = leaves_ghost.then(|| adaptive::reuses(victim.facts.access));
+        reuses.inspect(|&reuses| state.evidence.evicted(reuses));
+        self.unlink(victim.position, cause, reuses)
     }
 }

@@ -25,7 +25,8 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             let entry = self.table.entry(position);
             let due = entry.due(entry.deadline());
             if due <= now {
-                room.absorb(self.remove(position, RemovalCause::Expired));
+                let freed = self.unlink(position, RemovalCause::Expired, None);
+                self.pay_into(room, freed);
                 sweep.expired += 1;
             } else {
                 earliest = earliest.min(due);

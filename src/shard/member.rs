@@ -1,6 +1,6 @@
 //! A store as its budget sees it, whatever its key and value types.
 
-use super::{Demand, Evictions, ShardStats, Store, Sweep};
+use super::{Evictions, ShardStats, Spared, Store, Sweep};
 use crate::clock::Nanos;
 use crate::ledger::Reservation;
 use crate::policy::Score;
@@ -19,13 +19,16 @@ pub(crate) trait Member: Send + Sync {
     fn ignores_limit(&self) -> bool;
 
     /// Evicts up to `limit` of a shard's entries that score at least `floor`.
-    fn evict(&self, shard: usize, floor: Score, limit: usize, demand: &mut Demand<'_, '_>) -> Evictions;
+    fn evict(&self, shard: usize, floor: Score, limit: usize, room: &mut Reservation<'_>, spared: Spared) -> Evictions;
 
     /// Removes the expired entries of a shard's next due segment, if it has one.
     fn sweep(&self, shard: usize, now: Nanos, room: &mut Reservation<'_>) -> Option<Sweep>;
 
     /// Caps the ages of a shard's next segment, and says whether that was its last.
     fn cap_ages(&self, shard: usize) -> bool;
+
+    /// Gives every shard's credit back to the ledger.
+    fn release_credit(&self);
 
     /// Moves retired items a step towards being freed. Says whether there were any.
     fn collect(&self) -> bool;
@@ -55,8 +58,8 @@ impl<K: Stored, V: Stored> Member for Store<K, V> {
         Store::is_replica(self) && self.budget.settings.is_on(Setting::ReplicaIgnoresLimit)
     }
 
-    fn evict(&self, shard: usize, floor: Score, limit: usize, demand: &mut Demand<'_, '_>) -> Evictions {
-        self.lock(shard).evict_down_to(floor, limit, demand)
+    fn evict(&self, shard: usize, floor: Score, limit: usize, room: &mut Reservation<'_>, spared: Spared) -> Evictions {
+        self.lock(shard).evict_down_to(floor, limit, room, spared)
     }
 
     fn sweep(&self, shard: usize, now: Nanos, room: &mut Reservation<'_>) -> Option<Sweep> {
@@ -65,6 +68,13 @@ impl<K: Stored, V: Stored> Member for Store<K, V> {
 
     fn cap_ages(&self, shard: usize) -> bool {
         self.lock(shard).cap_ages()
+    }
+
+    fn release_credit(&self) {
+        for index in 0..self.shard_count() {
+            let mut shard = self.lock(index);
+            self.budget.ledger.release(shard.withdraw_credit());
+        }
     }
 
     fn collect(&self) -> bool {
@@ -76,12 +86,12 @@ impl<K: Stored, V: Stored> Member for Store<K, V> {
     }
 
     fn watch_readers(&self) -> Box<dyn Fn() -> bool + '_> {
-        let grace = &self.reclaimer.grace;
+        let grace = &self.reclaimer().grace;
         let ticket = grace.seal();
         Box::new(move || grace.poll(ticket, true))
     }
 
     fn watch_frees(&self) -> Box<dyn Fn() -> bool + '_> {
-        Box::new(self.reclaimer.stats.checkpoint())
+        Box::new(self.reclaimer().stats.checkpoint())
     }
 }

@@ -1,69 +1,68 @@
-//! The partitions of a cache. Each has a table, a writer lock, an LRU clock, an eviction pool and
-//! an expiry cursor; a [`Store`] is one cache's set of them.
+//! The partitions of a cache. Each has a table, a writer lock, credit, an LRU clock, an eviction pool
+//! and an expiry cursor; a [`Store`] is one cache's set of them. No other module touches a table.
 //!
 //! No thread holds two shard locks, except `clear`, which takes all of one store's in order.
 
+mod accounts;
 mod census;
 mod change;
 mod claim;
 mod evict;
 mod expire;
+mod locked;
 mod member;
 mod pool;
 mod read;
+mod sampler;
 mod stats;
 mod store;
-mod writer;
 
-use crate::lru_clock;
+use crate::ledger::Usage;
+use crate::lru_clock::ShardClock;
 use crate::policy::Evidence;
-use crate::table::Position;
+pub use crate::table::RemovalCause;
+pub(crate) use crate::table::{
+    KeyHash, NewEntry, PREFETCH_BATCH, RemovalListener, Stored, Weight, smallest_table_bytes,
+};
+pub(crate) use accounts::Clearance;
 pub(crate) use census::SMALLEST_COUNTED;
 pub use change::Change;
 pub(crate) use change::ChangeHook;
-pub(crate) use evict::{Demand, Evictions};
+pub(crate) use claim::Claim;
+pub(crate) use evict::{Evictions, Spared};
 pub(crate) use expire::Sweep;
+pub(crate) use locked::{Found, LockedShard};
 pub(crate) use member::Member;
-use rand::SeedableRng;
-use rand::rngs::SmallRng;
 pub(crate) use stats::ShardStats;
 pub(crate) use store::{MAX_SHARDS, Store, StoreOptions};
-pub(crate) use writer::{Found, LockedShard};
 
-/// What a shard keeps under its writer lock, beside the table.
+/// What a shard keeps under its writer lock, beside the table. What an insert writes comes first.
+#[repr(C)]
 pub(crate) struct State {
+    credit: Usage,
     /// The charges of all entries, and of the volatile ones.
     entry_bytes: u64,
     volatile_bytes: u64,
-    clock: lru_clock::ShardClock,
-    /// How many more victims a writer may take here before it compares with other shards.
-    trust: u32,
-    pool: pool::Pool,
+    clock: ShardClock,
     evidence: Evidence,
-    sample_cursor: Position,
-    claims: Vec<claim::ClaimedKey>,
+    sampler: sampler::Sampler,
+    claims: claim::Claims,
     expiry_cursor: u32,
     ageing_cursor: u32,
-    rng: SmallRng,
 }
 
 impl State {
     fn new(index: usize, shards: usize, seed: u64) -> Self {
         Self {
+            credit: Usage::ZERO,
             entry_bytes: 0,
             volatile_bytes: 0,
-            clock: lru_clock::ShardClock::new(index, shards),
-            trust: 0,
-            pool: pool::Pool::default(),
+            clock: ShardClock::new(index, shards),
             evidence: Evidence::default(),
-            sample_cursor: Position::default(),
-            claims: Vec::new(),
+            sampler: sampler::Sampler::new(seed.wrapping_add(index as u64)),
+            claims: claim::Claims::default(),
             expiry_cursor: 0,
             ageing_cursor: 0,
-            rng: SmallRng::seed_from_u64(seed.wrapping_add(index as u64)),
         }
     }
 }
-
-/// A pinned shard.
-pub(crate) type View<'a, K, V> = crate::table::View<'a, K, V, State>;

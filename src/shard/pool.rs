@@ -1,70 +1,71 @@
-//! The eviction pool: the best candidates seen so far, kept between evictions.
+//! The eviction pool: the coldest candidates seen so far, kept between evictions.
 
-use crate::policy::Score;
 use crate::table::Position;
 
-/// Samples are taken ahead for at most one victim in this many of the pool's slots.
-pub(super) const SLOTS_PER_VICTIM: usize = 4;
+/// A pool of this size or more turns away what would only be its worst.
+const CHOOSY_FROM: usize = 8;
 
-/// A slot, and what its entry scored. It names no entry: whatever is in the slot when its turn
-/// comes is a fair victim if it scores as much, and a touched or replaced entry does not.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Candidate {
-    pub(super) score: Score,
-    pub(super) position: Position,
+/// A slot, and how cold its entry looked. It names no entry: whatever is in the slot when its turn
+/// comes is a fair victim if it is as cold, and a touched or replaced entry is not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Candidate(u64);
+
+impl Candidate {
+    #[inline(always)]
+    pub(super) fn new(coldness: u16, position: Position) -> Self {
+        Self(u64::from(coldness) << Position::BITS | position.to_bits())
+    }
+
+    #[inline(always)]
+    pub(super) fn coldness(self) -> u16 {
+        (self.0 >> Position::BITS) as u16
+    }
+
+    #[inline(always)]
+    pub(super) fn position(self) -> Position {
+        Position::from_bits(self.0)
+    }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Pool {
-    /// Ascending, so the best is last.
+    /// Ascending, so the best is last. Its capacity is the pool's size.
     candidates: Vec<Candidate>,
-    /// Victims that the samples taken so far have paid for.
-    pub(super) credit: u32,
-    /// The policy that the scores are of.
-    policy: u32,
 }
 
 impl Pool {
-    /// Forgets scores of another policy.
-    #[inline]
-    pub(super) fn rank_by(&mut self, policy: u64) {
-        if self.policy != policy as u32 {
-            *self = Self { policy: policy as u32, ..Self::default() };
-        }
-    }
-
     pub(super) fn clear(&mut self) {
         self.candidates.clear();
-        self.credit = 0;
     }
 
-    /// Makes room for exactly `size`, dropping the worst if there are more.
-    #[inline]
+    /// Makes room for `size`, dropping the worst if there are more. There is always room for two,
+    /// since the best may be an entry that must be spared.
+    #[inline(always)]
     pub(super) fn resize(&mut self, size: usize) {
-        if self.candidates.capacity() != size {
-            let mut resized = Vec::with_capacity(size);
-            resized.extend_from_slice(&self.candidates[self.candidates.len().saturating_sub(size)..]);
-            self.candidates = resized;
+        if self.candidates.capacity() != size.max(2) {
+            self.reallocate(size.max(2));
         }
     }
 
-    /// What a sample must beat, given that the next `victims` will leave anyway. While the pool has
-    /// that many in hand, a sample worse than all of them is not worth a place.
-    #[inline]
-    pub(super) fn bar(&self, victims: usize) -> Score {
-        let is_stocked = self.candidates.len() + victims.max(1) >= self.candidates.capacity();
-        self.candidates.first().filter(|_| is_stocked).map_or(0, |worst| worst.score)
+    #[cold]
+    fn reallocate(&mut self, size: usize) {
+        let mut resized = Vec::with_capacity(size);
+        resized.extend_from_slice(&self.candidates[self.candidates.len().saturating_sub(size)..]);
+        self.candidates = resized;
     }
 
-    /// Whether the next victim will need samples, and there is a pool to keep them until then.
-    #[inline]
-    pub(super) fn wants_stock(&self) -> bool {
-        self.credit == 0 && self.candidates.capacity() >= SLOTS_PER_VICTIM
+    /// What a sample must be colder than. The place that the last victim left is not worth giving
+    /// to a sample that the next would push out.
+    #[inline(always)]
+    pub(super) fn bar(&self) -> u16 {
+        let size = self.candidates.capacity();
+        let is_stocked = self.candidates.len() + usize::from(size >= CHOOSY_FROM) >= size;
+        self.candidates.first().filter(|_| is_stocked).map_or(0, |worst| worst.coldness())
     }
 
     /// Drops a slot's candidate, for a small shard whose samples come round again.
     pub(super) fn forget(&mut self, position: Position) {
-        self.candidates.retain(|known| known.position != position);
+        self.candidates.retain(|known| known.position() != position);
     }
 
     /// A sample enters if there is room, or if it beats the worst, which drops out.
@@ -75,12 +76,12 @@ impl Pool {
         if candidates.len() < candidates.capacity() {
             index = candidates.len();
             candidates.push(sample);
-            while index > 0 && candidates[index - 1].score >= sample.score {
+            while index > 0 && candidates[index - 1] > sample {
                 candidates[index] = candidates[index - 1];
                 index -= 1;
             }
-        } else if candidates.first().is_some_and(|worst| sample.score > worst.score) {
-            while let Some(&next) = candidates.get(index + 1).filter(|next| next.score < sample.score) {
+        } else if candidates.first().is_some_and(|&worst| sample > worst) {
+            while let Some(&next) = candidates.get(index + 1).filter(|&&next| next < sample) {
                 candidates[index] = next;
                 index += 1;
             }
@@ -90,21 +91,12 @@ impl Pool {
         candidates[index] = sample;
     }
 
-    #[inline]
-    pub(super) fn offer_if_best(&mut self, sample: Candidate) {
-        if self.best().is_some_and(|best| sample.score > best.score)
-            && self.candidates.len() < self.candidates.capacity()
-        {
-            self.candidates.push(sample);
-        }
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(super) fn best(&self) -> Option<Candidate> {
         self.candidates.last().copied()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop(&mut self) {
         self.candidates.pop();
     }

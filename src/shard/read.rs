@@ -1,15 +1,12 @@
 //! The read path: no lock, and no write to a line that other threads need, unless an entry's
 //! access word has to change.
 
-use super::{Store, View};
+use super::{State, Store};
 use crate::clock::{DEAD, NEVER, Nanos, after};
 use crate::lazyfree::ReaderSlot;
-use crate::policy::Touch;
-use crate::settings::Setting;
-use crate::table::{EntryRef, Glance, Hit, KeyHash, Probe, Stored};
+use crate::policy::{Touch, scramble};
+use crate::table::{EntryRef, Glance, Hit, KeyHash, Probe, Stored, View};
 use equivalent::Equivalent;
-use foldhash::quality::FixedState;
-use std::hash::BuildHasher;
 use std::time::Duration;
 
 /// A shorter `time_to_idle` is measured with the precise clock.
@@ -17,7 +14,7 @@ const COARSE_IDLE: Duration = Duration::from_secs(1);
 
 impl<K: Stored, V: Stored> Store<K, V> {
     #[inline(always)]
-    pub(crate) fn view(&self, index: usize) -> View<'_, K, V> {
+    pub(crate) fn view(&self, index: usize) -> View<'_, K, V, State> {
         self.shards[index].view()
     }
 
@@ -30,7 +27,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         let Some(probe) = self.shards.probe(hash) else { return self.read_in_full(hash, key, visit) };
         match probe.glance(hash, key) {
             Glance::Found(hit) => self.read_hit(hit, visit),
-            Glance::Absent(probe) => self.count_read(None, probe.slot()).map(visit),
+            Glance::Absent(probe) => self.count_read(None, probe.reader()).map(visit),
             Glance::Unsure(probe) => self.read_further(probe, hash, key, visit),
         }
     }
@@ -41,7 +38,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         if entry.deadline() != NEVER {
             return self.read_volatile(hit, visit);
         }
-        hit.slot().hits.bump(1);
+        hit.reader().hits.bump(1);
         if !self.budget.lru_clock.is_fresh(entry.access()) {
             return self.read_and_record(hit, visit);
         }
@@ -50,13 +47,13 @@ impl<K: Stored, V: Stored> Store<K, V> {
 
     #[inline(never)]
     fn read_volatile<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
-        self.count_read(Some(self.shards.entry(&hit)), hit.slot()).map(visit)
+        self.count_read(Some(self.shards.entry(&hit)), hit.reader()).map(visit)
     }
 
     #[inline(never)]
     fn read_and_record<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
         let entry = self.shards.entry(&hit);
-        self.record_read(entry, hit.slot());
+        self.record_read(entry, hit.reader());
         Some(visit(entry))
     }
 
@@ -71,10 +68,10 @@ impl<K: Stored, V: Stored> Store<K, V> {
     where
         Q: Equivalent<K> + ?Sized,
     {
-        let slot = probe.slot();
+        let reader = probe.reader();
         match probe.search(hash, key) {
             Some(hit) => self.read_hit(hit, visit),
-            None => self.count_read(None, slot).map(visit),
+            None => self.count_read(None, reader).map(visit),
         }
     }
 
@@ -85,18 +82,18 @@ impl<K: Stored, V: Stored> Store<K, V> {
         Q: Equivalent<K> + ?Sized,
     {
         let view = self.view(self.index_of(hash));
-        self.count_read(view.find(hash, key), view.slot()).map(visit)
+        self.count_read(view.find(hash, key), view.reader()).map(visit)
     }
 
     #[inline(always)]
-    fn count_read<'e>(&self, found: Option<EntryRef<'e, K, V>>, slot: &ReaderSlot) -> Option<EntryRef<'e, K, V>> {
+    fn count_read<'e>(&self, found: Option<EntryRef<'e, K, V>>, reader: &ReaderSlot) -> Option<EntryRef<'e, K, V>> {
         let Some(entry) = found.filter(|&entry| self.is_live_for_use(entry)) else {
-            slot.misses.bump(1);
+            reader.misses.bump(1);
             return None;
         };
-        slot.hits.bump(1);
+        reader.hits.bump(1);
         if !self.budget.lru_clock.is_fresh(entry.access()) {
-            self.record_read(entry, slot);
+            self.record_read(entry, reader);
         }
         Some(entry)
     }
@@ -117,11 +114,10 @@ impl<K: Stored, V: Stored> Store<K, V> {
     }
 
     #[inline(always)]
-    fn record_read(&self, entry: EntryRef<'_, K, V>, slot: &ReaderSlot) {
+    fn record_read(&self, entry: EntryRef<'_, K, V>, reader: &ReaderSlot) {
         // The thread's count of hits stands in for a generator's state.
-        let draw = || FixedState::with_seed(self.seed).hash_one(slot.hits.get()) as u32;
-        let (old, log_factor) = (entry.access(), self.budget.settings.get(Setting::LfuLogFactor));
-        let new = self.budget.ranker().touched(old, Touch::Read, log_factor, draw);
+        let old = entry.access();
+        let new = self.budget.touched(old, Touch::Read, || scramble(self.seed.wrapping_add(reader.hits.get())));
         if new != old {
             entry.set_access(new);
         }

@@ -1,55 +1,44 @@
 //! What a shard publishes, for statistics and for the choice of a victim shard.
 
-use crate::clock::NEVER;
+use crate::clock::{NEVER, Nanos};
 use crate::ledger::Usage;
 use crate::policy::{Access, Facts};
 use crate::settings::Scope;
 use crate::sync::RelaxedU64;
 
-/// Written only under the shard's lock.
-#[derive(Debug)]
-#[repr(C, align(64))]
+/// Written under the shard's lock, apart from the quota and a hint's being forgotten. An eviction
+/// writes only the first 64 bytes, and no other shard's line, even where lines are 128.
+#[derive(Debug, Default)]
+#[repr(C, align(128))]
 pub(crate) struct ShardStats {
-    // The first line stays still while a full cache exchanges like for like.
     pub(crate) entries: RelaxedU64,
-    pub(crate) volatile_entries: RelaxedU64,
     /// Entries and table.
     pub(crate) bytes: RelaxedU64,
+    pub(crate) credit_bytes: RelaxedU64,
+    pub(crate) evicted: RelaxedU64,
+    pub(crate) evicted_bytes: RelaxedU64,
+    /// How many more victims writers may take here before the budget compares it with other shards.
+    /// A race only moves that moment.
+    pub(crate) eviction_quota: RelaxedU64,
+    /// The *hint*: the facts of a candidate as cold as the shard has. Facts, as a score could go
+    /// stale. This is the access word with the charge above it. A torn hint only misleads one choice.
+    hint_access: RelaxedU64,
+    hint_deadline: RelaxedU64,
+    pub(crate) volatile_entries: RelaxedU64,
     pub(crate) volatile_bytes: RelaxedU64,
     /// No entry is due before this.
     pub(crate) earliest: RelaxedU64,
     pub(crate) expired: RelaxedU64,
-    _line: [u64; 2],
-    pub(crate) evicted: RelaxedU64,
-    pub(crate) evicted_bytes: RelaxedU64,
-    /// The facts of a candidate as cold as the shard has: facts, as a score could go stale.
-    /// A torn pair only misleads one choice.
-    /// The access word, with the charge above it.
-    hint_access: RelaxedU64,
-    hint_deadline: RelaxedU64,
 }
 
-const NO_HINT: u64 = u64::MAX;
-
-impl Default for ShardStats {
-    fn default() -> Self {
-        Self {
-            entries: RelaxedU64::default(),
-            volatile_entries: RelaxedU64::default(),
-            bytes: RelaxedU64::default(),
-            volatile_bytes: RelaxedU64::default(),
-            earliest: RelaxedU64::new(NEVER),
-            expired: RelaxedU64::default(),
-            _line: [0; 2],
-            evicted: RelaxedU64::default(),
-            evicted_bytes: RelaxedU64::default(),
-            hint_access: RelaxedU64::new(NO_HINT),
-            hint_deadline: RelaxedU64::default(),
-        }
-    }
-}
+/// No entry is charged nothing.
+const NO_HINT: u64 = 0;
 
 impl ShardStats {
+    pub(super) fn new() -> Self {
+        Self { earliest: RelaxedU64::new(NEVER), ..Self::default() }
+    }
+
     /// How many entries `scope` covers.
     #[inline]
     pub(crate) fn candidates(&self, scope: Scope) -> u64 {
@@ -58,6 +47,10 @@ impl ShardStats {
             Scope::Volatile => self.volatile_entries.get(),
             Scope::AllKeys => self.entries.get(),
         }
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        Usage { bytes: self.bytes.get(), entries: self.entries.get() }
     }
 
     /// What would be left after evicting all that `scope` covers. An empty table takes nothing.
@@ -76,6 +69,12 @@ impl ShardStats {
             charge: f32::from_bits((word >> 32) as u32),
             deadline: self.hint_deadline.get(),
         })
+    }
+
+    /// About the soonest deadline in the shard. `earliest` does not rise as entries are evicted.
+    pub(super) fn coldest_deadline(&self) -> Nanos {
+        let (hinted, earliest) = (self.hint_deadline.get(), self.earliest.get());
+        if hinted == NEVER { earliest } else { hinted.max(earliest) }
     }
 
     #[inline]

@@ -31,7 +31,6 @@ pub(crate) struct Store<K: Stored, V: Stored> {
     pub(super) shards: Tables<K, V, State>,
     pub(super) stats: Box<[ShardStats]>,
     pub(crate) budget: Arc<BudgetState>,
-    pub(crate) reclaimer: Arc<Reclaimer<Retired<K, V>>>,
     pub(super) seed: u64,
     pub(super) time_to_idle: Option<Duration>,
     is_unweighed: bool,
@@ -47,10 +46,9 @@ impl<K: Stored, V: Stored> Store<K, V> {
         let StoreOptions { shards, seed, time_to_idle, is_unweighed, on_removal, on_change } = options;
         let reclaimer = Arc::new(Reclaimer::new(budget.ledger.clone(), budget.worker.clone(), on_removal));
         Self {
-            shards: Tables::new(reclaimer.clone(), (0..shards).map(|index| State::new(index, shards, seed))),
-            stats: (0..shards).map(|_| ShardStats::default()).collect(),
+            shards: Tables::new(reclaimer, (0..shards).map(|index| State::new(index, shards, seed))),
+            stats: (0..shards).map(|_| ShardStats::new()).collect(),
             budget,
-            reclaimer,
             seed,
             time_to_idle,
             is_unweighed: is_unweighed && std::mem::needs_drop::<(K, V)>(),
@@ -64,8 +62,12 @@ impl<K: Stored, V: Stored> Store<K, V> {
     /// What the store takes while it is empty, with pools of the default size.
     pub(crate) fn fixed_bytes(&self) -> u64 {
         let shards = self.shards.len();
-        let allocations =
-            [size_of::<Self>(), size_of_val(&*self.reclaimer), size_of_val(&*self.shards), size_of_val(&*self.stats)];
+        let allocations = [
+            size_of::<Self>(),
+            size_of_val(&**self.reclaimer()),
+            size_of_val(&*self.shards),
+            size_of_val(&*self.stats),
+        ];
         allocations.into_iter().map(size_class).sum::<u64>() + shards as u64 * size_class(16 * size_of::<Candidate>())
     }
 
@@ -104,10 +106,9 @@ impl<K: Stored, V: Stored> Store<K, V> {
         self.seed.rotate_left(16) ^ self.seeds_drawn.add(1)
     }
 
-    /// Starts fetching a key's bucket, to overlap that with allocating and locking.
     #[inline(always)]
-    pub(crate) fn prefetch(&self, hash: KeyHash) {
-        self.shards.prefetch(hash);
+    pub(crate) fn reclaimer(&self) -> &Arc<Reclaimer<Retired<K, V>>> {
+        &self.shards.reclaimer
     }
 
     pub(crate) fn set_replica(&self, is_replica: bool) {
@@ -116,7 +117,13 @@ impl<K: Stored, V: Stored> Store<K, V> {
 
     #[inline(always)]
     pub(crate) fn new_entry(&self, hash: KeyHash, key: K, value: V, weight: Option<Weight>) -> NewEntry<K, V> {
-        self.shards.of(hash).new_entry(hash, key, value, weight, self.time_to_idle.is_some())
+        self.shards.new_entry(hash, key, value, weight, self.time_to_idle.is_some())
+    }
+
+    /// Starts fetching the key's bucket and lock, to overlap that with weighing and allocating.
+    #[inline(always)]
+    pub(crate) fn prefetch_for_write(&self, hash: KeyHash) {
+        self.shards.prefetch_for_write(hash);
     }
 
     /// # Panics
@@ -127,7 +134,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             !caller::holds_lock_of(self.budget.id()),
             "plimsoll: a `compute` or `update` closure, or an `on_change` hook, must not write to its own cache or to another on the same budget"
         );
-        LockedShard { store: self, stats: &self.stats[index], table: self.shards[index].lock(), is_as_published: false }
+        LockedShard { store: self, stats: &self.stats[index], table: self.shards[index].lock(), is_unsettled: false }
     }
 
     /// Runs users' code under a shard lock.
@@ -138,7 +145,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
     #[inline(always)]
     pub(super) fn announce<'a>(&self, change: impl FnOnce() -> Change<'a, K, V>) {
         if let Some(hook) = &self.on_change {
-            self.under_lock(|| self.reclaimer.stats.shield(|| hook(change())));
+            self.under_lock(|| self.reclaimer().stats.shield(|| hook(change())));
         }
     }
 
@@ -150,41 +157,44 @@ impl<K: Stored, V: Stored> Store<K, V> {
         (deadline < IDLE_ONLY).then(|| self.budget.clock.to_wall(deadline))
     }
 
-    /// Who drops `values` that go for this cause.
-    #[inline]
-    pub(crate) fn route(&self, cause: RemovalCause, is_big: bool, values: u64) -> Route {
-        if !is_big && !self.is_unweighed {
-            return Route::Small;
-        }
-        let is_lazy = self.budget.settings.is_on(match cause {
-            RemovalCause::Evicted => Setting::LazyEviction,
-            RemovalCause::Expired => Setting::LazyExpire,
-            RemovalCause::Replaced => Setting::LazyServerDel,
-            RemovalCause::Removed => Setting::LazyUserDel,
-            RemovalCause::Cleared => Setting::LazyUserFlush,
-        });
-        match (is_lazy, is_big) {
-            (true, true) => Route::Lazy(values),
-            (true, false) => Route::Unweighed,
-            (false, true) => Route::Eager,
-            (false, false) => Route::Small,
-        }
+    /// The route of an item of `values` values that goes for this cause.
+    #[inline(always)]
+    pub(super) fn route(&self, cause: RemovalCause, is_big: bool, values: u64) -> Route {
+        Route::of(is_big, self.is_unweighed, values, || {
+            self.budget.settings.is_on(match cause {
+                RemovalCause::Evicted => Setting::LazyEviction,
+                RemovalCause::Expired => Setting::LazyExpire,
+                RemovalCause::Replaced => Setting::LazyServerDel,
+                RemovalCause::Removed => Setting::LazyUserDel,
+                RemovalCause::Cleared => Setting::LazyUserFlush,
+            })
+        })
+    }
+
+    /// Whether an entry that was never stored would go to the worker if it had been replaced.
+    pub(crate) fn is_for_worker(&self, entry: &NewEntry<K, V>) -> bool {
+        matches!(self.route(RemovalCause::Replaced, entry.borrow().is_big(), 1), Route::Lazy(_) | Route::Unweighed)
+    }
+
+    pub(crate) fn hand_to_worker(&self, entry: NewEntry<K, V>) {
+        let charge = entry.borrow().charge();
+        self.reclaimer().discard(entry.into(), charge);
     }
 
     /// Empties every shard in one step. `while_locked` runs when no write is in progress.
     pub(crate) fn clear(&self, while_locked: impl FnOnce()) {
-        let mut writers: Vec<_> = (0..self.shards.len()).map(|index| self.lock(index)).collect();
+        let mut shards: Vec<_> = (0..self.shards.len()).map(|index| self.lock(index)).collect();
         while_locked();
-        for writer in &mut writers {
+        for shard in &mut shards {
             // Always by the worker unless a setting forbids it: only a walk could tell if a value is big.
-            let route = self.route(RemovalCause::Cleared, true, writer.table.len() as u64);
-            writer.clear(Some(RemovalCause::Cleared), route);
+            let route = self.route(RemovalCause::Cleared, true, shard.table.len() as u64);
+            shard.clear(Some(RemovalCause::Cleared), route);
         }
         self.census.clear();
         self.announce(|| Change::Clear);
         // Nothing may be dropped while any of the locks is held, so free in a second pass.
-        writers.iter_mut().for_each(|writer| writer.table.keep_on_unlock());
-        drop(writers);
+        shards.iter_mut().for_each(|shard| shard.table.keep_on_unlock());
+        drop(shards);
         self.collect();
     }
 
@@ -206,7 +216,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             }
         });
         if !caller::is_serving() {
-            let (finished, mut backoff) = (self.reclaimer.stats.checkpoint(), Backoff::default());
+            let (finished, mut backoff) = (self.reclaimer().stats.checkpoint(), Backoff::default());
             while !finished() {
                 backoff.pause();
             }
@@ -216,26 +226,27 @@ impl<K: Stored, V: Stored> Store<K, V> {
     /// Waits until what has been retired so far is freed, if this thread may wait.
     pub(crate) fn finish_frees(&self) {
         let mut backoff = Backoff::default();
-        if !caller::may_wait() {
+        // A clone of plain data runs under a pin with no mark on its thread.
+        if !caller::may_wait() || self.reclaimer().grace.is_pinned_by_this_thread() {
             self.collect();
             return;
         }
         for index in 0..self.shards.len() {
             self.lock(index).table.flush_on_unlock();
-            let ticket = self.reclaimer.grace.seal();
+            let ticket = self.reclaimer().grace.seal();
             loop {
-                let mut writer = self.lock(index);
-                if !writer.table.has_batch_before(ticket) {
+                let mut shard = self.lock(index);
+                if !shard.table.has_batch_before(ticket) {
                     break;
                 }
-                writer.table.flush_on_unlock();
-                drop(writer);
-                if !self.reclaimer.grace.poll(ticket, true) {
+                shard.table.flush_on_unlock();
+                drop(shard);
+                if !self.reclaimer().grace.poll(ticket, true) {
                     backoff.pause();
                 }
             }
         }
-        let finished = self.reclaimer.stats.checkpoint();
+        let finished = self.reclaimer().stats.checkpoint();
         while !finished() {
             backoff.pause();
         }

@@ -1,13 +1,42 @@
-//! An asymmetric fence: readers pay nothing, and the rare reclaimer pays for them.
+//! The fences that lock-free reads rest on.
 //!
-//! A [`light`] fence and a [`heavy`] one order memory as two `SeqCst` fences would. A light one
+//! [`light`] and [`heavy`] are the halves of an asymmetric fence: readers pay nothing, and the rare
+//! reclaimer pays for them. Together they order memory as two `SeqCst` fences would. A light one
 //! pairs with nothing else.
+//!
+//! [`unlock_and_publish`] and [`LOOKUP`] make operations linearizable.
+
+use super::{MutexGuard, Ordering, fence};
+
+/// The ordering of the loads that lead a lookup to its entry. Two readers must not see two writes
+/// in opposite orders. x86-64, AArch64, RISC-V and s390x show a store to all other cores at once, so
+/// there `Acquire` is enough.
+pub(crate) const LOOKUP: Ordering =
+    if cfg!(any(target_arch = "x86_64", target_arch = "aarch64", target_arch = "riscv64", target_arch = "s390x")) {
+        Ordering::Acquire
+    } else {
+        Ordering::SeqCst
+    };
+
+/// Unlocks, and makes what was written under the lock visible to lock-free readers before this
+/// thread goes on. An unlock promises that only to the lock's next holder.
+#[inline(always)]
+pub(crate) fn unlock_and_publish<T>(guard: MutexGuard<'_, T>) {
+    drop(guard);
+    // std's mutex on Linux and Windows unlocks with a swap, to learn whether anybody sleeps on it,
+    // and on x86-64 every swap is a full fence.
+    if !cfg!(all(target_arch = "x86_64", any(target_os = "linux", windows), not(plimsoll_loom))) {
+        // SeqCst: pairs with itself. Of two threads that each write a key and then read the other's,
+        // the one with the later fence sees the other's write.
+        fence(Ordering::SeqCst);
+    }
+}
 
 /// The reader's half. Pairs with [`heavy`].
 #[inline(always)]
 pub(crate) fn light() {
     #[cfg(not(plimsoll_loom))]
-    std::sync::atomic::compiler_fence(super::Ordering::SeqCst);
+    std::sync::atomic::compiler_fence(Ordering::SeqCst);
     #[cfg(plimsoll_loom)]
     system::light();
 }

@@ -1,61 +1,103 @@
 //! One cache line of the table.
 //!
 //! ```text
-//! │ 6 tag bytes │ filter │ overflow │ 6 links │ 4 ghosts │
+//! │ 5 tags │ generation │ filter │ overflow │ 5 links │ 5 ranks │ 3 ghosts │
+//! └───────────── readers and writers ────────────────┘└─── writers only ───┘
 //! ```
 //!
 //! The overflow byte counts the entries that passed this bucket because it was full, so a lookup
 //! stops at the first zero and a removal leaves no tombstone. A count that reaches 255 stays there
 //! until the segment is next copied. The filter has a bit for each eighth of the tags, set when
 //! such an entry passes and cleared with the count, which stops most misses at their first bucket.
+//! The generation belongs to the [ranks](super::ranks).
 
+use super::EntryRef;
+use super::block::Item;
+use super::ranks::Notes;
 use super::slots::Slots;
-use crate::sync::{AtomicPtr, AtomicU64, Ordering, RelaxedU64};
+use crate::sync::{AtomicPtr, AtomicU64, Ordering, barrier};
+use std::marker::PhantomData;
 use std::ptr::{NonNull, null_mut};
 
-pub(super) const SLOTS: usize = if cfg!(plimsoll_loom) { 2 } else { 6 };
+pub(super) const SLOTS: usize = if cfg!(plimsoll_loom) { 2 } else { 5 };
 
+const GENERATION_SHIFT: u32 = 40;
 const FILTER_SHIFT: u32 = 48;
 const OVERFLOW_SHIFT: u32 = 56;
 
 #[cfg(not(plimsoll_loom))]
-const _: () = assert!(size_of::<Bucket>() == 64);
+const _: () = assert!(size_of::<Bucket<(), ()>>() == 64);
 
 #[repr(C)]
-pub(super) struct Bucket {
+pub(super) struct Bucket<K, V> {
     tags: AtomicU64,
     links: [AtomicPtr<u8>; SLOTS],
-    /// Only writers use these: see [`ghosts`](super::ghosts).
-    pub(super) ghosts: RelaxedU64,
+    pub(super) notes: Notes,
+    _entries: PhantomData<*const (K, V)>,
 }
 
-/// A pointer to an entry. Its lowest bit says that the entry is volatile, so that expiry and
-/// `volatile-*` policies pass over the others without loading them.
-#[derive(Clone, Copy)]
-pub(super) struct Link(NonNull<u8>);
+impl<K, V> Item for Bucket<K, V> {
+    /// 2, 3, 4, 5, 6, 8, 10, 12, 16, …: three to a doubling, and each a size class of jemalloc's.
+    const LENGTHS: &'static [u32; 64] = &{
+        let (mut lengths, mut code) = ([2; 64], 2);
+        lengths[1] = 3;
+        while code < 64 {
+            lengths[code] = (4 + (code as u32 - 2) % 3) << ((code - 2) / 3);
+            code += 1;
+        }
+        // A place has 22 bits for its bucket.
+        lengths[63] = lengths[62];
+        lengths
+    };
+}
 
-impl Link {
+/// A pointer to an entry that is alive for `'a`. Its lowest bit says that the entry is volatile, so
+/// that expiry and `volatile-*` policies pass over the others without loading them.
+pub(super) struct Link<'a, K, V>(NonNull<u8>, PhantomData<&'a (K, V)>);
+
+impl<K, V> Clone for Link<'_, K, V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<K, V> Copy for Link<'_, K, V> {}
+
+impl<'a, K, V> Link<'a, K, V> {
+    /// # Safety
+    /// `entry` is of these types, and belongs to the table that the link is stored in.
     #[inline]
-    pub(super) fn new(entry: NonNull<u8>, is_volatile: bool) -> Self {
-        Self(entry.map_addr(|address| address | usize::from(is_volatile)))
+    pub(super) unsafe fn new(entry: NonNull<u8>, is_volatile: bool) -> Self {
+        Self(entry.map_addr(|address| address | usize::from(is_volatile)), PhantomData)
     }
 
     #[inline(always)]
-    pub(super) fn entry(self) -> NonNull<u8> {
+    pub(super) fn pointer(self) -> NonNull<u8> {
         // SAFETY: clearing the flag gives back the aligned, non-null pointer of `new`.
         unsafe { NonNull::new_unchecked(self.0.as_ptr().map_addr(|address| address & !1)) }
     }
 
-    /// An address in the entry's first cache line.
+    /// `bare_charge` is the charge of an entry that does not record its own.
     #[inline(always)]
-    pub(super) fn address(self) -> *const u8 {
-        self.0.as_ptr()
+    pub(super) fn entry(self, bare_charge: u64) -> EntryRef<'a, K, V> {
+        // SAFETY: table rule 3: whatever keeps a bucket valid for `'a` does the same for an entry
+        // that is loaded from it.
+        unsafe { EntryRef::new(self.pointer(), bare_charge) }
     }
 
-    /// Whether a slot holds an entry, and a volatile one if that is asked for.
     #[inline(always)]
-    pub(super) fn qualifies(link: Option<Self>, volatile_only: bool) -> bool {
-        link.map_or(0, |link| link.0.addr().get()) & if volatile_only { 1 } else { usize::MAX } != 0
+    pub(super) fn key(self) -> &'a K {
+        self.entry(0).key()
+    }
+
+    #[inline(always)]
+    pub(super) fn prefix(self) -> u32 {
+        self.entry(0).prefix()
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch(self) {
+        crate::arch::prefetch(self.0.as_ptr());
     }
 
     #[inline]
@@ -64,7 +106,7 @@ impl Link {
     }
 }
 
-/// A bucket's tags and overflow count at one instant.
+/// A bucket's first word at one instant.
 #[derive(Clone, Copy)]
 pub(super) struct Tags(u64);
 
@@ -72,7 +114,7 @@ impl Tags {
     /// The slots with this tag.
     #[inline(always)]
     pub(super) fn matching(self, tag: u8) -> Slots {
-        Slots::equal_to(self.0, tag)
+        Slots::from_bits(crate::arch::equal_bytes(self.0, tag))
     }
 
     #[inline]
@@ -97,49 +139,61 @@ impl Tags {
     }
 
     #[inline(always)]
+    pub(super) fn generation(self) -> u8 {
+        (self.0 >> GENERATION_SHIFT) as u8
+    }
+
+    #[inline(always)]
     fn overflow(self) -> u8 {
         (self.0 >> OVERFLOW_SHIFT) as u8
     }
 }
 
-impl Bucket {
+impl<K, V> Bucket<K, V> {
     pub(super) fn empty() -> Self {
         Self {
             tags: AtomicU64::new(0),
             links: std::array::from_fn(|_| AtomicPtr::new(null_mut())),
-            ghosts: RelaxedU64::default(),
+            notes: Notes::default(),
+            _entries: PhantomData,
         }
     }
 
     #[inline(always)]
     pub(super) fn tags(&self) -> Tags {
-        // Acquire: pairs with the Release store in `set_tags`, so no link older than the tag is seen.
-        Tags(self.tags.load(Ordering::Acquire))
+        // Pairs with the Release store in `set_tags`, so no link older than the tag is seen.
+        Tags(self.tags.load(barrier::LOOKUP))
     }
 
     #[inline(always)]
-    pub(super) fn link(&self, slot: usize) -> Option<Link> {
-        // Acquire: pairs with the Release store in `set_link`, so the entry is complete.
-        NonNull::new(self.links[slot].load(Ordering::Acquire)).map(Link)
+    pub(super) fn link(&self, slot: usize) -> Option<Link<'_, K, V>> {
+        // Pairs with the Release store in `set_link`, so the entry is complete.
+        NonNull::new(self.links[slot].load(barrier::LOOKUP)).map(|pointer| Link(pointer, PhantomData))
     }
 
     #[inline]
     fn set_tags(&self, tags: u64) {
-        // Release: pairs with the Acquire load in `tags`. Table rule 1 makes a plain store enough.
+        // Release: pairs with the load in `tags`. Table rule 1 makes a plain store enough.
         self.tags.store(tags, Ordering::Release);
     }
 
     #[inline]
-    pub(super) fn set_link(&self, slot: usize, link: Option<Link>) {
-        // Release: pairs with the Acquire load in `link`.
+    pub(super) fn set_link(&self, slot: usize, link: Option<Link<'_, K, V>>) {
+        // Release: pairs with the load in `link`.
         self.links[slot].store(link.map_or(null_mut(), |link| link.0.as_ptr()), Ordering::Release);
     }
 
     #[inline]
-    pub(super) fn fill(&self, slot: usize, tag: u8, link: Link) {
+    pub(super) fn set_generation(&self, generation: u8) {
+        self.set_tags(self.tags().0 & !(0xff << GENERATION_SHIFT) | u64::from(generation) << GENERATION_SHIFT);
+    }
+
+    /// `tags` is this bucket's.
+    #[inline]
+    pub(super) fn fill(&self, tags: Tags, slot: usize, tag: u8, link: Link<'_, K, V>) {
         // The link comes last, and is what makes the entry present. A reader that still has the
         // previous entry's tag may follow it, and must find the tag on its next lookup too.
-        self.set_tags(self.tags().0 | u64::from(tag) << (8 * slot));
+        self.set_tags(tags.0 | u64::from(tag) << (8 * slot));
         self.set_link(slot, Some(link));
     }
 

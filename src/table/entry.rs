@@ -57,16 +57,6 @@ pub(crate) struct Weight {
     pub(crate) is_big: bool,
 }
 
-/// The prefix of the entry at `pointer`.
-///
-/// # Safety
-/// The entry is alive.
-#[inline]
-pub(super) unsafe fn prefix_of(pointer: NonNull<u8>) -> u32 {
-    // SAFETY: every entry starts with a header, and the caller vouches for this one.
-    unsafe { pointer.cast::<Header>().as_ref() }.prefix & PREFIX_MASK
-}
-
 /// A borrowed entry.
 pub(crate) struct EntryRef<'a, K, V> {
     /// Raw, since a reference to the entry would not reach the words behind it.
@@ -113,11 +103,6 @@ impl<'a, K, V> EntryRef<'a, K, V> {
     #[inline(always)]
     pub(crate) fn value(self) -> &'a V {
         &self.entry().value
-    }
-
-    #[inline(always)]
-    pub(crate) fn prefetch(self) {
-        super::prefetch(self.pointer.as_ptr());
     }
 
     /// Tells this entry from every other that is alive.

@@ -2,11 +2,11 @@
 //!
 //! ```text
 //! 63            34      16       8       0
-//! │ prefix (30)   │ unused │ shard │ tag   │
+//! │ prefix (30)  │ unused │ shard │ tag   │
 //! ```
 //!
 //! An entry keeps its *prefix*, so the table can move it without calling users' `Hash`. The top
-//! bits of the order choose the segment, which makes it the order of a scan; all of them choose
+//! bits of the prefix choose the segment, so a scan goes in order of prefix; all of them choose
 //! the bucket.
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

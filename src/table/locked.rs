@@ -1,45 +1,55 @@
 //! The writer's side of the table: finding, linking and unlinking entries.
 
-use super::bucket::Link;
+use super::bucket::{Bucket, Link, SLOTS};
 use super::entry::OwnedEntry;
-use super::resize::Occupancy;
 use super::retired::Kind;
-use super::segment::{Directory, Place, Segment};
-use super::{EntryRef, KeyHash, NewEntry, RemovalCause, Retired, Stored, Table, WriterState};
+use super::segment::{Directory, Segment};
+use super::{
+    BucketRef, Buckets, EntryRef, KeyHash, NewEntry, Position, RemovalCause, Retired, Stored, Table, WriterState,
+};
 use crate::clock::{NEVER, Nanos};
 use crate::lazyfree::{Route, Ticket};
-use crate::sync::{MutexGuard, Ordering};
+use crate::sync::{MutexGuard, Ordering, barrier};
 use equivalent::Equivalent;
 use std::mem::ManuallyDrop;
 
-/// A slot of the table. It holds the same entry until that is removed, or the table grows or is
-/// tidied; after that it may hold any entry or none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Position {
-    /// Any prefix that leads to the segment.
-    pub(super) prefix: u32,
-    pub(super) place: Place,
-}
-
 /// The writer lock. Dropping it frees, after unlocking, what has become ripe.
 pub(crate) struct Locked<'a, K: Stored, V: Stored, X> {
-    table: &'a Table<K, V, X>,
+    pub(super) root: Root<'a, K, V, X>,
     pub(super) state: ManuallyDrop<MutexGuard<'a, WriterState<K, V, X>>>,
-    on_unlock: OnUnlock,
 }
 
-/// What the unlock does about the limbo.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum OnUnlock {
-    SealIfDue,
-    Flush,
-    Keep,
+/// A table whose lock is held. It exists only inside a [`Locked`], as a field of its own so that
+/// the directory can be borrowed beside the writer's state.
+pub(super) struct Root<'a, K: Stored, V: Stored, X>(&'a Table<K, V, X>);
+
+impl<K: Stored, V: Stored, X> Root<'_, K, V, X> {
+    #[inline(always)]
+    pub(super) fn directory(&self) -> Option<Directory<'_, K, V>> {
+        // SAFETY: the result borrows a part of the lock's guard.
+        unsafe { self.0.directory() }
+    }
+
+    pub(super) fn set_directory(&self, directory: Option<Directory<'_, K, V>>) {
+        // Release: pairs with the load in `Table::directory`.
+        self.0.directory.store(directory.map_or(std::ptr::null_mut(), Directory::raw), Ordering::Release);
+    }
+
+    /// For a position of this critical section.
+    #[inline(always)]
+    fn occupied(&self, position: Position) -> (Segment<'_, K, V>, &Bucket<K, V>, Link<'_, K, V>) {
+        let found = self.directory().and_then(|directory| {
+            let (segment, bucket) = directory.resolve(position)?;
+            Some((segment, bucket, bucket.link(position.slot())?))
+        });
+        found.expect("the position holds an entry")
+    }
 }
 
 impl<K: Stored, V: Stored, X> Table<K, V, X> {
     #[inline(always)]
     pub(crate) fn lock(&self) -> Locked<'_, K, V, X> {
-        Locked { table: self, state: ManuallyDrop::new(self.writer.lock()), on_unlock: OnUnlock::SealIfDue }
+        Locked { state: ManuallyDrop::new(self.writer.lock()), root: Root(self) }
     }
 }
 
@@ -48,8 +58,8 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     #[inline(always)]
     pub(crate) fn prefetch_state(&self) {
         let state: *const WriterState<K, V, X> = &raw const **self.state;
-        for offset in (64..size_of::<WriterState<K, V, X>>() + 63).step_by(64) {
-            super::prefetch(state.wrapping_byte_add(offset));
+        for offset in (64..size_of::<WriterState<K, V, X>>()).step_by(64) {
+            crate::arch::prefetch_for_write(state.wrapping_byte_add(offset));
         }
     }
 
@@ -61,6 +71,13 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     #[inline]
     pub(crate) fn owner_mut(&mut self) -> &mut X {
         &mut self.state.owner
+    }
+
+    /// The buckets, unless the table is empty, beside the owner's state.
+    #[inline(always)]
+    pub(crate) fn buckets(&mut self) -> Option<(Buckets<'_, K, V>, &mut X)> {
+        let WriterState { occupancy, owner, .. } = &mut **self.state;
+        Some((Buckets { directory: self.root.directory()?, occupancy, bare_charge: self.root.0.bare_charge }, owner))
     }
 
     #[inline]
@@ -85,180 +102,167 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         self.state.occupancy.earliest
     }
 
-    /// The lifetime is the caller's to keep short: the result is valid until the lock is given up.
-    #[inline]
-    pub(super) fn directory<'d>(&self) -> Option<Directory<'d>> {
-        // SAFETY: we hold the lock, and this module's callers keep the result within their own call.
-        unsafe { self.table.directory() }
-    }
-
-    pub(super) fn set_directory(&mut self, directory: Option<Directory<'_>>) {
-        // Release: pairs with the Acquire load in `Table::directory`.
-        self.table.directory.store(directory.map_or(std::ptr::null_mut(), Directory::raw), Ordering::Release);
-    }
-
-    #[inline]
-    pub(super) fn entry_of(&self, link: Link) -> EntryRef<'_, K, V> {
-        // SAFETY: table rule 3: the link was loaded under the lock, which the result borrows.
-        unsafe { EntryRef::new(link.entry(), self.table.bare_charge) }
-    }
-
     #[inline(always)]
     pub(crate) fn find<Q: Equivalent<K> + ?Sized>(
         &self,
         hash: KeyHash,
         key: &Q,
     ) -> Option<(Position, EntryRef<'_, K, V>)> {
-        let prefix = hash.prefix();
-        let (_, segment) = self.directory()?.segment_for(prefix);
-        let (place, link) = segment.find(prefix, hash.tag(), |link| key.equivalent(self.entry_of(link).key()))?;
-        Some((Position { prefix, place }, self.entry_of(link)))
+        let (index, segment) = self.root.directory()?.segment_for(hash.prefix());
+        let (bucket, slot, link) = segment.find(hash.prefix(), hash.tag(), |link| key.equivalent(link.key()))?;
+        Some((Position::new(index, bucket, slot), link.entry(self.root.0.bare_charge)))
     }
 
     /// Where an entry that a reader found is, if it is still linked.
     pub(crate) fn position_of(&self, entry: EntryRef<'_, K, V>) -> Option<Position> {
-        let prefix = entry.prefix();
-        let (_, segment) = self.directory()?.segment_for(prefix);
-        let (home, _) = segment.home(prefix);
-        let buckets = segment.items().len();
-        let mut places = (0..buckets)
-            .flat_map(|step| (0..super::bucket::SLOTS).map(move |slot| Place::new((home + step) % buckets, slot)));
-        let place = places
-            .find(|&place| segment.link(place).is_some_and(|link| link.entry().addr().get() == entry.address()))?;
-        Some(Position { prefix, place })
+        let (index, segment) = self.root.directory()?.segment_for(entry.prefix());
+        let (home, _) = segment.home(entry.prefix());
+        (home..segment.len()).chain(0..home).find_map(|bucket| {
+            let is_it = |link: Link<'_, K, V>| link.pointer().addr().get() == entry.address();
+            let slot = (0..SLOTS).find(|&slot| segment.items()[bucket].link(slot).is_some_and(is_it))?;
+            Some(Position::new(index, bucket, slot))
+        })
     }
 
-    #[inline(always)]
-    pub(crate) fn get(&self, position: Position) -> Option<EntryRef<'_, K, V>> {
-        let (_, segment) = self.directory()?.segment_for(position.prefix);
-        segment.link(position.place).map(|link| self.entry_of(link))
-    }
-
+    /// For a position of this critical section.
     #[inline(always)]
     pub(crate) fn entry(&self, position: Position) -> EntryRef<'_, K, V> {
-        self.get(position).expect("the position is of this critical section")
+        self.root.occupied(position).2.entry(self.root.0.bare_charge)
     }
 
+    /// Links an entry whose key is absent, once any growth that [`plan`](Self::plan) asked for is done.
+    /// First it gives `prepare` the entry, and the note of the key's ghost if there was one.
     #[inline(always)]
-    fn occupied<'d>(&self, position: Position) -> (usize, Segment<'d>, Link) {
-        let found = self.directory().and_then(|directory| {
-            let (index, segment) = directory.segment_for(position.prefix);
-            Some((index, segment, segment.link(position.place)?))
-        });
-        found.expect("the position is of this critical section")
+    pub(crate) fn insert(
+        &mut self,
+        entry: NewEntry<K, V>,
+        prepare: impl FnOnce(EntryRef<'_, K, V>, Option<u8>, &mut X),
+    ) -> (BucketRef<'_, K, V>, &mut X) {
+        let (hash, due, state) = (entry.hash, entry.borrow().due(entry.borrow().deadline()), &mut **self.state);
+        let (index, segment) = self.root.directory().expect("the table has grown").segment_for(hash.prefix());
+        prepare(entry.borrow(), segment.home(hash.prefix()).1.notes.take_ghost(hash.prefix()), &mut state.owner);
+        state.occupancy.count_in(index, due);
+        // SAFETY: the table takes the entry over.
+        let link = unsafe { Link::new(entry.into_raw(), due != NEVER) };
+        let (bucket, number, slot) = segment.insert(hash.prefix(), hash.tag(), link);
+        let position = Position::new(index, number, slot);
+        (BucketRef { bucket, position, bare_charge: self.root.0.bare_charge }, &mut state.owner)
     }
 
-    /// Links an entry whose key is absent. Any growth that [`plan`](Self::plan) asked for is done.
+    /// Puts an entry in the place of another with the same key. First it gives `prepare` the old
+    /// and the new, to say who frees the old.
     #[inline(always)]
-    pub(crate) fn insert(&mut self, entry: NewEntry<K, V>) -> Position {
-        let (hash, due) = (entry.hash, entry.borrow().due(entry.borrow().deadline()));
-        let (index, segment) = self.directory().expect("the table has grown").segment_for(hash.prefix());
-        self.state.occupancy.count_in(index, due);
-        let link = Link::new(entry.into_raw(), due != NEVER);
-        Position { prefix: hash.prefix(), place: segment.insert(hash.prefix(), hash.tag(), link) }
+    pub(crate) fn replace(
+        &mut self,
+        position: Position,
+        entry: NewEntry<K, V>,
+        prepare: impl FnOnce(EntryRef<'_, K, V>, EntryRef<'_, K, V>, &mut X) -> Route,
+    ) -> (BucketRef<'_, K, V>, &mut X) {
+        let (table, due, state) = (self.root.0, entry.borrow().due(entry.borrow().deadline()), &mut **self.state);
+        let (_, bucket, old) = self.root.occupied(position);
+        let route = prepare(old.entry(table.bare_charge), entry.borrow(), &mut state.owner);
+        state.occupancy.recount(position.segment(), old.is_volatile(), due);
+        // SAFETY: the table takes the entry over.
+        bucket.set_link(position.slot(), Some(unsafe { Link::new(entry.into_raw(), due != NEVER) }));
+        // SAFETY: it has just been unlinked.
+        state.retire(table, unsafe { OwnedEntry::from_raw(old.pointer()) }, RemovalCause::Replaced, route);
+        (BucketRef { bucket, position, bare_charge: table.bare_charge }, &mut state.owner)
     }
 
-    /// Puts an entry in the place of another with the same key.
+    /// Unlinks an entry, and leaves a ghost of it if there is a note for one. First it gives
+    /// `prepare` the entry and whether it is volatile, to say who frees it. Other positions stay as they are.
     #[inline(always)]
-    pub(crate) fn replace(&mut self, position: Position, entry: NewEntry<K, V>, route: Route) -> EntryRef<'_, K, V> {
-        let due = entry.borrow().due(entry.borrow().deadline());
-        let (index, segment, old) = self.occupied(position);
-        self.state.occupancy.recount(index, old.is_volatile(), due);
-        let link = Link::new(entry.into_raw(), due != NEVER);
-        segment.items()[position.place.bucket()].set_link(position.place.slot(), Some(link));
-        self.retire(old, RemovalCause::Replaced, route);
-        self.entry_of(link)
-    }
-
-    /// Unlinks an entry. Other positions stay as they are. Says whether it was volatile.
-    #[inline(always)]
-    pub(crate) fn remove(&mut self, position: Position, cause: RemovalCause, route: Route) -> bool {
-        let (index, segment, link) = self.occupied(position);
-        segment.remove(self.entry_of(link).prefix(), position.place);
-        self.state.occupancy.count_out(index, link.is_volatile(), segment.size(), position.prefix);
-        self.retire(link, cause, route);
-        link.is_volatile()
+    pub(crate) fn remove(
+        &mut self,
+        position: Position,
+        cause: RemovalCause,
+        ghost_note: Option<u8>,
+        prepare: impl FnOnce(EntryRef<'_, K, V>, bool) -> Route,
+    ) {
+        let (table, state) = (self.root.0, &mut **self.state);
+        let (segment, bucket, link) = self.root.occupied(position);
+        let route = prepare(link.entry(table.bare_charge), link.is_volatile());
+        let prefix = link.prefix();
+        bucket.notes.set_rank(position.slot(), 0);
+        let home = segment.remove(prefix, bucket, position.slot());
+        if let Some(note) = ghost_note {
+            home.notes.leave_ghost(prefix, note);
+        }
+        state.occupancy.count_out(position.segment(), link.is_volatile(), segment.len(), prefix);
+        // SAFETY: it has just been unlinked.
+        state.retire(table, unsafe { OwnedEntry::from_raw(link.pointer()) }, cause, route);
     }
 
     /// Records that an entry's deadline has changed.
     pub(crate) fn set_due(&mut self, position: Position, due: Nanos) {
-        let (index, segment, old) = self.occupied(position);
-        self.state.occupancy.recount(index, old.is_volatile(), due);
-        let link = Link::new(old.entry(), due != NEVER);
-        segment.items()[position.place.bucket()].set_link(position.place.slot(), Some(link));
-    }
-
-    #[inline(always)]
-    fn retire(&mut self, link: Link, cause: RemovalCause, route: Route) {
-        let charge = self.entry_of(link).charge();
-        // SAFETY: the entry has just been unlinked, and the limbo keeps table rule 3.
-        let entry = unsafe { OwnedEntry::from_raw(link.entry()) };
-        self.retire_owned(entry, charge, cause, route);
+        let (_, bucket, old) = self.root.occupied(position);
+        self.state.occupancy.recount(position.segment(), old.is_volatile(), due);
+        // SAFETY: it is the entry that the slot holds.
+        bucket.set_link(position.slot(), Some(unsafe { Link::new(old.pointer(), due != NEVER) }));
     }
 
     /// Retires an entry that was never linked, so that the listener hears of it in its turn.
     pub(crate) fn retire_unlinked(&mut self, entry: NewEntry<K, V>, cause: RemovalCause, route: Route) {
-        let charge = entry.borrow().charge();
-        self.retire_owned(entry.owned, charge, cause, route);
-    }
-
-    #[inline(always)]
-    fn retire_owned(&mut self, entry: OwnedEntry<K, V>, charge: u64, cause: RemovalCause, route: Route) {
-        self.state.limbo.retire(Retired(Kind::Entry(entry, Some(cause))), charge, route);
-        if self.table.reclaimer.ledger.needs_permit(charge) {
-            self.state.limbo.note_large(charge);
-        }
+        self.state.retire(self.root.0, entry.owned, cause, route);
     }
 
     /// Retires the whole table in constant time. Its entries are charged `entry_bytes` in all.
     pub(crate) fn clear(&mut self, entry_bytes: u64, cause: Option<RemovalCause>, route: Route) {
-        if let Some(directory) = self.directory() {
-            self.set_directory(None);
-            let occupancy: Occupancy = std::mem::take(&mut self.state.occupancy);
-            self.state.limbo.retire(Retired(Kind::Table(directory, cause)), occupancy.bytes + entry_bytes, route);
+        if let Some(directory) = self.root.directory() {
+            self.root.set_directory(None);
+            let bytes = std::mem::take(&mut self.state.occupancy).bytes + entry_bytes;
+            // SAFETY: it has just been unlinked.
+            let table = Kind::Table(unsafe { directory.into_owned() }, cause);
+            self.retire_part(table, bytes, route);
         }
+    }
+
+    /// Retires what is not one entry.
+    pub(super) fn retire_part(&mut self, part: Kind<K, V>, bytes: u64, route: Route) {
+        let entries = self.len();
+        self.state.limbo.retire(Retired(part), bytes, route, &self.root.0.reclaimer.ledger, entries);
     }
 
     /// Makes the unlock seal the open batch, and pay for a grace period if it must.
     /// Says whether anything waits in the limbo.
     pub(crate) fn flush_on_unlock(&mut self) -> bool {
-        let has_any = !self.state.limbo.is_empty();
-        self.on_unlock = if has_any { OnUnlock::Flush } else { OnUnlock::Keep };
-        has_any
+        self.state.limbo.demand_flush()
     }
 
     /// Makes the unlock free nothing.
     pub(crate) fn keep_on_unlock(&mut self) {
-        self.on_unlock = OnUnlock::Keep;
+        self.state.limbo.put_off_harvest();
     }
 
     pub(crate) fn has_batch_before(&self, ticket: Ticket) -> bool {
         self.state.limbo.has_batch_before(ticket)
     }
+}
 
-    #[cold]
-    fn unlock_and_free(&mut self) {
-        let reclaimer = &self.table.reclaimer;
-        let harvest = self.state.limbo.harvest(reclaimer, self.on_unlock == OnUnlock::Flush);
-        // SAFETY: only `drop` calls this, as its last use of the guard.
-        unsafe { ManuallyDrop::drop(&mut self.state) };
-        harvest.into_iter().flatten().for_each(|batch| reclaimer.free_ripe(batch));
+impl<K: Stored, V: Stored, X> WriterState<K, V, X> {
+    /// The limbo keeps table rule 3.
+    #[inline(always)]
+    fn retire(&mut self, table: &Table<K, V, X>, entry: OwnedEntry<K, V>, cause: RemovalCause, route: Route) {
+        let (charge, ledger) = (entry.borrow(table.bare_charge).charge(), &table.reclaimer.ledger);
+        self.limbo.retire(Retired(Kind::Entry(entry, Some(cause))), charge, route, ledger, self.occupancy.len);
+        if ledger.needs_permit(charge) {
+            self.limbo.note_permit_size(charge);
+        }
     }
 }
 
 impl<K: Stored, V: Stored, X> Drop for Locked<'_, K, V, X> {
     #[inline(always)]
     fn drop(&mut self) {
-        let harvests = match self.on_unlock {
-            OnUnlock::SealIfDue => self.state.limbo.is_due(&self.table.reclaimer, self.len()),
-            OnUnlock::Flush => true,
-            OnUnlock::Keep => false,
-        };
-        if harvests {
-            self.unlock_and_free();
-        } else {
-            // SAFETY: this is the last use of the guard.
-            unsafe { ManuallyDrop::drop(&mut self.state) };
-        }
+        // SAFETY: this is the last use of the guard.
+        let state = unsafe { ManuallyDrop::take(&mut self.state) };
+        if state.limbo.is_due() { unlock_and_free(self.root.0, state) } else { barrier::unlock_and_publish(state) }
     }
+}
+
+#[cold]
+fn unlock_and_free<K: Stored, V: Stored, X>(table: &Table<K, V, X>, mut state: MutexGuard<'_, WriterState<K, V, X>>) {
+    let harvest = state.limbo.harvest(&table.reclaimer);
+    barrier::unlock_and_publish(state);
+    harvest.into_iter().flatten().for_each(|batch| table.reclaimer.free_ripe(batch));
 }

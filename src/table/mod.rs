@@ -3,12 +3,13 @@
 //! ```text
 //! Table ─▶ directory (indexed by the top hash bits; neighbours may share a segment)
 //!            └─▶ segment (2 to 96 buckets, probed linearly)
-//!                  └─▶ bucket (one cache line: 6 tags, an overflow count, 6 pointers) ─▶ entry
+//!                  └─▶ bucket (one cache line: 5 tags, 5 links, 5 ranks) ─▶ entry
 //! ```
 //!
 //! Safety arguments cite these rules.
 //!
-//! 1. Only the holder of the writer lock changes the directory, a segment or a bucket.
+//! 1. Only the holder of the writer lock changes the directory, a segment or a bucket, or
+//!    reads ranks and ghosts.
 //! 2. An entry, segment or directory is complete before a Release store links it. Afterwards only
 //!    its atomics change, and an entry never moves within a segment.
 //! 3. Whatever is unlinked goes to the table's limbo, once. It is freed only after the lock's
@@ -22,10 +23,10 @@
 mod block;
 mod bucket;
 mod entry;
-mod ghosts;
 mod hash;
 mod locked;
 mod probe;
+mod ranks;
 mod resize;
 mod retired;
 mod segment;
@@ -39,15 +40,17 @@ use crate::sync::{AtomicPtr, Mutex};
 use crossbeam_utils::CachePadded;
 pub(crate) use entry::{EntryRef, NewEntry, Weight};
 pub(crate) use hash::KeyHash;
-pub(crate) use locked::{Locked, Position};
+pub(crate) use locked::Locked;
 pub(crate) use probe::{Glance, Hit, PREFETCH_BATCH, Probe};
+pub(crate) use ranks::{BucketRef, Buckets, UNRANKED};
 pub(crate) use resize::{Growth, smallest_table_bytes};
 pub use retired::RemovalCause;
 pub(crate) use retired::{RemovalListener, Retired};
+pub(crate) use segment::Position;
 pub(crate) use set::Tables;
+pub(crate) use slots::Slots;
 use std::sync::Arc;
 pub(crate) use view::View;
-pub(crate) use walk::MAX_SAMPLES;
 
 /// What may be stored.
 pub(crate) trait Stored: Send + Sync + 'static {}
@@ -83,28 +86,4 @@ impl<K: Stored, V: Stored, X> Table<K, V, X> {
             writer: CachePadded::new(Mutex::new(state)),
         }
     }
-}
-
-/// Asks for a cache line that will be needed soon. Any address will do.
-#[inline(always)]
-fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and SSE is part of every x86-64.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
-}
-
-/// As [`prefetch`], for a line that will be written: another core's copy is taken, not shared.
-#[inline(always)]
-fn prefetch_for_write<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: it never faults, and processors without it take it for a no-op.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) address.addr(), options(nostack, nomem, preserves_flags));
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
 }

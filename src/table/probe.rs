@@ -1,31 +1,29 @@
-//! The quick way to look one key up.
+//! The quick way to look one key up, and prefetching for lookups and writes to come.
 //!
 //! The fewer instructions a lookup takes, the more of them the processor can overlap while they
 //! wait for memory. So the common outcomes are settled with no loop, and a probe or a hit fits in two
 //! registers, which makes the others cheap to hand on.
 
+use super::bucket::Link;
 use super::segment::Segment;
 use super::{EntryRef, KeyHash, Stored, Tables};
+use crate::arch::{prefetch, prefetch_for_write};
 use crate::lazyfree::{Pin, ReaderSlot};
 use equivalent::Equivalent;
-use std::marker::PhantomData;
-use std::ptr::NonNull;
 
 /// More lookups than this would not overlap any better: a core has no more misses under way.
 pub(crate) const PREFETCH_BATCH: usize = 32;
 
-/// A key's segment, and the pin that it was loaded under.
+/// A key's segment, and the pin that it was loaded under. The two are never parted.
 pub(crate) struct Probe<'a, K, V> {
     pin: Pin<'a>,
-    segment: Segment<'a>,
-    _entries: PhantomData<&'a (K, V)>,
+    segment: Segment<'a, K, V>,
 }
 
-/// An entry, and the pin that it was loaded under.
+/// An entry, and the pin that it was loaded under. The two are never parted.
 pub(crate) struct Hit<'a, K, V> {
     pin: Pin<'a>,
-    entry: NonNull<u8>,
-    _entry: PhantomData<&'a (K, V)>,
+    link: Link<'a, K, V>,
 }
 
 /// What a look at the likeliest slot shows.
@@ -42,13 +40,12 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
         let pin = self.reclaimer.grace.try_pin()?;
         // SAFETY: the pin is of this table's reclaimer, and the segment is used only beside it.
         let (_, segment) = unsafe { self.of(hash).directory() }?.segment_for(hash.prefix());
-        Some(Probe { pin, segment, _entries: PhantomData })
+        Some(Probe { pin, segment })
     }
 
     #[inline(always)]
     pub(crate) fn entry<'h>(&self, hit: &'h Hit<'_, K, V>) -> EntryRef<'h, K, V> {
-        // SAFETY: table rule 3: the entry was loaded under the hit's pin, which the result borrows.
-        unsafe { EntryRef::new(hit.entry, self.bare_charge) }
+        hit.link.entry(self.bare_charge)
     }
 
     /// Fetches up to [`PREFETCH_BATCH`] keys' buckets, and then starts on their entries, so that the
@@ -61,23 +58,23 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
             // SAFETY: the pin is of this table's reclaimer, and outlives `buckets`.
             let directory = unsafe { self.of(hash).directory() };
             *bucket = directory.map(|directory| directory.segment_for(hash.prefix()).1.home(hash.prefix()).1);
-            bucket.inspect(|&bucket| super::prefetch(bucket));
+            bucket.inspect(|&bucket| prefetch(bucket));
         }
         for (&hash, bucket) in hashes.iter().zip(buckets) {
             let Some(bucket) = bucket else { continue };
             match bucket.tags().matching(hash.tag()).next().and_then(|slot| bucket.link(slot)) {
-                Some(link) => super::prefetch(link.address()),
-                None => super::prefetch(std::ptr::from_ref(bucket).wrapping_add(1)),
+                Some(link) => link.prefetch(),
+                None => prefetch(std::ptr::from_ref(bucket).wrapping_add(1)),
             }
         }
     }
 
     /// Starts fetching what a write to this key will need.
     #[inline(always)]
-    pub(crate) fn prefetch(&self, hash: KeyHash) {
-        super::prefetch_for_write(&raw const self.of(hash).writer);
+    pub(crate) fn prefetch_for_write(&self, hash: KeyHash) {
+        prefetch_for_write(&raw const self.of(hash).writer);
         match self.probe(hash) {
-            Some(probe) => super::prefetch_for_write(probe.segment.home(hash.prefix()).1),
+            Some(probe) => prefetch_for_write(probe.segment.home(hash.prefix()).1),
             // Otherwise a thread that only writes would never get this far.
             None => self.reclaimer.grace.wake(),
         }
@@ -86,19 +83,8 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
 
 impl<'a, K, V> Probe<'a, K, V> {
     #[inline(always)]
-    pub(crate) fn slot(&self) -> &'a ReaderSlot {
+    pub(crate) fn reader(&self) -> &'a ReaderSlot {
         self.pin.slot()
-    }
-
-    #[inline(always)]
-    fn key(&self, entry: NonNull<u8>) -> &K {
-        // SAFETY: table rule 3: callers load the entry from our segment, and the result borrows our pin.
-        unsafe { EntryRef::<K, V>::new(entry, 0) }.key()
-    }
-
-    #[inline(always)]
-    fn into_hit(self, entry: NonNull<u8>) -> Hit<'a, K, V> {
-        Hit { pin: self.pin, entry, _entry: PhantomData }
     }
 
     #[inline(always)]
@@ -108,7 +94,7 @@ impl<'a, K, V> Probe<'a, K, V> {
         // A byte of zero matches only free slots, whose links are checked like any other.
         match tags.matching(hash.tag_byte()).next() {
             Some(slot) => match bucket.link(slot) {
-                Some(link) if key.equivalent(self.key(link.entry())) => Glance::Found(self.into_hit(link.entry())),
+                Some(link) if key.equivalent(link.key()) => Glance::Found(Hit { pin: self.pin, link }),
                 _ => Glance::Unsure(self),
             },
             None if hash.tag_byte() == 0 || tags.may_have_passed(hash.tag_byte()) => Glance::Unsure(self),
@@ -118,14 +104,14 @@ impl<'a, K, V> Probe<'a, K, V> {
 
     #[inline(always)]
     pub(crate) fn search<Q: Equivalent<K> + ?Sized>(self, hash: KeyHash, key: &Q) -> Option<Hit<'a, K, V>> {
-        let (_, link) = self.segment.find(hash.prefix(), hash.tag(), |link| key.equivalent(self.key(link.entry())))?;
-        Some(self.into_hit(link.entry()))
+        let (.., link) = self.segment.find(hash.prefix(), hash.tag(), |link| key.equivalent(link.key()))?;
+        Some(Hit { pin: self.pin, link })
     }
 }
 
 impl<'a, K, V> Hit<'a, K, V> {
     #[inline(always)]
-    pub(crate) fn slot(&self) -> &'a ReaderSlot {
+    pub(crate) fn reader(&self) -> &'a ReaderSlot {
         self.pin.slot()
     }
 }

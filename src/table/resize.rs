@@ -1,19 +1,16 @@
 //! The table's occupancy, and the bounded steps that change it: a segment grows, splits, shrinks or
 //! merges with its neighbour, and the directory doubles or halves.
 
-use super::block::Size;
-use super::bucket::{Bucket, Link, SLOTS};
-use super::entry::prefix_of;
+use super::bucket::{Bucket, SLOTS};
 use super::retired::Kind;
-use super::segment::{Directory, Segment};
-use super::{KeyHash, Locked, Retired, Stored};
+use super::segment::{Directory, LONGEST_DIRECTORY, Segment, SegmentPointer};
+use super::{KeyHash, Locked, Stored};
 use crate::clock::{NEVER, Nanos};
 use crate::heap::size_class;
 use crate::lazyfree::Route;
-use crate::sync::AtomicPtr;
 use std::ops::Range;
 
-/// A full segment of this many buckets splits. Copying its 460 entries is the longest step.
+/// A full segment of this many buckets splits. Copying its 384 entries is the longest step.
 const SPLIT_BUCKETS: usize = if cfg!(plimsoll_loom) { 3 } else { 96 };
 
 /// Neighbours merge once they hold no more than this together: well short of splitting again.
@@ -22,26 +19,33 @@ const MERGE_ENTRIES: usize = SPLIT_BUCKETS * SLOTS / 4;
 /// Clustered hashes may not make the directory longer than this for each segment.
 const POINTERS_PER_SEGMENT: usize = 8;
 
+/// The length of a new table's directory, and of its one segment.
+const SHORTEST: usize = 2;
+
 /// A segment is full at 80%, sparse below 25%, and made for at most two thirds.
-fn full_at(size: Size) -> usize {
-    size.len() * SLOTS * 4 / 5
+fn full_at(buckets: usize) -> usize {
+    buckets * SLOTS * 4 / 5
 }
 
-fn is_sparse(size: Size, len: usize) -> bool {
-    len < size.len() * SLOTS / 4
+fn is_sparse(buckets: usize, len: usize) -> bool {
+    len < buckets * SLOTS / 4
 }
 
-fn size_for(len: usize) -> Size {
-    Size::at_least((len * 3).div_ceil(SLOTS * 2))
+fn buckets_for(len: usize) -> usize {
+    Segment::<(), ()>::length_for((len * 3).div_ceil(SLOTS * 2))
+}
+
+fn segment_bytes(buckets: usize) -> u64 {
+    Segment::<(), ()>::bytes(buckets)
 }
 
 fn directory_bytes(len: usize) -> u64 {
-    Directory::bytes(Size::at_least(len)) + size_class(len * size_of::<Summary>())
+    Directory::<(), ()>::bytes(len) + size_class(len * size_of::<Summary>())
 }
 
 /// The bytes of a table that holds one entry.
 pub(crate) fn smallest_table_bytes() -> u64 {
-    directory_bytes(Size::SMALLEST.len()) + Segment::bytes(Size::SMALLEST)
+    directory_bytes(SHORTEST) + segment_bytes(SHORTEST)
 }
 
 /// What writers know of a segment. There is one for each directory index, and the counts are kept
@@ -107,14 +111,14 @@ impl Occupancy {
     }
 
     #[inline]
-    pub(super) fn count_out(&mut self, index: usize, was_volatile: bool, size: Size, prefix: u32) {
+    pub(super) fn count_out(&mut self, index: usize, was_volatile: bool, buckets: usize, prefix: u32) {
         self.len -= 1;
         self.recount(index, was_volatile, NEVER);
         let summary = self.summary(index);
         summary.len -= 1;
         // Once on the way down, as tidying always leaves a segment above the mark or at its smallest.
         let len = summary.len as usize;
-        if is_sparse(size, len) && !is_sparse(size, len + 1) {
+        if is_sparse(buckets, len) && !is_sparse(buckets, len + 1) {
             self.sparse.push(prefix);
         }
     }
@@ -143,52 +147,48 @@ pub(crate) struct Growth {
 #[derive(Clone, Copy, Debug)]
 enum Step {
     Create,
-    Enlarge(Size),
-    Split([Size; 2]),
+    /// To this many buckets.
+    Enlarge(usize),
+    Split([usize; 2]),
 }
 
-/// An entry on its way to a new segment.
-#[derive(Clone, Copy)]
-struct Moving {
-    prefix: u32,
-    tag: u8,
-    link: Link,
-}
+const EXISTS: &str = "only a table that exists is resized";
 
 impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     /// The growth that one more entry of this hash needs. Removals leave the plan valid.
     #[inline]
     pub(crate) fn plan(&self, hash: KeyHash) -> Option<Growth> {
-        let Some(directory) = self.directory() else {
+        let Some(directory) = self.root.directory() else {
             return Some(Growth { bytes: smallest_table_bytes(), step: Step::Create });
         };
         let (index, segment) = directory.segment_for(hash.prefix());
         let span = self.state.occupancy.span(index);
-        let is_full = self.state.occupancy.summaries[span.start].len as usize >= full_at(segment.size());
+        let is_full = self.state.occupancy.summaries[span.start].len as usize >= full_at(segment.len());
         is_full.then(|| self.plan_for_full(directory, span))
     }
 
     #[cold]
-    fn plan_for_full(&self, directory: Directory<'_>, span: Range<usize>) -> Growth {
+    fn plan_for_full(&self, directory: Directory<'_, K, V>, span: Range<usize>) -> Growth {
         let segment = directory.segment(span.start);
-        let (pointers, old_bytes) = (directory.items().len(), Segment::bytes(segment.size()));
-        let may_split = span.len() > 1 || pointers < self.state.occupancy.segments as usize * POINTERS_PER_SEGMENT;
-        if segment.size().len() >= SPLIT_BUCKETS && may_split {
+        let (pointers, old_bytes) = (directory.items().len(), segment_bytes(segment.len()));
+        let may_split = span.len() > 1
+            || pointers < (self.state.occupancy.segments as usize * POINTERS_PER_SEGMENT).min(LONGEST_DIRECTORY);
+        if segment.len() >= SPLIT_BUCKETS && may_split {
             let middle = (directory.first_prefix(span.start) + directory.first_prefix(span.end)) / 2;
-            let entries = self.entries_of(segment);
-            let low = entries.iter().filter(|entry| u64::from(entry.prefix) < middle).count();
+            let entries = segment.prefetched_slots(false);
+            let low = entries.iter().filter(|(.., link)| u64::from(link.prefix()) < middle).count();
             let high = entries.len() - low;
             // A lopsided split means colliding hashes, which only a longer segment can hold.
             if low.min(high) > entries.len() / 8 {
-                let sizes = [low, high].map(|len| size_for(len + 1));
+                let sizes = [low, high].map(|len| buckets_for(len + 1));
                 let doubling =
                     if span.len() == 1 { directory_bytes(pointers * 2) - directory_bytes(pointers) } else { 0 };
-                let bytes = Segment::bytes(sizes[0]) + Segment::bytes(sizes[1]) + doubling - old_bytes;
+                let bytes = segment_bytes(sizes[0]) + segment_bytes(sizes[1]) + doubling - old_bytes;
                 return Growth { bytes, step: Step::Split(sizes) };
             }
         }
-        let size = segment.size().next();
-        Growth { bytes: Segment::bytes(size) - old_bytes, step: Step::Enlarge(size) }
+        let size = Segment::<K, V>::length_for(segment.len() + 1);
+        Growth { bytes: segment_bytes(size) - old_bytes, step: Step::Enlarge(size) }
     }
 
     /// Takes a step planned in this critical section. It adds exactly the bytes of the plan.
@@ -224,13 +224,12 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         for prefix in std::mem::take(&mut self.state.occupancy.sparse) {
             while self.merge(prefix) {}
             let span = self.span_for(prefix);
-            let (size, len) =
-                (self.segment(span.start).size(), self.state.occupancy.summaries[span.start].len as usize);
-            if is_sparse(size, len) && size_for(len).len() < size.len() {
-                self.rebuild(span, &[size_for(len)]);
+            let (size, len) = (self.buckets_at(span.start), self.state.occupancy.summaries[span.start].len as usize);
+            if is_sparse(size, len) && buckets_for(len) < size {
+                self.rebuild(span, &[buckets_for(len)]);
             }
         }
-        while self.state.occupancy.narrow == 0 && self.state.occupancy.summaries.len() > Size::SMALLEST.len() {
+        while self.state.occupancy.narrow == 0 && self.state.occupancy.summaries.len() > SHORTEST {
             self.resize_directory(self.state.occupancy.summaries.len() / 2);
         }
         bytes_before - self.bytes()
@@ -246,90 +245,80 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         }
         let pair = [span.start, other];
         let len: usize = pair.iter().map(|&first| occupancy.summaries[first].len as usize).sum();
-        let bytes: u64 = pair.iter().map(|&first| Segment::bytes(self.segment(first).size())).sum();
-        let merges = len <= MERGE_ENTRIES && Segment::bytes(size_for(len)) <= bytes;
+        let bytes: u64 = pair.iter().map(|&first| segment_bytes(self.buckets_at(first))).sum();
+        let merges = len <= MERGE_ENTRIES && segment_bytes(buckets_for(len)) <= bytes;
         if merges {
             let first = span.start.min(other);
-            self.rebuild(first..first + 2 * span.len(), &[size_for(len)]);
+            self.rebuild(first..first + 2 * span.len(), &[buckets_for(len)]);
         }
         merges
     }
 
     fn create(&mut self) {
-        let segment = Segment::allocate(Size::SMALLEST, |_| Bucket::empty());
-        self.set_directory(Some(Directory::allocate(Size::SMALLEST, |_| AtomicPtr::new(segment.raw()))));
-        let span = Size::SMALLEST.len();
+        let segment = Segment::allocate(SHORTEST, |_| Bucket::empty());
+        self.root.set_directory(Some(Directory::allocate(SHORTEST, |_| SegmentPointer::to(segment))));
+        let span = SHORTEST;
         let summaries = vec![Summary { len: 0, volatile: 0, earliest: NEVER, span: span as u32 }; span];
         self.state.occupancy =
             Occupancy { summaries, bytes: smallest_table_bytes(), segments: 1, ..Occupancy::default() };
     }
 
     /// Replaces the segments at `indices` by new ones of these sizes, in equal shares.
-    fn rebuild(&mut self, indices: Range<usize>, sizes: &[Size]) {
-        let directory = self.existing_directory();
-        let (mut entries, mut earliest) = (Vec::new(), NEVER);
-        for first in indices.clone().step_by(self.state.occupancy.span(indices.start).len()) {
-            let (old, summary) = (directory.segment(first), self.state.occupancy.summaries[first]);
-            entries.append(&mut self.entries_of(old));
+    fn rebuild(&mut self, indices: Range<usize>, sizes: &[usize]) {
+        let (directory, occupancy) = (self.root.directory().expect(EXISTS), &mut self.state.occupancy);
+        let (mut replaced, mut entries, mut earliest) = (Vec::new(), Vec::new(), NEVER);
+        for first in indices.clone().step_by(occupancy.span(indices.start).len()) {
+            let (old, summary) = (directory.segment(first), occupancy.summaries[first]);
+            let slots = old.prefetched_slots(false).into_iter();
+            entries.extend(slots.map(|(bucket, slot, link)| (old.items()[bucket].tags().tag(slot), link)));
             earliest = earliest.min(summary.earliest);
-            let (state, bytes) = (&mut **self.state, Segment::bytes(old.size()));
-            state.occupancy.bytes -= bytes;
-            state.occupancy.segments -= 1;
-            state.occupancy.narrow -= u32::from(summary.span == 1);
-            // The limbo seals nothing before the unlock, by when the segment is unlinked.
-            state.limbo.retire(Retired(Kind::Segment(old)), bytes, Route::Small);
+            occupancy.bytes -= segment_bytes(old.len());
+            occupancy.segments -= 1;
+            occupancy.narrow -= u32::from(summary.span == 1);
+            // SAFETY: it is unlinked below.
+            replaced.push(unsafe { old.into_owned() });
         }
         let span = indices.len() / sizes.len();
         for (first, &size) in indices.step_by(span).zip(sizes) {
             let segment = Segment::allocate(size, |_| Bucket::empty());
             let prefixes = directory.first_prefix(first)..directory.first_prefix(first + span);
             let mut summary = Summary { len: 0, volatile: 0, earliest, span: span as u32 };
-            for entry in entries.iter().filter(|entry| prefixes.contains(&entry.prefix.into())) {
-                segment.insert(entry.prefix, entry.tag, entry.link);
+            for &(tag, link) in entries.iter().filter(|(_, link)| prefixes.contains(&link.prefix().into())) {
+                segment.insert(link.prefix(), tag, link);
                 summary.len += 1;
-                summary.volatile += u32::from(entry.link.is_volatile());
+                summary.volatile += u32::from(link.is_volatile());
             }
             directory.point(first..first + span, segment);
-            let occupancy = &mut self.state.occupancy;
             occupancy.summaries[first..first + span].fill(summary);
-            occupancy.bytes += Segment::bytes(size);
+            occupancy.bytes += segment_bytes(size);
             occupancy.segments += 1;
             occupancy.narrow += u32::from(span == 1);
+        }
+        for old in replaced {
+            self.retire_part(Kind::Segment(old), segment_bytes(old.len()), Route::Small);
         }
     }
 
     /// Doubles or halves the directory.
     fn resize_directory(&mut self, len: usize) {
-        let old = self.existing_directory();
-        let old_len = old.items().len();
-        let source = |index: usize| index * old_len / len;
-        let new = Directory::allocate(Size::at_least(len), |index| AtomicPtr::new(old.segment(source(index)).raw()));
-        self.set_directory(Some(new));
-        let state = &mut **self.state;
-        let rescaled = |summary: Summary| Summary { span: (summary.span as usize * len / old_len) as u32, ..summary };
-        state.occupancy.summaries = (0..len).map(|index| rescaled(state.occupancy.summaries[source(index)])).collect();
-        state.occupancy.narrow = state.occupancy.summaries.iter().filter(|summary| summary.span == 1).count() as u32;
-        state.occupancy.bytes = state.occupancy.bytes + directory_bytes(len) - directory_bytes(old_len);
-        state.limbo.retire(Retired(Kind::Directory(old)), Directory::bytes(old.size()), Route::Small);
+        let (old, occupancy) = (self.root.directory().expect(EXISTS), &mut self.state.occupancy);
+        let source = |index: usize| index * old.len() / len;
+        self.root.set_directory(Some(Directory::allocate(len, |index| SegmentPointer::to(old.segment(source(index))))));
+        let rescaled = |summary: Summary| Summary { span: (summary.span as usize * len / old.len()) as u32, ..summary };
+        occupancy.summaries = (0..len).map(|index| rescaled(occupancy.summaries[source(index)])).collect();
+        occupancy.narrow = occupancy.summaries.iter().filter(|summary| summary.span == 1).count() as u32;
+        occupancy.bytes = occupancy.bytes + directory_bytes(len) - directory_bytes(old.len());
+        // SAFETY: it has just been unlinked.
+        let old = unsafe { old.into_owned() };
+        self.retire_part(Kind::Directory(old), Directory::<K, V>::bytes(old.len()), Route::Small);
     }
 
-    fn entries_of(&self, segment: Segment<'_>) -> Vec<Moving> {
-        let moving = |(_, tag, link): (_, u8, Link)| {
-            // SAFETY: table rule 3: the link was loaded under the lock, which we hold.
-            Moving { prefix: unsafe { prefix_of(link.entry()) }, tag, link }
-        };
-        segment.prefetched_links(false).into_iter().map(moving).collect()
-    }
-
-    fn existing_directory<'d>(&self) -> Directory<'d> {
-        self.directory().expect("only a table that exists is reshaped")
-    }
-
-    fn segment<'d>(&self, index: usize) -> Segment<'d> {
-        self.existing_directory().segment(index)
+    /// The length of the segment at this index of the directory.
+    fn buckets_at(&self, index: usize) -> usize {
+        self.root.directory().expect(EXISTS).segment(index).len()
     }
 
     fn span_for(&self, prefix: u32) -> Range<usize> {
-        self.state.occupancy.span(self.existing_directory().segment_for(prefix).0)
+        self.state.occupancy.span(self.root.directory().expect(EXISTS).segment_for(prefix).0)
     }
 }

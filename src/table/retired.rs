@@ -29,14 +29,14 @@ pub(crate) struct Retired<K, V>(pub(super) Kind<K, V>);
 pub(super) enum Kind<K, V> {
     Entry(OwnedEntry<K, V>, Option<RemovalCause>),
     /// Its entries have moved to another segment.
-    Segment(Segment<'static>),
+    Segment(Segment<'static, K, V>),
     /// Its segments have moved to another directory.
-    Directory(Directory<'static>),
+    Directory(Directory<'static, K, V>),
     /// A directory with all its segments and entries.
-    Table(Directory<'static>, Option<RemovalCause>),
+    Table(Directory<'static, K, V>, Option<RemovalCause>),
 }
 
-// SAFETY: blocks hold only atomics, and the entries that a whole table owns are `Send`.
+// SAFETY: nobody writes a retired block, and the entries that a whole table owns are `Send`.
 unsafe impl<K: Send, V: Send> Send for Retired<K, V> {}
 
 impl<K, V> From<NewEntry<K, V>> for Retired<K, V> {
@@ -86,24 +86,24 @@ fn dispose_entry<K, V>(entry: OwnedEntry<K, V>, notice: Notice<'_, K, V>, dispos
 /// # Safety
 /// The caller owns the directory, its segments and their entries, and nobody else can see them.
 #[cold]
-unsafe fn dispose_table<K, V>(directory: Directory<'_>, notice: Notice<'_, K, V>, disposal: &mut Disposal<'_>) {
+unsafe fn dispose_table<K, V>(directory: Directory<'_, K, V>, notice: Notice<'_, K, V>, disposal: &mut Disposal<'_>) {
     /// Waiting writers hear of progress this often.
     const REPORT_BYTES: u64 = 64 << 10;
     let bare_charge = bare_charge::<K, V>();
-    let mut segments: Vec<_> = (0..directory.items().len()).map(|index| directory.segment(index)).collect();
+    let mut segments: Vec<_> = (0..directory.len()).map(|index| directory.segment(index)).collect();
     segments.dedup_by_key(|segment| segment.raw());
     let mut bytes = 0;
     for segment in segments {
-        for (.., link) in segment.prefetched_links(false) {
+        for (.., link) in segment.prefetched_slots(false) {
             // SAFETY: the caller's guarantee; an entry is linked from one slot only.
-            let entry = unsafe { OwnedEntry::from_raw(link.entry()) };
+            let entry = unsafe { OwnedEntry::from_raw(link.pointer()) };
             bytes += entry.borrow(bare_charge).charge();
             dispose_entry(entry, notice, disposal);
             if bytes >= REPORT_BYTES {
                 disposal.freed(std::mem::take(&mut bytes));
             }
         }
-        bytes += Segment::bytes(segment.size());
+        bytes += Segment::<K, V>::bytes(segment.len());
         // SAFETY: the caller's guarantee; a shared segment's pointers are neighbours, so it comes up once.
         unsafe { segment.free() };
     }

@@ -1,85 +1,158 @@
 //! Segments of buckets, and the directory that leads to them.
 
-use super::block::Block;
-use super::bucket::{Bucket, Link};
-use crate::sync::{AtomicPtr, Ordering};
+use super::block::{Block, Item};
+use super::bucket::{Bucket, Link, SLOTS};
+use crate::sync::{AtomicPtr, Ordering, barrier};
+use std::marker::PhantomData;
 
-pub(super) type Segment<'a> = Block<'a, Bucket>;
+pub(super) type Segment<'a, K, V> = Block<'a, Bucket<K, V>>;
 
 /// A power of two of pointers to segments, none of them null.
-pub(super) type Directory<'a> = Block<'a, AtomicPtr<u8>>;
+pub(super) type Directory<'a, K, V> = Block<'a, SegmentPointer<K, V>>;
 
-/// A bucket's index and a slot in it, as `bucket * 8 + slot`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Place(u32);
+pub(super) const LONGEST_DIRECTORY: usize = 1 << (Position::BITS - PLACE_BITS);
+const PLACE_BITS: u32 = 25;
 
-impl Place {
+pub(super) struct SegmentPointer<K, V>(AtomicPtr<u8>, PhantomData<*const (K, V)>);
+
+impl<K, V> Item for SegmentPointer<K, V> {
+    /// A length's code is the shift that turns a prefix into an index.
+    const LENGTHS: &'static [u32; 64] = &{
+        let (mut lengths, mut code) = ([1; 64], 1);
+        while code < 32 {
+            lengths[code] = 1 << (32 - code);
+            code += 1;
+        }
+        lengths
+    };
+}
+
+impl<K, V> SegmentPointer<K, V> {
+    pub(super) fn to(segment: Segment<'_, K, V>) -> Self {
+        Self(AtomicPtr::new(segment.raw()), PhantomData)
+    }
+
     #[inline(always)]
-    pub(super) fn new(bucket: usize, slot: usize) -> Self {
-        Self((bucket * 8 + slot) as u32)
+    pub(super) fn follow(&self) -> Segment<'_, K, V> {
+        // Pairs with the Release store in `Directory::point`.
+        let segment = self.0.load(barrier::LOOKUP);
+        // SAFETY: a directory holds no nulls, and by table rule 3 whatever keeps it valid does the
+        // same for a segment loaded from it.
+        unsafe { Segment::from_raw(segment).unwrap_unchecked() }
+    }
+}
+
+/// A slot of the table: an index in the directory, a bucket of that segment, and a slot of that.
+///
+/// It holds the same entry until that is removed, or the table grows or is tidied. After that it
+/// may hold any entry or none, or lie outside the table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Position(u64);
+
+impl Position {
+    /// How many of the low bits of [`to_bits`](Self::to_bits) are in use.
+    pub(crate) const BITS: u32 = 49;
+
+    #[inline(always)]
+    pub(super) fn new(segment: usize, bucket: usize, slot: usize) -> Self {
+        Self(((segment << PLACE_BITS) + bucket * 8 + slot) as u64)
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_bits(bits: u64) -> Self {
+        Self(bits % (1 << Self::BITS))
+    }
+
+    #[inline(always)]
+    pub(crate) fn to_bits(self) -> u64 {
+        self.0
+    }
+
+    #[inline(always)]
+    pub(super) fn segment(self) -> usize {
+        self.0 as usize >> PLACE_BITS
     }
 
     #[inline(always)]
     pub(super) fn bucket(self) -> usize {
-        self.0 as usize / 8
+        self.0 as usize % (1 << PLACE_BITS) / 8
     }
 
     #[inline(always)]
-    pub(super) fn slot(self) -> usize {
+    pub(crate) fn slot(self) -> usize {
         self.0 as usize % 8
+    }
+
+    /// Another slot of the same bucket.
+    #[inline(always)]
+    pub(crate) fn with_slot(self, slot: usize) -> Self {
+        Self(self.0 & !7 | slot as u64)
     }
 }
 
-impl<'a> Directory<'a> {
+impl<'a, K: 'a, V: 'a> Directory<'a, K, V> {
+    /// The segment that holds entries with this prefix, and its index here.
     #[inline(always)]
-    fn follow(pointer: &'a AtomicPtr<u8>) -> Segment<'a> {
-        // Acquire: pairs with the Release store in `point`.
-        let segment = pointer.load(Ordering::Acquire);
-        // SAFETY: a directory holds no nulls, and by table rule 3 whatever keeps it valid for `'a`
-        // does the same for a segment loaded from it.
-        unsafe { Segment::from_raw(segment).unwrap_unchecked() }
+    pub(super) fn segment_for(self, prefix: u32) -> (usize, Segment<'a, K, V>) {
+        let index = prefix as usize >> self.length_code();
+        // SAFETY: the length is 2^32 shifted by the same amount, and at least 1.
+        (index, unsafe { self.items().get_unchecked(index) }.follow())
     }
 
-    /// The segment that holds entries of this prefix, and its index here.
+    pub(super) fn segment(self, index: usize) -> Segment<'a, K, V> {
+        self.items()[index].follow()
+    }
+
+    /// The segment and bucket of a position, which may be from before the table changed.
     #[inline(always)]
-    pub(super) fn segment_for(self, prefix: u32) -> (usize, Segment<'a>) {
-        let (index, pointer) = self.at_top_bits(prefix);
-        (index, Self::follow(pointer))
+    pub(super) fn resolve(self, position: Position) -> Option<(Segment<'a, K, V>, &'a Bucket<K, V>)> {
+        let segment = self.items().get(position.segment())?.follow();
+        Some((segment, segment.items().get(position.bucket())?))
     }
 
-    pub(super) fn segment(self, index: usize) -> Segment<'a> {
-        Self::follow(&self.items()[index])
-    }
-
-    pub(super) fn point(self, indices: std::ops::Range<usize>, segment: Segment<'_>) {
+    pub(super) fn point(self, indices: std::ops::Range<usize>, segment: Segment<'_, K, V>) {
         for pointer in &self.items()[indices] {
-            // Release: pairs with the Acquire load in `follow`.
-            pointer.store(segment.raw(), Ordering::Release);
+            // Release: pairs with the load in `SegmentPointer::follow`.
+            pointer.0.store(segment.raw(), Ordering::Release);
         }
     }
 
     /// The first prefix that leads to `index`; 2^32 for the index past the end.
     #[inline]
     pub(super) fn first_prefix(self, index: usize) -> u64 {
-        (index as u64) << (32 - self.size().len().ilog2())
+        (index as u64) << self.length_code()
     }
 }
 
-impl<'a> Segment<'a> {
+/// An occupied slot: its bucket's index in the segment, its own in the bucket, and its link.
+pub(super) type Occupied<'a, K, V> = (usize, usize, Link<'a, K, V>);
+
+impl<'a, K: 'a, V: 'a> Segment<'a, K, V> {
+    /// The shortest length of at least `buckets`.
+    pub(super) fn length_for(buckets: usize) -> usize {
+        let mut lengths = Bucket::<K, V>::LENGTHS.iter().map(|&len| len as usize);
+        lengths.find(|&len| len >= buckets).expect("a table segment has reached its largest size")
+    }
+
     /// The top bits of a prefix are the same throughout a segment, so mix the others up into them.
     #[inline(always)]
-    pub(super) fn home(self, prefix: u32) -> (usize, &'a Bucket) {
+    pub(super) fn home(self, prefix: u32) -> (usize, &'a Bucket<K, V>) {
         self.at_fraction(prefix.wrapping_mul(0x2c1b_3c6d))
     }
 
     #[inline(always)]
-    fn after(self, index: usize) -> usize {
-        if index + 1 == self.size().len() { 0 } else { index + 1 }
+    pub(super) fn after(self, index: usize) -> (usize, &'a Bucket<K, V>) {
+        self.items().get(index + 1).map_or_else(|| self.at_fraction(0), |bucket| (index + 1, bucket))
     }
 
     /// Probes for an entry that `accept` takes, visiting no bucket twice.
     #[inline(always)]
-    pub(super) fn find(self, prefix: u32, tag: u8, mut accept: impl FnMut(Link) -> bool) -> Option<(Place, Link)> {
+    pub(super) fn find(
+        self,
+        prefix: u32,
+        tag: u8,
+        mut accept: impl FnMut(Link<'a, K, V>) -> bool,
+    ) -> Option<Occupied<'a, K, V>> {
         let (home, mut bucket) = self.home(prefix);
         let mut index = home;
         loop {
@@ -88,66 +161,84 @@ impl<'a> Segment<'a> {
                 if let Some(link) = bucket.link(slot)
                     && accept(link)
                 {
-                    return Some((Place::new(index, slot), link));
+                    return Some((index, slot, link));
                 }
             }
             if !tags.may_have_passed(tag) {
                 return None;
             }
-            index = self.after(index);
+            (index, bucket) = self.after(index);
             if index == home {
                 return None;
             }
-            bucket = &self.items()[index];
         }
     }
 
-    /// The link at a place, which may be from before the segment was replaced.
-    #[inline]
-    pub(super) fn link(self, place: Place) -> Option<Link> {
-        self.items().get(place.bucket())?.link(place.slot())
-    }
-
-    /// The segment must have a free slot.
-    #[inline]
-    pub(super) fn insert(self, prefix: u32, tag: u8, link: Link) -> Place {
+    /// Returns the bucket, its index and the slot. The segment must have a free slot.
+    #[inline(always)]
+    pub(super) fn insert(self, prefix: u32, tag: u8, link: Link<'_, K, V>) -> (&'a Bucket<K, V>, usize, usize) {
         let (mut index, mut bucket) = self.home(prefix);
         loop {
-            if let Some(slot) = bucket.tags().first_free() {
-                bucket.fill(slot, tag, link);
-                return Place::new(index, slot);
+            let tags = bucket.tags();
+            if let Some(slot) = tags.first_free() {
+                bucket.fill(tags, slot, tag, link);
+                return (bucket, index, slot);
             }
             bucket.add_overflow(tag);
-            index = self.after(index);
-            bucket = &self.items()[index];
+            (index, bucket) = self.after(index);
         }
     }
 
+    /// Empties a slot of `bucket`, and returns the home of the entry that it held.
     #[inline(always)]
-    pub(super) fn remove(self, prefix: u32, place: Place) {
-        self.items()[place.bucket()].vacate(place.slot());
-        let (mut index, _) = self.home(prefix);
-        while index != place.bucket() {
-            self.items()[index].remove_overflow();
-            index = self.after(index);
+    pub(super) fn remove(self, prefix: u32, bucket: &Bucket<K, V>, slot: usize) -> &'a Bucket<K, V> {
+        bucket.vacate(slot);
+        let (mut index, home) = self.home(prefix);
+        let mut passed = home;
+        while !std::ptr::eq(passed, bucket) {
+            passed.remove_overflow();
+            (index, passed) = self.after(index);
+        }
+        home
+    }
+
+    /// The occupied slots, for callers that will load each entry: the misses overlap.
+    pub(super) fn prefetched_slots(self, volatile_only: bool) -> Vec<Occupied<'a, K, V>> {
+        let mut slots = Vec::with_capacity(self.len() * SLOTS);
+        for (index, bucket) in self.items().iter().enumerate() {
+            for slot in bucket.tags().occupied() {
+                if let Some(link) = bucket.link(slot).filter(|link| link.is_volatile() || !volatile_only) {
+                    link.prefetch();
+                    slots.push((index, slot, link));
+                }
+            }
+        }
+        slots
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fractions_span_each_length_of_segment_exactly() {
+        let mut len = 0;
+        for expected in [2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 64, 80, 96, 128] {
+            len = Segment::<(), ()>::length_for(len + 1);
+            let segment = Segment::<(), ()>::allocate(len, |_| Bucket::empty());
+            assert_eq!(segment.len(), expected);
+            assert_eq!([0, 1 << 31, u32::MAX].map(|position| segment.at_fraction(position).0), [0, len / 2, len - 1]);
+            // SAFETY: this is its last use.
+            unsafe { segment.free() };
         }
     }
 
-    /// Every entry's place, tag and link.
-    pub(super) fn links(self) -> impl Iterator<Item = (Place, u8, Link)> + 'a {
-        self.items().iter().enumerate().flat_map(|(index, bucket)| {
-            let tags = bucket.tags();
-            tags.occupied().filter_map(move |slot| Some((Place::new(index, slot), tags.tag(slot), bucket.link(slot)?)))
-        })
-    }
-
-    /// As [`links`](Self::links), for callers that will load each entry: the misses overlap.
-    pub(super) fn prefetched_links(self, volatile_only: bool) -> Vec<(Place, u8, Link)> {
-        let mut links = Vec::with_capacity(self.items().len() * super::bucket::SLOTS);
-        self.links().filter(|(.., link)| link.is_volatile() || !volatile_only).for_each(|item| {
-            super::prefetch(item.2.entry().as_ptr());
-            links.push(item);
-        });
-        links
+    #[test]
+    fn a_position_holds_the_last_slot_of_the_largest_table() {
+        let buckets = *Bucket::<(), ()>::LENGTHS.iter().max().unwrap() as usize;
+        let last = Position::new(LONGEST_DIRECTORY - 1, buckets - 1, SLOTS - 1);
+        let last = Position::from_bits(last.to_bits() | u64::MAX << Position::BITS);
+        assert_eq!((last.segment(), last.bucket(), last.slot()), (LONGEST_DIRECTORY - 1, buckets - 1, SLOTS - 1));
     }
 }

@@ -1,6 +1,6 @@
 //! The tables of one cache, which share its grace periods.
 
-use super::{KeyHash, Retired, Stored, Table};
+use super::{KeyHash, NewEntry, Retired, Stored, Table, Weight};
 use crate::lazyfree::Reclaimer;
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ pub(crate) struct Tables<K: Stored, V: Stored, X> {
     /// A power of two of them.
     tables: Box<[Table<K, V, X>]>,
     /// That of every table. A pin reaches it from here, and so need not wait for the key's hash.
-    pub(super) reclaimer: Arc<Reclaimer<Retired<K, V>>>,
+    pub(crate) reclaimer: Arc<Reclaimer<Retired<K, V>>>,
     pub(super) bare_charge: u64,
 }
 
@@ -17,6 +17,19 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
         let tables: Box<[_]> = owners.map(|owner| Table::new(reclaimer.clone(), owner)).collect();
         assert!(tables.len().is_power_of_two());
         Self { bare_charge: tables[0].bare_charge, tables, reclaimer }
+    }
+
+    /// `weight` is `None` if the pair can never own anything.
+    #[inline(always)]
+    pub(crate) fn new_entry(
+        &self,
+        hash: KeyHash,
+        key: K,
+        value: V,
+        weight: Option<Weight>,
+        idles: bool,
+    ) -> NewEntry<K, V> {
+        NewEntry::new(hash, key, value, weight, idles, self.bare_charge)
     }
 
     #[inline(always)]

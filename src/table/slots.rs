@@ -1,22 +1,37 @@
-//! Sets of a bucket's slots, found by comparing all its tags at once.
+//! Sets of a bucket's slots, as vector comparisons give them.
 
 use super::bucket::SLOTS;
 
 const ALL: u32 = (1 << SLOTS) - 1;
 
 /// A bit for each slot.
-pub(super) struct Slots(u32);
+#[derive(Clone, Copy)]
+pub(crate) struct Slots(u32);
 
 impl Slots {
-    /// The slots whose byte of `tags` is `tag`.
+    /// Bits beyond the last slot are ignored.
     #[inline(always)]
-    pub(super) fn equal_to(tags: u64, tag: u8) -> Self {
-        Self(equal_bytes(tags, tag) & ALL)
+    pub(crate) fn from_bits(bits: u32) -> Self {
+        Self(bits & ALL)
     }
 
     #[inline]
     pub(super) fn complement(self) -> Self {
         Self(self.0 ^ ALL)
+    }
+
+    #[inline(always)]
+    pub(crate) fn len(self) -> usize {
+        // The first x86-64s had no instruction for this.
+        const COUNTS: [u8; 1 << SLOTS] = {
+            let (mut counts, mut bits) = ([0; 1 << SLOTS], 0);
+            while bits < counts.len() {
+                counts[bits] = bits.count_ones() as u8;
+                bits += 1;
+            }
+            counts
+        };
+        COUNTS[(self.0 & ALL) as usize].into()
     }
 }
 
@@ -30,43 +45,5 @@ impl Iterator for Slots {
         unsafe { std::hint::assert_unchecked(slot < SLOTS) };
         self.0 &= self.0 - 1;
         Some(slot)
-    }
-}
-
-/// It needs no constants in registers, which spares a lookup from saving any.
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-fn equal_bytes(word: u64, byte: u8) -> u32 {
-    use std::arch::x86_64::{_mm_cmpeq_epi8, _mm_cvtsi64_si128, _mm_movemask_epi8, _mm_set1_epi8};
-    // SAFETY: SSE2 is part of every x86-64, and none of these touches memory.
-    unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_cvtsi64_si128(word as i64), _mm_set1_epi8(byte as i8))) as u32 }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-use portable_equal_bytes as equal_bytes;
-
-#[cfg(any(test, not(target_arch = "x86_64")))]
-#[inline(always)]
-fn portable_equal_bytes(word: u64, byte: u8) -> u32 {
-    const SEVEN_BITS: u64 = 0x7f7f_7f7f_7f7f_7f7f;
-    let difference = word ^ u64::from_ne_bytes([byte; 8]);
-    let high_bits = !(((difference & SEVEN_BITS) + SEVEN_BITS) | difference | SEVEN_BITS);
-    // The product gathers them in its top byte.
-    (high_bits.wrapping_mul(0x0002_0408_1020_4081) >> 56) as u32
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn both_comparisons_find_exactly_the_equal_bytes() {
-        for byte in 0..=u8::MAX {
-            for (equal, flip) in (0..256).flat_map(|equal| [1, 0x80, 0xff].map(|flip| (equal, flip))) {
-                let bytes = std::array::from_fn(|index| if equal >> index & 1 == 1 { byte } else { byte ^ flip });
-                let word = u64::from_le_bytes(bytes);
-                assert_eq!([equal_bytes(word, byte) & 0xff, portable_equal_bytes(word, byte)], [equal; 2]);
-            }
-        }
     }
 }

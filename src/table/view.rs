@@ -2,9 +2,9 @@
 
 use super::bucket::Link;
 use super::segment::Directory;
-use super::{EntryRef, KeyHash, NewEntry, Stored, Table, Weight};
+use super::{EntryRef, KeyHash, Stored, Table};
 use crate::lazyfree::{FullPin, ReaderSlot};
-use crate::sync::Ordering;
+use crate::sync::barrier;
 use equivalent::Equivalent;
 
 /// A pinned table. What it returns stays valid until it is dropped.
@@ -19,25 +19,12 @@ impl<K: Stored, V: Stored, X> Table<K, V, X> {
         View { table: self, pin: self.reclaimer.grace.pin() }
     }
 
-    /// Allocates an entry for this table. `weight` is `None` if the pair can never own anything.
-    #[inline(always)]
-    pub(crate) fn new_entry(
-        &self,
-        hash: KeyHash,
-        key: K,
-        value: V,
-        weight: Option<Weight>,
-        idles: bool,
-    ) -> NewEntry<K, V> {
-        NewEntry::new(hash, key, value, weight, idles, self.bare_charge)
-    }
-
     /// # Safety
     /// The caller holds a pin or the writer lock for `'a`.
     #[inline(always)]
-    pub(super) unsafe fn directory<'a>(&self) -> Option<Directory<'a>> {
-        // Acquire: pairs with the Release store in `Locked::set_directory`.
-        let directory = self.directory.load(Ordering::Acquire);
+    pub(super) unsafe fn directory<'a>(&self) -> Option<Directory<'a, K, V>> {
+        // Pairs with the Release store in `Root::set_directory`.
+        let directory = self.directory.load(barrier::LOOKUP);
         // SAFETY: table rule 3.
         unsafe { Directory::from_raw(directory) }
     }
@@ -45,26 +32,25 @@ impl<K: Stored, V: Stored, X> Table<K, V, X> {
 
 impl<'a, K: Stored, V: Stored, X> View<'a, K, V, X> {
     #[inline(always)]
-    pub(crate) fn slot(&self) -> &'a ReaderSlot {
+    pub(crate) fn reader(&self) -> &'a ReaderSlot {
         self.pin.slot()
     }
 
     #[inline(always)]
-    fn directory(&self) -> Option<Directory<'_>> {
+    fn directory(&self) -> Option<Directory<'_, K, V>> {
         // SAFETY: the result borrows `self`, which holds a pin.
         unsafe { self.table.directory() }
     }
 
     #[inline(always)]
-    fn entry(&self, link: Link) -> EntryRef<'_, K, V> {
-        // SAFETY: table rule 3: the link was loaded under our pin, which the result borrows.
-        unsafe { EntryRef::new(link.entry(), self.table.bare_charge) }
+    fn entry<'v>(&'v self, link: Link<'v, K, V>) -> EntryRef<'v, K, V> {
+        link.entry(self.table.bare_charge)
     }
 
     #[inline(always)]
     pub(crate) fn find<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q) -> Option<EntryRef<'_, K, V>> {
         let (_, segment) = self.directory()?.segment_for(hash.prefix());
-        let (_, link) = segment.find(hash.prefix(), hash.tag(), |link| key.equivalent(self.entry(link).key()))?;
+        let (.., link) = segment.find(hash.prefix(), hash.tag(), |link| key.equivalent(link.key()))?;
         Some(self.entry(link))
     }
 
@@ -73,12 +59,11 @@ impl<'a, K: Stored, V: Stored, X> View<'a, K, V, X> {
     pub(crate) fn page(&self, start: u32, count: usize) -> (Vec<EntryRef<'_, K, V>>, Option<u32>) {
         let Some(directory) = self.directory() else { return (Vec::new(), None) };
         let (index, segment) = directory.segment_for(start);
-        let sharing =
-            (index + 1..directory.items().len()).take_while(|&next| directory.segment(next).raw() == segment.raw());
+        let sharing = (index + 1..directory.len()).take_while(|&next| directory.segment(next).raw() == segment.raw());
         let mut end = directory.first_prefix(index + 1 + sharing.count());
 
         let range = u64::from(start)..end;
-        let links = segment.prefetched_links(false);
+        let links = segment.prefetched_slots(false);
         let in_range = |entry: &EntryRef<'_, K, V>| range.contains(&entry.prefix().into());
         let mut entries: Vec<_> = links.into_iter().map(|(.., link)| self.entry(link)).filter(in_range).collect();
         if entries.len() > count.max(1) {

@@ -13,7 +13,7 @@ const PRIOR: f32 = 4.0;
 /// The most that emphasis moves in a tick: from all to nothing in an eighth of a turnover.
 const STEP: f32 = 1.0 / 32.0;
 
-/// Between these rates of return among reused victims, their ghosts lose their credit.
+/// Between these rates of return among reused victims, their ghosts lose their head start.
 const LOOP_RATES: (f32, f32) = (0.5, 0.7);
 
 /// Steepness moves more slowly, since favourites are seldom evicted and their rate is noisy.
@@ -95,7 +95,7 @@ impl Learner {
         (fresh, self.return_rate(1..CLASSES, fresh))
     }
 
-    /// In a loop every victim comes back. Crediting them all would evict each just before its
+    /// In a loop every victim comes back. A head start for all would evict each just before its
     /// turn, as LRU does, where leaving the residents be earns a hit on each.
     pub(super) fn credence(&self) -> f32 {
         ((LOOP_RATES.1 - self.return_rates().1) / (LOOP_RATES.1 - LOOP_RATES.0)).clamp(0.0, 1.0)

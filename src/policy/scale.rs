@@ -1,0 +1,150 @@
+//! Ranks: what a policy needs to know of an entry, in the 16 bits that a bucket has for it.
+//!
+//! Sixteen bits cannot hold a time, so a rank is relative to its shard's *scale*. When that no longer
+//! suits, the shard starts a new generation, and ranks each bucket again as it next samples it.
+//!
+//! A rank turns into a *coldness*, a whole bucket at once. The coldest entry goes first.
+//!
+//! | Ranking | Rank | Coldness |
+//! |---|---|---|
+//! | LRU, LRM | How long before the origin it was used | The rank |
+//! | LFU | The counter, and then the same | The rank |
+//! | TTL | How long before the origin it is due | The rank |
+//! | Random | 1 | A random number |
+//! | Adaptive | Size, reuses and last use | The logarithm of its score |
+//!
+//! Reads leave ranks alone. A read can only make an entry warmer, so a rank that is out of date
+//! errs on the cold side, and is put right when its entry comes up as a victim.
+
+use super::adaptive::{self, Units};
+use super::{Facts, Ranker, Tick, lfu};
+use crate::arch::Lanes;
+use crate::clock::{NEVER, Nanos};
+use crate::settings::{Ranking, Scope};
+
+/// A shard that evicts asks this often, in ticks, whether its scale still suits.
+const REVIEW_PERIOD: Tick = 64;
+
+/// The least that a scale lasts: two turnovers. Each entry is loaded once for each.
+const SHORTEST_LIFE: Tick = 512;
+
+/// An LRU scale lasts for this many times the age of its victims, by when one step of a rank has
+/// grown to a sixty-fourth of that age.
+const LRU_LIVES: Tick = 8;
+
+/// Deadlines are ranked in about milliseconds.
+const DEADLINE_SHIFT: u32 = 20;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Scale {
+    review_at: Tick,
+    /// The [`Ranker::version`] that it was made for.
+    version: u64,
+    /// A tick, or under TTL a deadline. Ranks are finest near it.
+    origin: u64,
+    units: Units,
+    pub(crate) ranking: Ranking,
+    pub(crate) volatile_only: bool,
+    /// Never 0 once a scale has been made.
+    pub(crate) generation: u8,
+    made_at: Tick,
+}
+
+/// What a shard knows that bears on its scale.
+pub(crate) struct Survey {
+    pub(crate) mean_charge: u64,
+    /// Of a recent victim.
+    pub(crate) age: u64,
+    /// No later than that of the next victim under TTL.
+    pub(crate) deadline: Nanos,
+}
+
+impl Scale {
+    pub(crate) const NONE: Self = Self {
+        review_at: 0,
+        version: u64::MAX,
+        origin: 0,
+        units: Units::NONE,
+        ranking: Ranking::Random,
+        volatile_only: false,
+        generation: 0,
+        made_at: 0,
+    };
+
+    /// Whether it may be used without a [`review`](Self::review).
+    #[inline(always)]
+    pub(crate) fn is_current(&self, ranker: &Ranker<'_>) -> bool {
+        ranker.now < self.review_at && self.version == ranker.version
+    }
+
+    /// Makes it current. Says whether that took a new generation.
+    pub(crate) fn review(&mut self, ranker: &Ranker<'_>, survey: &Survey) -> bool {
+        let units = Units::new(ranker.adaptive, survey.mean_charge);
+        let life = match ranker.ranking {
+            Ranking::Lru | Ranking::Lrm => SHORTEST_LIFE + LRU_LIVES * survey.age,
+            Ranking::Lfu | Ranking::Ttl => SHORTEST_LIFE,
+            Ranking::Random => Tick::MAX,
+            Ranking::Adaptive => self.units.life(units),
+        };
+        self.review_at = ranker.now + REVIEW_PERIOD;
+        let is_spent = self.version != ranker.version || self.review_at - self.made_at > life;
+        if is_spent {
+            let is_ttl = ranker.ranking == Ranking::Ttl;
+            *self = Self {
+                version: ranker.version,
+                origin: if is_ttl { survey.deadline >> DEADLINE_SHIFT } else { ranker.now },
+                units,
+                ranking: ranker.ranking,
+                volatile_only: ranker.scope == Scope::Volatile,
+                made_at: ranker.now,
+                ..*self
+            };
+            self.next_generation();
+        }
+        is_spent
+    }
+
+    /// Has every bucket ranked again.
+    pub(crate) fn next_generation(&mut self) {
+        self.generation = self.generation.checked_add(1).unwrap_or(1);
+    }
+
+    /// 0 for an entry that the policy may not evict.
+    #[inline(always)]
+    pub(crate) fn rank(&self, facts: Facts, ranker: &Ranker<'_>) -> u16 {
+        let before_origin = |time: u64| self.origin.wrapping_sub(time) as i64;
+        let idle = || before_origin(facts.access.tick(ranker.now));
+        match self.ranking {
+            _ if self.volatile_only && facts.deadline == NEVER => 0,
+            Ranking::Adaptive => adaptive::rank(facts, ranker.now, self.origin, self.units),
+            Ranking::Lru | Ranking::Lrm => compress::<15, 9>(idle()),
+            Ranking::Lfu => lfu::rank(ranker.frequency(facts.access)) << 10 | compress::<10, 4>(idle()),
+            Ranking::Ttl => compress::<15, 8>(before_origin(facts.deadline >> DEADLINE_SHIFT)),
+            Ranking::Random => 1,
+        }
+    }
+
+    /// Below 2^15, and 0 exactly where the rank is.
+    #[inline(always)]
+    pub(crate) fn coldness<L: Lanes>(&self, ranks: L, ranker: &Ranker<'_>, random: impl FnOnce() -> L) -> L {
+        match self.ranking {
+            Ranking::Adaptive => ranker.adaptive.coldness(ranks, ranker.now, self.origin, self.units),
+            Ranking::Random => random().shift_right::<2>().add(L::splat(1)),
+            _ => return ranks,
+        }
+        .unless_zero(ranks)
+    }
+}
+
+/// A number of `BITS` bits, never 0, that rises with `value`. It is a small float: exact near zero,
+/// and good to `PRECISION` bits beyond.
+#[inline(always)]
+fn compress<const BITS: u32, const PRECISION: u32>(value: i64) -> u16 {
+    let middle = 1 << (BITS - 1);
+    let magnitude = (((value.abs() + 1) as f32).to_bits() - 1f32.to_bits()) >> (23 - PRECISION);
+    let magnitude = magnitude.min(middle - 1);
+    (if value < 0 { middle - magnitude } else { middle + magnitude }) as u16
+}
+
+#[cfg(test)]
+mod tests;

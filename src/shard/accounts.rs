@@ -1,0 +1,196 @@
+//! A shard's accounts: what its entries are charged, and its credit.
+//!
+//! *Credit* is room that the ledger counts as used and no entry has. Whatever leaves the shard adds
+//! to it, and whatever enters is paid for from it. So a shard that exchanges entries of mixed sizes
+//! seldom writes the ledger's cache line. It keeps no more than [its share](crate::ledger::Ledger::credit_share)
+//! when it is unlocked.
+
+use super::{Found, LockedShard};
+use crate::clock::{NEVER, Nanos};
+use crate::ledger::{Reservation, Usage};
+use crate::settings::Ranking;
+use crate::table::{Growth, KeyHash, Stored};
+
+/// How far a write has been cleared to take its room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Clearance {
+    /// Not at all: it must be small and need no wait, and may evict on the shard's quota.
+    None,
+    /// The budget has admitted it, and its reservation holds what it last needed.
+    Admitted,
+    /// It takes its room whatever the limits.
+    Overdraft,
+}
+
+impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
+    /// Gets the credit and the slot for an entry of `charge`, if that takes no waiting and no other
+    /// shard. Otherwise `room` is left wanting what the entry needs.
+    #[inline(always)]
+    pub(crate) fn reserve(
+        &mut self,
+        hash: KeyHash,
+        charge: u64,
+        old: Option<Found>,
+        clearance: Clearance,
+        room: &mut Reservation<'_>,
+    ) -> bool {
+        let ledger = &self.store.budget.ledger;
+        let (growth, need) = match old {
+            Some(old) => (None, Usage::bytes(charge.saturating_sub(old.charge))),
+            None => {
+                let growth = self.table.plan(hash);
+                (growth, Usage::entry(charge + growth.map_or(0, |growth| growth.bytes)))
+            }
+        };
+        if need != Usage::ZERO && ledger.is_over_limit() {
+            // Or the write would raise what the cache holds.
+            ledger.release(self.withdraw_credit());
+        }
+        let is_covered = match clearance {
+            Clearance::None => {
+                ledger.lets_through(charge)
+                    && (self.cover(need) || self.evict_on_quota(need, old.map_or(0, |old| old.address)))
+            }
+            Clearance::Admitted => {
+                self.deposit_credit(room.take_held());
+                self.cover(need)
+            }
+            Clearance::Overdraft => {
+                self.overdraw(need);
+                true
+            }
+        };
+        if !is_covered {
+            room.absorb(self.withdraw_credit());
+            room.want(need);
+        } else if let Some(growth) = growth {
+            self.grow(hash, growth);
+        }
+        is_covered
+    }
+
+    #[cold]
+    fn grow(&mut self, hash: KeyHash, growth: Growth) {
+        let budget = &self.store.budget;
+        if self.is_unused() {
+            // Maintenance sleeps while a budget is empty, so the LRU clock may be long out of date.
+            budget.observe_time(budget.clock.nanos(), None);
+        }
+        self.table.grow(hash, growth);
+        self.spend_credit(Usage::bytes(growth.bytes));
+    }
+
+    /// Tops the credit up to `need` from the ledger's free room, and says whether that sufficed.
+    #[inline(always)]
+    pub(super) fn cover(&mut self, need: Usage) -> bool {
+        let credit = &mut self.table.owner_mut().credit;
+        need == Usage::ZERO || need.fits_in(*credit) || self.store.budget.ledger.lend(credit, need)
+    }
+
+    pub(super) fn overdraw(&mut self, need: Usage) {
+        if !self.cover(need) {
+            let missing = need.beyond(self.table.owner().credit);
+            self.store.budget.ledger.overdraw(missing);
+            self.deposit_credit(missing);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn deposit_credit(&mut self, usage: Usage) {
+        self.table.owner_mut().credit += usage;
+        self.is_unsettled = true;
+    }
+
+    #[inline(always)]
+    fn spend_credit(&mut self, usage: Usage) {
+        self.table.owner_mut().credit -= usage;
+        self.is_unsettled = true;
+    }
+
+    /// Passes on the room of something that was removed for another's sake.
+    pub(super) fn pay_into(&mut self, room: &mut Reservation<'_>, freed: Usage) {
+        self.spend_credit(freed);
+        room.absorb(freed);
+    }
+
+    pub(super) fn withdraw_credit(&mut self) -> Usage {
+        let credit = std::mem::take(&mut self.table.owner_mut().credit);
+        self.is_unsettled |= credit != Usage::ZERO;
+        credit
+    }
+
+    #[inline(always)]
+    pub(super) fn count_in(&mut self, charge: u64, is_volatile: bool) {
+        self.store.census.count_in(charge);
+        self.spend_credit(Usage::entry(charge));
+        let state = self.table.owner_mut();
+        state.entry_bytes += charge;
+        state.volatile_bytes += if is_volatile { charge } else { 0 };
+    }
+
+    #[inline(always)]
+    pub(super) fn count_out(&mut self, charge: u64, was_volatile: bool) {
+        self.store.census.count_out(charge);
+        self.deposit_credit(Usage::entry(charge));
+        let state = self.table.owner_mut();
+        state.entry_bytes -= charge;
+        state.volatile_bytes -= if was_volatile { charge } else { 0 };
+    }
+
+    /// Counts an entry's new charge and deadline, and returns the ticks that made. Like for like
+    /// writes nothing, so the shard's totals stay in every writer's cache.
+    #[inline(always)]
+    pub(super) fn recount(&mut self, old: Found, charge: u64, deadline: Nanos) -> u64 {
+        let is_volatile = deadline != NEVER;
+        if charge == old.charge && is_volatile == old.is_volatile() {
+            self.is_unsettled |= is_volatile && self.table.earliest() != self.stats.earliest.get();
+            return 0;
+        }
+        self.count_out(old.charge, old.is_volatile());
+        self.count_in(charge, is_volatile);
+        // It pushes out only what it adds.
+        self.count_admitted(charge.saturating_sub(old.charge))
+    }
+
+    /// Runs the shard's clock, and returns the ticks that it made.
+    #[inline(always)]
+    pub(super) fn count_admitted(&mut self, bytes: u64) -> u64 {
+        let (budget, state) = (&self.store.budget, self.table.owner_mut());
+        let ticks = state.clock.admit(bytes, &budget.lru_clock);
+        if ticks != 0 && budget.settings.ranking() == Ranking::Adaptive {
+            budget.adaptive.learn(std::mem::take(&mut state.evidence), ticks, budget.lru_clock.now());
+        }
+        ticks
+    }
+
+    /// Tidies the table, returns surplus credit, and publishes the totals.
+    fn settle(&mut self) {
+        let (budget, stats) = (&self.store.budget, self.stats);
+        let saved = self.table.tidy();
+        let share = if self.table.len() == 0 { Usage::ZERO } else { budget.ledger.credit_share() };
+        let credit = &mut self.table.owner_mut().credit;
+        credit.bytes += saved;
+        if !credit.fits_in(share) {
+            budget.ledger.take_back(credit, share);
+        }
+        let (table, state) = (&self.table, self.table.owner());
+        stats.entries.set(table.len() as u64);
+        stats.bytes.set(state.entry_bytes + table.bytes());
+        stats.credit_bytes.set(state.credit.bytes);
+        stats.volatile_entries.publish(table.volatile_len() as u64);
+        stats.volatile_bytes.publish(state.volatile_bytes);
+        if stats.earliest.get() != table.earliest() {
+            stats.earliest.set(table.earliest());
+            budget.next_due.lower_to(table.earliest());
+        }
+    }
+}
+
+impl<K: Stored, V: Stored> Drop for LockedShard<'_, K, V> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.is_unsettled {
+            self.settle();
+        }
+    }
+}

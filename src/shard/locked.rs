@@ -1,0 +1,235 @@
+//! A locked shard: every change to its entries, with the hooks that go with it.
+
+use super::sampler::facts_of;
+use super::{Change, ShardStats, State, Store};
+use crate::clock::{DEAD, IDLE_ONLY, NEVER, Nanos};
+use crate::lazyfree::Route;
+use crate::ledger::Usage;
+use crate::policy::{Access, Facts, Touch};
+use crate::settings::Ranking;
+use crate::table::{EntryRef, KeyHash, Locked, NewEntry, Position, RemovalCause, Stored, Weight};
+use equivalent::Equivalent;
+
+/// Dropping it [settles the accounts](super::accounts) if they have changed, unlocks, and frees
+/// what is ripe.
+pub(crate) struct LockedShard<'a, K: Stored, V: Stored> {
+    pub(super) store: &'a Store<K, V>,
+    pub(super) stats: &'a ShardStats,
+    pub(super) table: Locked<'a, K, V, State>,
+    pub(super) is_unsettled: bool,
+}
+
+/// An entry as a writer found it. Only `address` and `charge` mean anything after the unlock.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Found {
+    position: Position,
+    pub(crate) address: usize,
+    pub(crate) charge: u64,
+    pub(crate) deadline: Nanos,
+    /// False only on a replica, which keeps expired entries until its primary removes them.
+    pub(crate) is_live: bool,
+}
+
+impl Found {
+    #[inline]
+    pub(crate) fn is_volatile(&self) -> bool {
+        self.deadline != NEVER
+    }
+}
+
+impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
+    /// Finds a key's entry. One that has expired is removed on the way.
+    #[inline(always)]
+    pub(crate) fn find<Q: Equivalent<K> + ?Sized>(&mut self, hash: KeyHash, key: &Q) -> Option<Found> {
+        let (position, entry) = self.table.find(hash, key)?;
+        let is_live = self.store.is_live(entry);
+        let found =
+            Found { position, address: entry.address(), charge: entry.charge(), deadline: entry.deadline(), is_live };
+        if found.deadline == DEAD {
+            self.remove(found, RemovalCause::Expired);
+            return None;
+        }
+        Some(found)
+    }
+
+    #[inline]
+    pub(crate) fn pair(&self, found: Found) -> (&K, &V) {
+        let entry = self.table.entry(found.position);
+        (entry.key(), entry.value())
+    }
+
+    /// Whether it has no table. Maintenance may be asleep then.
+    #[inline]
+    pub(crate) fn is_unused(&self) -> bool {
+        self.table.bytes() == 0
+    }
+
+    /// Stores an entry that [`reserve`](Self::reserve) has found room for. Returns the ticks that made.
+    #[inline(always)]
+    pub(crate) fn store(&mut self, mut new: NewEntry<K, V>, deadline: Nanos, old: Option<Found>) -> u64 {
+        let (charge, deadline) = (new.borrow().charge(), self.stored_deadline(deadline));
+        new.set_deadline(deadline);
+        self.store.restart_idle_time(new.borrow());
+        self.doubt_hint();
+        match old {
+            Some(old) => {
+                self.replace(old, new, deadline);
+                self.recount(old, charge, deadline)
+            }
+            None => {
+                self.insert(new, deadline);
+                self.count_in(charge, deadline != NEVER);
+                self.count_admitted(charge)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn replace(&mut self, old: Found, new: NewEntry<K, V>, deadline: Nanos) {
+        let store = self.store;
+        let (bucket, state) = self.table.replace(old.position, new, |old, new, state| {
+            new.set_access(store.budget.touched(old.access(), Touch::Write, || state.sampler.draw()));
+            store.route(RemovalCause::Replaced, old.is_big(), 1)
+        });
+        state.sampler.rank_again(&bucket, &store.budget);
+        store.announce(|| store.put_of(bucket.entry().expect("it has just been linked"), deadline));
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, new: NewEntry<K, V>, deadline: Nanos) {
+        let (store, ranker, entries) = (self.store, self.store.budget.ranker(), self.table.len());
+        let mut facts = facts_of(new.borrow());
+        let (bucket, state) = self.table.insert(new, |entry, ghost, state| {
+            let access = match ranker.ranking {
+                Ranking::Adaptive => {
+                    ranker.adaptive.admit(ghost, &mut state.evidence, ranker.now, state.sampler.draw() as u32)
+                }
+                _ => Access::new(ranker.now, Access::INITIAL_COUNT),
+            };
+            entry.set_access(access);
+            facts = Facts { access, ..facts };
+        });
+        state.sampler.note_insert(&bucket, facts, &ranker, &store.budget.settings, entries);
+        store.announce(|| store.put_of(bucket.entry().expect("it has just been linked"), deadline));
+    }
+
+    pub(crate) fn remove(&mut self, found: Found, cause: RemovalCause) {
+        self.unlink(found.position, cause, None);
+    }
+
+    /// Removes an entry that a reader found, if it is still there and no write has claimed it.
+    /// Returns false if it must be tried again.
+    pub(crate) fn remove_seen(&mut self, entry: EntryRef<'_, K, V>) -> bool {
+        if self.table.owner().claims.has_entry(entry.address()) {
+            return false;
+        }
+        if let Some(position) = self.table.position_of(entry) {
+            self.unlink(position, RemovalCause::Removed, None);
+        }
+        true
+    }
+
+    /// Returns its room, which has become the shard's credit.
+    #[inline(always)]
+    pub(super) fn unlink(&mut self, position: Position, cause: RemovalCause, ghost_note: Option<u8>) -> Usage {
+        let (store, mut charge, mut was_volatile) = (self.store, 0, false);
+        self.table.remove(position, cause, ghost_note, |entry, is_volatile| {
+            (charge, was_volatile) = (entry.charge(), is_volatile);
+            store.announce(|| Change::Remove { key: entry.key(), cause });
+            store.route(cause, entry.is_big(), 1)
+        });
+        self.count_out(charge, was_volatile);
+        match cause {
+            RemovalCause::Evicted => {
+                self.stats.evicted.bump(1);
+                self.stats.evicted_bytes.bump(charge);
+            }
+            RemovalCause::Expired => self.stats.expired.bump(1),
+            _ => {}
+        }
+        Usage::entry(charge)
+    }
+
+    /// Retires an entry as if it had been stored and then cleared.
+    pub(super) fn retire_cleared(&mut self, entry: NewEntry<K, V>) {
+        let route = self.store.route(RemovalCause::Cleared, entry.borrow().is_big(), 1);
+        self.table.retire_unlinked(entry, RemovalCause::Cleared, route);
+    }
+
+    /// Changes an entry's deadline, unless a reader has seen it expired since it was found.
+    pub(crate) fn set_deadline(&mut self, found: Found, deadline: Nanos) -> bool {
+        let (store, deadline) = (self.store, self.stored_deadline(deadline));
+        // Writers hold the lock, so the only other change is a reader's, to `DEAD`.
+        if self.table.entry(found.position).swap_deadline(found.deadline, deadline).is_err() {
+            self.remove(found, RemovalCause::Expired);
+            return false;
+        }
+        self.touch(found, Touch::Write);
+        let entry = self.table.entry(found.position);
+        store.announce(|| Change::Deadline { key: entry.key(), expires_at: store.wall_deadline(deadline) });
+        self.table.set_due(found.position, entry.due(deadline));
+        self.rank_again(found);
+        self.recount(found, found.charge, deadline);
+        true
+    }
+
+    /// Records that a value changed in place, whatever the limits. Returns the ticks that made.
+    pub(crate) fn reweigh(&mut self, found: Found, weight: Option<Weight>) -> u64 {
+        let store = self.store;
+        self.touch(found, Touch::Write);
+        let entry = self.table.entry(found.position);
+        if let Some(weight) = weight {
+            entry.set_weight(weight);
+        }
+        let charge = entry.charge();
+        store.announce(|| store.put_of(entry, found.deadline));
+        self.overdraw(Usage::bytes(charge.saturating_sub(found.charge)));
+        self.rank_again(found);
+        self.recount(found, charge, found.deadline)
+    }
+
+    pub(crate) fn touch(&mut self, found: Found, touch: Touch) {
+        let (store, random) = (self.store, self.table.owner_mut().sampler.draw());
+        let entry = self.table.entry(found.position);
+        entry.set_access(store.budget.touched(entry.access(), touch, || random));
+        store.restart_idle_time(entry);
+    }
+
+    pub(super) fn clear(&mut self, cause: Option<RemovalCause>, route: Route) {
+        let entry_bytes = self.table.owner().entry_bytes;
+        self.deposit_credit(Usage { bytes: entry_bytes + self.table.bytes(), entries: self.table.len() as u64 });
+        self.table.clear(entry_bytes, cause, route);
+        let state = self.table.owner_mut();
+        (state.entry_bytes, state.volatile_bytes) = (0, 0);
+        state.sampler.clear();
+        state.claims.mark_cleared();
+        self.stats.eviction_quota.set(0);
+        self.stats.forget_hint();
+    }
+
+    fn rank_again(&mut self, found: Found) {
+        if let Some((buckets, state)) = self.table.buckets()
+            && let Some(bucket) = buckets.get(found.position)
+        {
+            state.sampler.rank_again(&bucket, &self.store.budget);
+        }
+        self.doubt_hint();
+    }
+
+    /// Under `time_to_idle` every entry can expire.
+    #[inline]
+    fn stored_deadline(&self, deadline: Nanos) -> Nanos {
+        if self.store.time_to_idle.is_some() { deadline.min(IDLE_ONLY) } else { deadline }
+    }
+
+    /// Unless recency alone decides, what is being written may be the shard's coldest entry. A
+    /// shard that is evicting finds that out by itself.
+    #[inline]
+    fn doubt_hint(&self) {
+        if self.stats.eviction_quota.get() == 0
+            && !matches!(self.store.budget.settings.ranking(), Ranking::Lru | Ranking::Lrm)
+        {
+            self.stats.forget_hint();
+        }
+    }
+}

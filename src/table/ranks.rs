@@ -1,0 +1,180 @@
+//! What eviction keeps in a bucket, so that it can choose among entries without loading them.
+//!
+//! A *rank* is 16 bits that the table's owner gives an entry, or 0 for a slot that is no candidate.
+//! A bucket's ranks mean something only in the *generation* that they were given in.
+//!
+//! A *ghost* is a trace of an evicted key, kept in the bucket that it hashes to: a 12-bit
+//! fingerprint and a 4-bit note. A bucket has three, newest first, which is about one for each entry.
+//!
+//! Both are lost when a segment is copied, which a cache that is full seldom does. Readers touch
+//! neither, so they are plain memory under the writer lock, and one vector load takes them all.
+
+use super::bucket::{Bucket, Link, SLOTS};
+use super::resize::Occupancy;
+use super::segment::Directory;
+use super::{EntryRef, Position};
+use crate::arch::{Vector, prefetch};
+use std::cell::Cell;
+
+/// The generation of a bucket whose ranks mean nothing.
+pub(crate) const UNRANKED: u8 = 0;
+
+const GHOSTS: std::ops::Range<usize> = 5..8;
+const NOTE_MASK: u16 = 0xf;
+
+/// Ranks, and then ghosts. Only the holder of the writer lock may call its methods.
+#[derive(Default)]
+pub(super) struct Notes(Cell<[u16; 8]>);
+
+/// Never 0, which is no ghost. The low four bits are clear.
+#[inline]
+fn fingerprint(prefix: u32) -> u16 {
+    ((prefix.wrapping_mul(0x9e37_79b1) >> 20).max(1) as u16) << 4
+}
+
+impl Notes {
+    #[inline(always)]
+    fn lanes(&self) -> &[Cell<u16>] {
+        let lanes: &Cell<[u16]> = &self.0;
+        lanes.as_slice_of_cells()
+    }
+
+    #[inline(always)]
+    pub(super) fn set_rank(&self, slot: usize, rank: u16) {
+        self.lanes()[slot].set(rank);
+    }
+
+    /// `note` is below 16.
+    #[inline(always)]
+    pub(super) fn leave_ghost(&self, prefix: u32, note: u8) {
+        self.lanes()[GHOSTS].iter().fold(fingerprint(prefix) | u16::from(note), |newer, ghost| ghost.replace(newer));
+    }
+
+    /// Removes a key's ghost, and returns its note. Fewer than one key in a thousand finds another's.
+    #[inline(always)]
+    pub(super) fn take_ghost(&self, prefix: u32) -> Option<u8> {
+        let (ghosts, wanted) = (&self.lanes()[GHOSTS], fingerprint(prefix));
+        let index = ghosts.iter().position(|ghost| ghost.get() ^ wanted <= NOTE_MASK)?;
+        let taken = ghosts[index..].iter().rev().fold(0, |older, ghost| ghost.replace(older));
+        Some((taken & NOTE_MASK) as u8)
+    }
+}
+
+/// The buckets of a locked table that has some.
+pub(crate) struct Buckets<'a, K, V> {
+    pub(super) directory: Directory<'a, K, V>,
+    pub(super) occupancy: &'a Occupancy,
+    pub(super) bare_charge: u64,
+}
+
+/// One bucket of a locked table.
+pub(crate) struct BucketRef<'a, K, V> {
+    pub(super) bucket: &'a Bucket<K, V>,
+    /// Of one of its slots.
+    pub(crate) position: Position,
+    pub(super) bare_charge: u64,
+}
+
+impl<'a, K, V> Buckets<'a, K, V> {
+    /// How many entries there are, or how many volatile ones.
+    #[inline(always)]
+    pub(crate) fn entries(&self, volatile_only: bool) -> usize {
+        if volatile_only { self.occupancy.volatile } else { self.occupancy.len }
+    }
+
+    /// No fewer than there are buckets.
+    pub(crate) fn lap(&self) -> usize {
+        self.occupancy.bytes as usize / size_of::<Bucket<K, V>>()
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, position: Position) -> Option<BucketRef<'a, K, V>> {
+        let (_, bucket) = self.directory.resolve(position)?;
+        Some(BucketRef { bucket, position, bare_charge: self.bare_charge })
+    }
+
+    /// The next bucket of a walk that goes round and round the table. Hash order is random, so
+    /// neighbours make a fair sample.
+    #[inline(always)]
+    pub(crate) fn next(&self, cursor: &mut Position, volatile_only: bool) -> BucketRef<'a, K, V> {
+        let next = self.get(*cursor).unwrap_or_else(|| self.first_after(cursor.segment(), volatile_only));
+        *cursor = Position::from_bits(next.position.to_bits() + Position::new(0, 1, 0).to_bits());
+        prefetch(std::ptr::from_ref(next.bucket).wrapping_add(2));
+        next
+    }
+
+    /// The first bucket of the next segment; of the next with a volatile entry, if that is asked for.
+    #[cold]
+    fn first_after(&self, mut index: usize, volatile_only: bool) -> BucketRef<'a, K, V> {
+        let summaries = &self.occupancy.summaries;
+        loop {
+            index = self.occupancy.span(index % summaries.len()).end % summaries.len();
+            if !volatile_only || summaries[index].volatile != 0 || self.occupancy.volatile == 0 {
+                return self.get(Position::new(index, 0, 0)).expect("no segment is empty of buckets");
+            }
+        }
+    }
+}
+
+impl<'a, K, V> BucketRef<'a, K, V> {
+    #[inline(always)]
+    pub(crate) fn generation(&self) -> u8 {
+        self.bucket.tags().generation()
+    }
+
+    /// A lane for each slot. The lanes beyond those mean nothing.
+    #[inline(always)]
+    pub(crate) fn ranks(&self) -> Vector {
+        Vector::from_array(self.bucket.notes.0.get())
+    }
+
+    /// Sets the rank of the slot at [`position`](Self::position).
+    #[inline(always)]
+    pub(crate) fn set_rank(&self, rank: u16) {
+        self.bucket.notes.set_rank(self.position.slot(), rank);
+    }
+
+    /// The entry at [`position`](Self::position).
+    #[inline(always)]
+    pub(crate) fn entry(&self) -> Option<EntryRef<'a, K, V>> {
+        self.bucket.link(self.position.slot()).map(|link| link.entry(self.bare_charge))
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefetch_entry(&self, slot: usize) {
+        self.bucket.link(slot).inspect(|link| link.prefetch());
+    }
+
+    /// Gives every entry a rank of this generation; or only the volatile ones, and the others 0.
+    pub(crate) fn rank_all(&self, generation: u8, volatile_only: bool, rank: impl Fn(EntryRef<'a, K, V>) -> u16) {
+        let link = |slot| self.bucket.link(slot).filter(|link: &Link<'_, K, V>| link.is_volatile() || !volatile_only);
+        (0..SLOTS).filter_map(link).for_each(Link::prefetch);
+        for slot in 0..SLOTS {
+            self.bucket.notes.set_rank(slot, link(slot).map_or(0, |link| rank(link.entry(self.bare_charge))));
+        }
+        self.bucket.set_generation(generation);
+    }
+
+    #[inline(always)]
+    pub(crate) fn forget_ranks(&self) {
+        if self.generation() != UNRANKED {
+            self.bucket.set_generation(UNRANKED);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bucket_keeps_its_last_three_ghosts_apart_from_its_ranks() {
+        let notes = Notes::default();
+        (0..5).for_each(|slot| notes.set_rank(slot, fingerprint(4)));
+        (1..=4).for_each(|key| notes.leave_ghost(4 * key, key as u8));
+        assert_eq!([1, 3, 3].map(|key| notes.take_ghost(4 * key)), [None, Some(3), None]);
+        notes.leave_ghost(20, 15);
+        assert_eq!([2, 4, 5].map(|key| notes.take_ghost(4 * key)), [Some(2), Some(4), Some(15)]);
+        assert_eq!(notes.0.get()[..5], [fingerprint(4); 5]);
+    }
+}
