@@ -4,7 +4,7 @@ use crate::clock::{Clock, NEVER, Nanos};
 use crate::lazyfree::Worker;
 use crate::ledger::Ledger;
 use crate::lru_clock::LruClock;
-use crate::policy::{Access, Adaptive, Ranker, Touch};
+use crate::policy::{Access, Adaptive, Decay, Ranker, Touch};
 use crate::settings::{Ranking, Scope, Setting, Settings};
 use crate::sync::RelaxedU64;
 use std::sync::Arc;
@@ -58,13 +58,18 @@ impl BudgetState {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn decay(&self) -> &Decay {
+        &self.lru_clock.decay
+    }
+
     /// The access word after a touch. `draw` gives a random number.
     #[inline(always)]
-    pub(crate) fn touched(&self, access: Access, touch: Touch, draw: impl FnOnce() -> u64) -> Access {
+    pub(crate) fn touched(&self, access: Access, touch: Touch, draw: impl FnOnce() -> u32) -> Access {
         if self.lru_clock.is_fresh(access) {
             return access;
         }
-        self.ranker().touched(access, touch, self.settings.get(Setting::LfuLogFactor), || draw() as u32)
+        self.ranker().touched(access, touch, self.settings.get(Setting::LfuLogFactor), draw)
     }
 
     /// Fits the LRU clock's pace, the shards' credit and the adaptive ranking to what the budget now holds.

@@ -19,6 +19,9 @@ use std::ops::{Add, AddAssign, SubAssign};
 
 const MIN_ALLOWANCE: u64 = 1 << 20;
 
+/// An entry needs a permit from this part of the allowance.
+const PERMITS_FROM: u64 = 64;
+
 /// Bounds the time that one caller spends dropping a batch.
 const MAX_BATCH_BYTES: u64 = 64 << 10;
 
@@ -90,6 +93,8 @@ struct Limits {
     has_max_memory: RelaxedU64,
     allowance: RelaxedU64,
     batch_bytes: RelaxedU64,
+    /// The largest that fits in the limits and needs no permit.
+    largest_plain_entry: RelaxedU64,
 }
 
 #[derive(Debug, Default)]
@@ -109,7 +114,9 @@ impl Ledger {
         limits.has_max_memory.publish((max.bytes != UNLIMITED).into());
         let allowance = (self.backlog_base(0) / 100 * 3).max(MIN_ALLOWANCE);
         limits.allowance.publish(allowance);
-        limits.batch_bytes.publish((allowance / 4 / shards.max(1)).min(MAX_BATCH_BYTES));
+        limits.batch_bytes.publish((allowance / 4 / shards.max(1)).min(allowance / PERMITS_FROM).min(MAX_BATCH_BYTES));
+        let fits = if max.entries == 0 { 0 } else { max.bytes.min(ceiling) };
+        limits.largest_plain_entry.publish(fits.min(allowance / PERMITS_FROM));
     }
 
     #[inline]
@@ -133,6 +140,13 @@ impl Ledger {
     #[inline(always)]
     pub(crate) fn is_over_limit(&self) -> bool {
         !self.live().fits_in(self.limit())
+    }
+
+    /// `None` if the budget is over a limit.
+    #[inline(always)]
+    pub(crate) fn free_room(&self) -> Option<Usage> {
+        let (live, limit) = (self.live(), self.limit());
+        Some(Usage { bytes: limit.bytes.checked_sub(live.bytes)?, entries: limit.entries.checked_sub(live.entries)? })
     }
 
     /// How much must be freed before `more` can be taken.
@@ -171,7 +185,8 @@ impl Ledger {
     }
 
     /// The size at which a shard seals its open batch. All open batches together, which the
-    /// backlog does not count, come to at most a quarter of the allowance.
+    /// backlog does not count, come to at most a quarter of the allowance. A value that needs a
+    /// permit is always more than this.
     #[inline]
     pub(crate) fn batch_bytes(&self) -> u64 {
         self.limits.batch_bytes.get()
@@ -181,7 +196,7 @@ impl Ledger {
     /// checked without a lock, and an eighth of the allowance is left for their races.
     #[inline]
     pub(crate) fn needs_permit(&self, bytes: u64) -> bool {
-        bytes > self.limits.allowance.get() / 64
+        bytes > self.limits.allowance.get() / PERMITS_FROM
     }
 
     /// Whether the backlog is short enough for any small entry, whatever the live bytes.
@@ -193,9 +208,7 @@ impl Ledger {
     /// Whether an entry may enter with no more than its room: it is small, and need not wait.
     #[inline(always)]
     pub(crate) fn lets_through(&self, charge: u64) -> bool {
-        !self.needs_permit(charge)
-            && Usage::entry(charge).fits_in(self.limit())
-            && (self.backlog_is_short() || self.backlog_admits(charge, 0))
+        charge <= self.limits.largest_plain_entry.get() && (self.backlog_is_short() || self.backlog_admits(charge, 0))
     }
 
     /// Whether live and waiting bytes stay within their bound after `more` are added, if a value

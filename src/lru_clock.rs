@@ -9,6 +9,7 @@ mod tick_log;
 use crate::clock::Nanos;
 use crate::policy::{Access, Decay, Tick};
 use crate::sync::{Mutex, RelaxedU64};
+use std::sync::atomic::{Ordering, fence};
 use std::time::Duration;
 use tick_log::TickLog;
 
@@ -58,6 +59,20 @@ impl LruClock {
         self.now.get() / TICK
     }
 
+    /// A number that is never 0, and changes with every tick.
+    #[inline(always)]
+    pub(crate) fn reading(&self) -> u64 {
+        self.now.get()
+    }
+
+    /// As [`reading`](Self::reading). Settings that were changed before it are seen after it.
+    pub(crate) fn reading_after_settings(&self) -> u64 {
+        let reading = self.reading();
+        // Acquire: pairs with the fence in `tick`.
+        fence(Ordering::Acquire);
+        reading
+    }
+
     /// Whether a read would leave this access word as it is.
     #[inline(always)]
     pub(crate) fn is_fresh(&self, access: Access) -> bool {
@@ -78,8 +93,10 @@ impl LruClock {
         ticks * ((1 << PHASE_BITS) / self.phase_per_byte.get().max(1))
     }
 
-    /// Ticks for a maintenance cycle that no timer started.
+    /// Ticks for a change of settings, or a maintenance cycle that no timer started.
     pub(crate) fn tick(&self) {
+        // Release: pairs with the fence in `reading_after_settings`.
+        fence(Ordering::Release);
         self.advance(1);
     }
 
@@ -117,6 +134,7 @@ impl LruClock {
                 Some(since) if period != 0 => history.log.first_tick_from(since * MINUTE),
                 _ => 0,
             });
+            self.tick();
         }
     }
 

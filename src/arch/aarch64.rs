@@ -1,7 +1,7 @@
 //! NEON. [`portable`](super::portable) says what each function does.
 
-use super::Lanes;
 pub(crate) use super::portable::equal_bytes;
+use super::{KEY_BIAS, Lanes};
 use std::arch::aarch64::*;
 use std::arch::asm;
 use std::mem::transmute;
@@ -18,6 +18,20 @@ pub(crate) fn prefetch_for_write<T>(address: *const T) {
     unsafe { asm!("prfm pstl1keep, [{}]", in(reg) address.addr(), options(nostack, nomem, preserves_flags)) }
 }
 
+#[inline(always)]
+pub(crate) fn lowest_key(keys: &[[u32; 4]]) -> u32 {
+    // SAFETY: the target has NEON, and each load is of four lanes that are there.
+    unsafe {
+        vminvq_u32(keys.iter().fold(vdupq_n_u32(KEY_BIAS | 0xff_ffff), |a, b| vminq_u32(a, vld1q_u32(b.as_ptr()))))
+    }
+}
+
+#[inline(always)]
+pub(crate) fn highest_key(keys: &[[u32; 4]]) -> u32 {
+    // SAFETY: as in `lowest_key`.
+    unsafe { vmaxvq_u32(keys.iter().fold(vdupq_n_u32(KEY_BIAS), |a, b| vmaxq_u32(a, vld1q_u32(b.as_ptr())))) }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Vector(uint16x8_t);
 
@@ -29,15 +43,19 @@ impl Vector {
     }
 
     #[inline(always)]
+    #[cfg(test)]
     pub(crate) fn to_array(self) -> [u16; 8] {
         // SAFETY: as in `from_array`.
         unsafe { transmute::<uint16x8_t, [u16; 8]>(self.0) }
     }
 
     #[inline(always)]
-    pub(crate) fn above(self, bar: u16) -> u32 {
+    pub(crate) fn highest(self) -> (u16, usize) {
         // SAFETY: the target has NEON.
-        unsafe { Self(vcgtq_u16(self.0, vdupq_n_u16(bar))).bits() }
+        unsafe {
+            let highest = vmaxvq_u16(self.0);
+            (highest, Self(vceqq_u16(self.0, vdupq_n_u16(highest))).bits().trailing_zeros() as usize % 8)
+        }
     }
 
     #[inline(always)]

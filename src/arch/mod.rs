@@ -1,6 +1,6 @@
 //! Instructions that differ between processors: prefetches, and vectors of 16-bit lanes.
 //!
-//! Nothing here follows a pointer. `unsafe` only says that an instruction exists.
+//! Nothing here owns memory. `unsafe` says little more than that an instruction exists.
 
 #![allow(unsafe_code)]
 
@@ -13,15 +13,14 @@ mod native;
 #[allow(dead_code, reason = "where there is a native version, only its tests use all of this")]
 mod portable;
 
-pub(crate) use native::{Vector, equal_bytes, prefetch, prefetch_for_write};
+pub(crate) use native::{Vector, equal_bytes, highest_key, lowest_key, prefetch, prefetch_for_write};
 #[cfg(not(any(
     all(target_arch = "aarch64", target_endian = "little", target_feature = "neon"),
     all(target_arch = "x86_64", target_feature = "sse2")
 )))]
 use portable as native;
 
-/// Wrapping arithmetic on every lane at once. A `u16` is a single lane, so one formula serves both
-/// a bucket and an entry.
+/// Wrapping arithmetic on every lane at once.
 pub(crate) trait Lanes: Copy {
     fn splat(value: u16) -> Self;
     fn add(self, other: Self) -> Self;
@@ -36,6 +35,10 @@ pub(crate) trait Lanes: Copy {
 }
 
 pub(crate) const OCTAVE: u16 = 128;
+
+/// The top byte of a *key*, whose other 24 bits are free. It makes the key a normal `f32`, since SSE2
+/// can take the minimum of those and not of 32-bit integers.
+pub(crate) const KEY_BIAS: u32 = 0x40 << 24;
 
 #[cfg(test)]
 mod tests {
@@ -62,7 +65,17 @@ mod tests {
             );
             assert_eq!(native[0].nonzero(), portable[0].nonzero(), "{a:?}");
             let (native, portable) = (native[0].shift_right::<1>(), portable[0].shift_right::<1>());
-            assert_eq!(native.above(value / 2), portable.above(value / 2), "{a:?}");
+            assert_eq!(native.highest(), portable.highest(), "{a:?}");
+        }
+    }
+
+    #[test]
+    fn the_extreme_keys_are_those_that_the_portable_search_finds() {
+        let mut rng = SmallRng::seed_from_u64(2);
+        for vectors in (0..=16).cycle().take(10_000) {
+            let keys: Vec<_> = (0..vectors).map(|_| [(); 4].map(|()| KEY_BIAS | rng.random::<u32>() >> 8)).collect();
+            let expected = (portable::lowest_key(&keys), portable::highest_key(&keys));
+            assert_eq!((lowest_key(&keys), highest_key(&keys)), expected, "{keys:?}");
         }
     }
 

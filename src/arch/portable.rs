@@ -1,6 +1,6 @@
 //! Plain Rust for any processor, and the definition that the others are tested against.
 
-use super::Lanes;
+use super::{KEY_BIAS, Lanes};
 
 /// Asks for a cache line that will be needed soon. Any address will do.
 #[inline(always)]
@@ -18,6 +18,18 @@ pub(crate) fn equal_bytes(word: u64, byte: u8) -> u32 {
     let high_bits = !(((difference & SEVEN_BITS) + SEVEN_BITS) | difference | SEVEN_BITS);
     // The product gathers them in its top byte.
     (high_bits.wrapping_mul(0x0002_0408_1020_4081) >> 56) as u32
+}
+
+/// The greatest key that there can be if there are none.
+#[inline(always)]
+pub(crate) fn lowest_key(keys: &[[u32; 4]]) -> u32 {
+    keys.as_flattened().iter().copied().fold(KEY_BIAS | 0xff_ffff, u32::min)
+}
+
+/// The least key that there can be if there are none.
+#[inline(always)]
+pub(crate) fn highest_key(keys: &[[u32; 4]]) -> u32 {
+    keys.as_flattened().iter().copied().fold(KEY_BIAS, u32::max)
 }
 
 impl Lanes for u16 {
@@ -73,20 +85,21 @@ impl Vector {
     }
 
     #[inline(always)]
+    #[cfg(test)]
     pub(crate) fn to_array(self) -> [u16; 8] {
         self.0
     }
 
-    /// A bit for each lane above `bar`, lowest first. Neither may have its top bit set.
+    /// The highest value, and the first lane that has it. No lane may have its top bit set.
     #[inline(always)]
-    pub(crate) fn above(self, bar: u16) -> u32 {
-        self.0.iter().rev().fold(0, |bits, &lane| bits << 1 | u32::from(lane > bar))
+    pub(crate) fn highest(self) -> (u16, usize) {
+        self.0.into_iter().zip(0..).fold((0, 0), |best, lane| if lane.0 > best.0 { lane } else { best })
     }
 
-    /// A bit for each lane that is not zero.
+    /// A bit for each lane that is not zero, lowest first.
     #[inline(always)]
     pub(crate) fn nonzero(self) -> u32 {
-        self.above(0)
+        self.0.iter().rev().fold(0, |bits, &lane| bits << 1 | u32::from(lane != 0))
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! SSE2, which every x86-64 has. [`portable`](super::portable) says what each function does.
 
-use super::Lanes;
+use super::{KEY_BIAS, Lanes};
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
@@ -23,6 +23,33 @@ pub(crate) fn equal_bytes(word: u64, byte: u8) -> u32 {
     unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_cvtsi64_si128(word as i64), _mm_set1_epi8(byte as i8))) as u32 }
 }
 
+#[inline(always)]
+pub(crate) fn lowest_key(keys: &[[u32; 4]]) -> u32 {
+    // SAFETY: the target has SSE2.
+    extreme_key(keys, KEY_BIAS | 0xff_ffff, |a, b| unsafe { _mm_min_ps(a, b) })
+}
+
+#[inline(always)]
+pub(crate) fn highest_key(keys: &[[u32; 4]]) -> u32 {
+    // SAFETY: the target has SSE2.
+    extreme_key(keys, KEY_BIAS, |a, b| unsafe { _mm_max_ps(a, b) })
+}
+
+#[inline(always)]
+fn extreme_key(keys: &[[u32; 4]], start: u32, pick: impl Fn(__m128, __m128) -> __m128) -> u32 {
+    // SAFETY: the target has SSE2, and both types are 16 bytes of which any pattern is valid.
+    unsafe {
+        let load = |keys| transmute::<[u32; 4], __m128>(keys);
+        let four = match *keys {
+            // The default pool.
+            [a, b, c, d] => pick(pick(load(a), load(b)), pick(load(c), load(d))),
+            _ => keys.iter().fold(load([start; 4]), |best, &keys| pick(best, load(keys))),
+        };
+        let two = pick(four, _mm_movehl_ps(four, four));
+        _mm_cvtss_f32(pick(two, _mm_shuffle_ps::<1>(two, two))).to_bits()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Vector(__m128i);
 
@@ -34,15 +61,22 @@ impl Vector {
     }
 
     #[inline(always)]
+    #[cfg(test)]
     pub(crate) fn to_array(self) -> [u16; 8] {
         // SAFETY: as in `from_array`.
         unsafe { transmute::<__m128i, [u16; 8]>(self.0) }
     }
 
     #[inline(always)]
-    pub(crate) fn above(self, bar: u16) -> u32 {
+    pub(crate) fn highest(self) -> (u16, usize) {
         // SAFETY: the target has SSE2.
-        unsafe { Self(_mm_cmpgt_epi16(self.0, Self::splat(bar).0)).bits() }
+        unsafe {
+            let four = _mm_max_epi16(self.0, _mm_shuffle_epi32::<0b01_00_11_10>(self.0));
+            let two = _mm_max_epi16(four, _mm_shuffle_epi32::<0b10_11_00_01>(four));
+            let one = _mm_max_epi16(two, _mm_shufflelo_epi16::<0b10_11_00_01>(two));
+            let is_highest = _mm_movemask_epi8(_mm_cmpeq_epi16(self.0, _mm_shuffle_epi32::<0>(one)));
+            (_mm_cvtsi128_si32(one) as u16, is_highest.trailing_zeros() as usize / 2 % 8)
+        }
     }
 
     #[inline(always)]

@@ -112,6 +112,7 @@ impl Core {
         state.observe_time(state.clock.nanos(), None);
         self.derive_limits();
         state.recalibrate();
+        state.lru_clock.tick();
         self.wake();
     }
 

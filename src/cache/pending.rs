@@ -9,7 +9,7 @@ use super::{Inner, InsertOptions, Written};
 use crate::budget::{RejectReason, Rejected};
 use crate::clock::{DEAD, NEVER, Nanos, after};
 use crate::lazyfree::caller;
-use crate::ledger::Reservation;
+use crate::ledger::{Permit, Reservation};
 use crate::policy::Touch;
 use crate::shard::{Claim, Clearance, Found, KeyHash, LockedShard, Member, NewEntry, RemovalCause, Stored, Weight};
 use crate::sync::Backoff;
@@ -17,39 +17,42 @@ use std::hash::{BuildHasher, Hash};
 
 /// An entry on its way in. It must outlive any shard lock, since dropping it can run users' code.
 pub(super) struct PendingWrite<'a, K: Stored, V: Stored> {
-    /// First, so that a claim ends before the entry is dropped.
-    source: Source<'a, K, V>,
+    /// Present once a try has failed. It comes first, so that a claim ends before the entry is dropped.
+    retry: Option<Retry<'a, K, V>>,
     /// `None` once it is stored.
     entry: Option<NewEntry<K, V>>,
+    source: Source<'a, K, V>,
     options: InsertOptions,
     /// The deadline, unless an old one is kept. `DEAD` if it has come already.
     deadline: Nanos,
+    /// What storing it did to the shard, for the budget to hear of after the unlock.
+    ticks: u64,
+    is_first_in_shard: bool,
+}
+
+/// What a write carries from one try to the next.
+struct Retry<'a, K: Stored, V: Stored> {
+    claim: Option<Claim<'a, K, V>>,
+    replaces: Option<Found>,
     room: Reservation<'a>,
+    permit: Option<Permit<'a>>,
+    backoff: Backoff,
 }
 
 /// Who is writing, which decides what may happen while the shard is unlocked.
-pub(super) enum Source<'a, K: Stored, V: Stored> {
+pub(super) enum Source<'a, K, V> {
     /// Other writes may come first.
     Insert,
     /// Another write calls it off, and it makes no other load stale.
     Load(&'a Flight<K, V>),
     /// No other write may come between, so it claims its key before it unlocks.
-    Compute(Option<Claim<'a, K, V>>),
+    Compute,
 }
-
-/// A locked shard, and the key's entry in it.
-pub(super) type Lookup<'a, K, V> = (LockedShard<'a, K, V>, Option<Found>);
 
 impl<K: Stored, V: Stored> PendingWrite<'_, K, V> {
     #[inline(always)]
     fn entry(&self) -> &NewEntry<K, V> {
         self.entry.as_ref().expect("the entry is not stored yet")
-    }
-
-    /// The deadline to store in place of `live`.
-    #[inline(always)]
-    fn deadline_after(&self, live: Option<Found>) -> Nanos {
-        live.filter(|_| self.options.expiry == Expiry::Kept).map_or(self.deadline, |old| old.deadline)
     }
 }
 
@@ -59,7 +62,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         let hash = self.hash(&key);
         self.store.prefetch_for_write(hash);
         let appraisal = self.appraise(&key, &value, options);
-        self.commit(&mut self.pending(Source::Insert, hash, key, value, options, appraisal), None)
+        self.commit(self.pending(Source::Insert, hash, key, value, options, appraisal), None)
     }
 
     /// A pair's weight and deadline, for which users' weigher and `expire_after` run.
@@ -102,112 +105,167 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         (weight, deadline): (Option<Weight>, Nanos),
     ) -> PendingWrite<'a, K, V> {
         let entry = Some(self.store.new_entry(hash, key, value, weight));
-        PendingWrite { source, entry, options, deadline, room: self.store.budget.ledger.reservation() }
+        PendingWrite { retry: None, entry, source, options, deadline, ticks: 0, is_first_in_shard: false }
     }
 
-    /// Tries until the write is stored, skipped or refused. `first` is a lookup that the caller has
-    /// made already.
+    /// Tries until the write is stored, skipped or refused. `first` is the outcome of a first try that
+    /// the caller has made under a lock of its own.
     #[inline(always)]
     pub(super) fn commit<'a>(
         &'a self,
-        write: &mut PendingWrite<'a, K, V>,
-        mut first: Option<Lookup<'a, K, V>>,
+        mut write: PendingWrite<'a, K, V>,
+        mut first: Option<Option<Written>>,
     ) -> Result<Written, Rejected> {
-        let (store, core) = (&*self.store, self.budget.core());
-        let (hash, charge) = (write.entry().hash(), write.entry().borrow().charge());
-        let (mut clearance, mut backoff, mut permit) = (Clearance::None, Backoff::default(), None);
-        let (mut ticks, mut was_unused) = (0, false);
         let result = loop {
-            let Some((mut shard, old)) = first.take().or_else(|| self.look_up_for(write)) else {
-                break Ok(Written::Skipped);
-            };
-            let live = old.filter(|old| old.is_live);
-            if write.options.requires_presence.is_some_and(|required| required != live.is_some()) {
-                live.inspect(|&old| shard.touch(old, Touch::Read));
-                break Ok(Written::Skipped);
+            if let Some(written) = first.take().unwrap_or_else(|| self.lock_and_try(&mut write)) {
+                break Ok(written);
             }
-            if !matches!(write.source, Source::Load(_)) {
-                self.flights.invalidate(hash, write.entry().borrow().key());
-            }
-            let deadline = write.deadline_after(live);
-            if deadline == DEAD {
-                old.inspect(|&old| shard.remove(old, RemovalCause::Expired));
-                break Ok(Written::Expired);
-            }
-            if write.options.overdraft || store.ignores_limit() {
-                clearance = Clearance::Overdraft;
-            }
-            was_unused = shard.is_unused();
-            if shard.reserve(hash, charge, old, clearance, &mut write.room) {
-                ticks = shard.store(write.entry.take().expect("the entry is not stored yet"), deadline, old);
-                break Ok(if live.is_some() { Written::Replaced } else { Written::Inserted });
-            }
-
-            if let Source::Compute(claim @ None) = &mut write.source {
-                *claim = Some(shard.claim(hash, old));
-                // The old entry may expire before the next try, so fix what depends on it.
-                (write.options.requires_presence, write.deadline) = (None, deadline);
-            }
-            drop((shard, permit.take()));
-            match core.admit(store, store.index_of(hash), charge, old, &mut write.room, &mut backoff) {
-                Ok(granted) => (clearance, permit) = (Clearance::Admitted, granted),
-                Err(reason) => break Err(reason),
+            if let Err(reason) = self.admit(&mut write) {
+                break Err(reason);
             }
         };
-        if write.entry.is_some() {
-            self.abandon(write, result);
+        if write.entry.is_some() || write.retry.is_some() || write.ticks != 0 || write.is_first_in_shard {
+            self.follow_up(&mut write, result);
         }
-        drop(permit);
-        if was_unused {
-            core.wake_if_asleep();
-        }
-        if ticks != 0 {
-            core.after_ticks(ticks, store);
-        }
-        result.map_err(|reason| self.counters.rejected.count(reason))
+        // It owns nothing any more, which the compiler cannot see.
+        std::mem::forget(write);
+        result.map_err(Rejected::new)
     }
 
-    /// Locks the key's shard and finds its entry, unless the write has been called off.
+    #[inline(never)]
+    fn lock_and_try<'a>(&'a self, write: &mut PendingWrite<'a, K, V>) -> Option<Written> {
+        let Some(mut shard) = self.lock_for(write) else { return Some(Written::Skipped) };
+        shard.anticipate_eviction();
+        let old = shard.find(write.entry().hash(), write.entry().borrow().key());
+        self.try_locked(&mut shard, old, write)
+    }
+
+    /// Locks the key's shard, unless the write has been called off.
     #[inline(always)]
-    fn look_up_for<'a>(&'a self, write: &PendingWrite<'a, K, V>) -> Option<Lookup<'a, K, V>> {
-        let hash = write.entry().hash();
-        let mut shard = match &write.source {
-            Source::Compute(Some(claim)) => claim.resume()?,
-            _ => self.store.lock_key(hash),
+    fn lock_for<'a>(&'a self, write: &PendingWrite<'a, K, V>) -> Option<LockedShard<'a, K, V>> {
+        if let Some(Retry { claim: Some(claim), .. }) = &write.retry {
+            return claim.resume();
+        }
+        let shard = self.store.lock_key(write.entry().hash());
+        (!matches!(write.source, Source::Load(flight) if !self.flights.is_current(flight))).then_some(shard)
+    }
+
+    /// One try, in place of `old`. `None` if the budget must admit the write first.
+    #[inline(always)]
+    pub(super) fn try_locked<'a>(
+        &'a self,
+        shard: &mut LockedShard<'a, K, V>,
+        old: Option<Found>,
+        write: &mut PendingWrite<'a, K, V>,
+    ) -> Option<Written> {
+        let (hash, charge, live) = (write.entry().hash(), write.entry().charge(), old.filter(|old| old.is_live));
+        if write.options.requires_presence.is_some_and(|required| required != live.is_some()) {
+            live.inspect(|&old| shard.touch(old, Touch::Read));
+            return Some(Written::Skipped);
+        }
+        if !matches!(write.source, Source::Load(_)) {
+            self.flights.invalidate(hash, write.entry().borrow().key());
+        }
+        let deadline = match live {
+            Some(old) if matches!(write.options.expiry, Expiry::Kept) => old.deadline,
+            _ => write.deadline,
         };
-        if matches!(write.source, Source::Load(flight) if !self.flights.is_current(flight)) {
+        if deadline == DEAD {
+            old.inspect(|&old| shard.remove(old, RemovalCause::Expired));
+            return Some(Written::Expired);
+        }
+        let clearance = match &mut write.retry {
+            _ if write.options.overdraft || self.store.ignores_limit() => Clearance::Overdraft,
+            Some(retry) => Clearance::Admitted(&mut retry.room),
+            None => Clearance::None,
+        };
+        write.is_first_in_shard = old.is_none() && shard.is_unused();
+        if let Err(need) = shard.reserve(hash, charge, old, clearance) {
+            self.prepare_retry(shard, old, write, deadline).want(need);
             return None;
         }
-        shard.anticipate_eviction();
-        let old = shard.find(hash, write.entry().borrow().key());
-        Some((shard, old))
+        write.ticks = shard.store(write.entry.take().expect("the entry is not stored yet"), deadline, old);
+        Some(if live.is_some() { Written::Replaced } else { Written::Inserted })
     }
 
-    /// Winds up a write that stored nothing.
+    /// Readies a write for the unlock, and returns its reservation.
     #[cold]
-    fn abandon<'a>(&'a self, write: &mut PendingWrite<'a, K, V>, result: Result<Written, RejectReason>) {
+    fn prepare_retry<'a, 'w>(
+        &'a self,
+        shard: &mut LockedShard<'a, K, V>,
+        old: Option<Found>,
+        write: &'w mut PendingWrite<'a, K, V>,
+        deadline: Nanos,
+    ) -> &'w mut Reservation<'a> {
+        let (hash, room) = (write.entry().hash(), self.store.budget.ledger.reservation());
+        let new = || Retry { claim: None, replaces: None, room, permit: None, backoff: Backoff::default() };
+        let retry = write.retry.get_or_insert_with(new);
+        retry.replaces = old;
+        if matches!(write.source, Source::Compute) && retry.claim.is_none() {
+            retry.claim = Some(shard.claim(hash, old));
+            // The old entry may expire before the next try, so fix what depends on it.
+            (write.options.requires_presence, write.deadline) = (None, deadline);
+        }
+        &mut retry.room
+    }
+
+    #[cold]
+    fn admit<'a>(&'a self, write: &mut PendingWrite<'a, K, V>) -> Result<(), RejectReason> {
+        let (shard, charge) = (self.store.index_of(write.entry().hash()), write.entry().charge());
+        let Retry { replaces, room, permit, backoff, .. } = write.retry.as_mut().expect("a try has failed");
+        *permit = None;
+        *permit = self
+            .budget
+            .core()
+            .admit(&*self.store, shard, charge, *replaces, room, backoff)
+            .inspect_err(|_| room.release())?;
+        Ok(())
+    }
+
+    /// What is left to do with no lock held. It leaves the write owning nothing.
+    #[cold]
+    fn follow_up<'a>(&'a self, write: &mut PendingWrite<'a, K, V>, result: Result<Written, RejectReason>) {
         let (store, core) = (&*self.store, self.budget.core());
-        write.room.release();
-        if result.is_err()
-            && write.options.requires_presence != Some(false)
-            && let Some((mut shard, Some(old))) = self.look_up_for(write)
-            && store.budget.settings.scope().covers(old.is_volatile())
+        if let Err(reason) = result {
+            self.counters.rejected.count(reason);
+            self.forget_stale(write);
+        }
+        let claim = write.retry.take().and_then(|retry| retry.claim);
+        match (claim, write.entry.take()) {
+            // A claimed write has no condition left, so only a `clear` can have called it off.
+            (Some(claim), Some(entry)) if result == Ok(Written::Skipped) => {
+                claim.yield_to_clear(entry);
+                core.wake();
+            }
+            (claim, entry) => {
+                drop(claim);
+                entry.into_iter().for_each(|entry| self.drop_unstored(entry, result != Err(RejectReason::Backlog)));
+            }
+        }
+        if write.is_first_in_shard {
+            core.wake_if_asleep();
+        }
+        if write.ticks != 0 {
+            core.after_ticks(write.ticks, store);
+        }
+    }
+
+    /// After a refused overwrite: a cache serves nothing stale, and a store loses nothing.
+    fn forget_stale<'a>(&'a self, write: &PendingWrite<'a, K, V>) {
+        if write.options.requires_presence != Some(false)
+            && let Some(mut shard) = self.lock_for(write)
+            && let Some(old) = shard.find(write.entry().hash(), write.entry().borrow().key())
+            && self.store.budget.settings.scope().covers(old.is_volatile())
         {
-            // After a refused overwrite a cache serves nothing stale, and a store loses nothing.
             shard.remove(old, RemovalCause::Removed);
         }
-        let entry = write.entry.take().expect("the entry is not stored");
-        // A claimed write has no condition left, so only a `clear` can have called it off.
-        if let Source::Compute(Some(claim)) = std::mem::replace(&mut write.source, Source::Insert)
-            && result == Ok(Written::Skipped)
-        {
-            claim.yield_to_clear(entry);
-            return core.wake();
-        }
-        // A big value goes to the worker like any other, unless the backlog has no place for it.
-        let may_wait = result != Err(RejectReason::Backlog) && caller::may_wait();
+    }
+
+    /// A big value goes to the worker like any other, unless the backlog has no place for it.
+    fn drop_unstored(&self, entry: NewEntry<K, V>, may_wait: bool) {
+        let (store, core) = (&*self.store, self.budget.core());
         if store.is_for_worker(&entry)
-            && let Some(_permit) = core.await_permit(store, entry.borrow().charge(), may_wait)
+            && let Some(_permit) = core.await_permit(store, entry.charge(), may_wait && caller::may_wait())
         {
             store.hand_to_worker(entry);
             core.wake_if_asleep();

@@ -50,26 +50,30 @@ impl<G: Garbage> Limbo<G> {
     /// [`harvest`](Self::harvest).
     #[inline(always)]
     pub(crate) fn retire(&mut self, item: G, bytes: u64, route: Route, ledger: &Ledger, entries: usize) {
-        if self.open.len() == self.open.capacity() {
-            self.open.reserve(if route == Route::Small { MAX_BATCH } else { MIN_BATCH });
+        if self.open.capacity() == 0 {
+            self.open_batch(route, entries);
         }
         self.open.push(item);
         self.contents.bytes += bytes;
-        let full = if G::HAS_DESTRUCTOR {
-            (entries / ENTRIES_PER_WAITING_ITEM).clamp(MIN_BATCH, MAX_BATCH)
-        } else {
-            MAX_BATCH
-        };
-        let cannot_wait = self.contents.add(route);
-        if cannot_wait || self.open.len() >= full || self.contents.bytes > ledger.batch_bytes() {
+        let cannot_wait = route != Route::Small && self.contents.add(route);
+        if cannot_wait || self.open.len() == self.open.capacity() || self.contents.bytes > ledger.batch_bytes() {
             self.is_due = true;
         }
+    }
+
+    /// A batch is full when its vector is.
+    #[cold]
+    fn open_batch(&mut self, route: Route, entries: usize) {
+        self.open.reserve_exact(match route {
+            Route::Lazy(_) | Route::Eager => MIN_BATCH,
+            _ if G::HAS_DESTRUCTOR => (entries / ENTRIES_PER_WAITING_ITEM).clamp(MIN_BATCH, MAX_BATCH),
+            _ => MAX_BATCH,
+        });
     }
 
     /// Notes that the last item retired is one value, of a size that needs a permit.
     pub(crate) fn note_permit_size(&mut self, bytes: u64) {
         self.contents.largest = self.contents.largest.max(bytes);
-        self.is_due = true;
     }
 
     #[inline]

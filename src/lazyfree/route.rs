@@ -62,7 +62,6 @@ pub(super) struct Contents {
 
 impl Contents {
     /// Notes an item's route, and says whether the batch must be sealed for it now.
-    #[inline(always)]
     pub(super) fn add(&mut self, route: Route) -> bool {
         match route {
             Route::Small => {}

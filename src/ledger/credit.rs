@@ -52,12 +52,7 @@ impl Ledger {
     }
 
     /// Tops a locked shard's credit up to `need` from the free room, and says whether that sufficed.
-    #[inline(always)]
     pub(crate) fn lend(&self, credit: &mut Usage, need: Usage) -> bool {
-        self.shortfall(need.beyond(*credit)) == Usage::ZERO && self.lend_with_advance(credit, need)
-    }
-
-    fn lend_with_advance(&self, credit: &mut Usage, need: Usage) -> bool {
         let (lending, limit) = (&self.lending, self.limit());
         let free = limit.beyond(self.live() + need);
         let advance = |share: &RelaxedU64, free: u64, limit: u64, flag: u64| {

@@ -30,7 +30,7 @@ impl Access {
     }
 
     #[inline]
-    pub(crate) fn count(self) -> u8 {
+    pub(crate) const fn count(self) -> u8 {
         self.0 as u8
     }
 

@@ -14,7 +14,7 @@ use super::{Access, Facts, Score, Tick};
 use crate::arch::OCTAVE;
 use crate::sync::{Mutex, RelaxedU64};
 use learner::{Curve, Learner};
-pub(super) use rank::{Units, rank};
+pub(super) use rank::Ranks;
 
 /// Reuses are counted up to here, which is what a ghost has room for.
 const MAX_REUSES: u8 = 15;
@@ -36,8 +36,9 @@ const GAP_PER_REUSE: u64 = 8;
 const ONE: u64 = 16;
 
 #[inline]
-pub(crate) fn reuses(access: Access) -> u8 {
-    access.count().saturating_sub(Access::INITIAL_COUNT).min(MAX_REUSES)
+pub(crate) const fn reuses(access: Access) -> u8 {
+    let reuses = access.count().saturating_sub(Access::INITIAL_COUNT);
+    if reuses < MAX_REUSES { reuses } else { MAX_REUSES }
 }
 
 /// Entries are learned about in three classes: fresh, reused, and with this many reuses or more.
@@ -111,7 +112,7 @@ impl Adaptive {
     pub(super) fn score(&self, facts: Facts, now: Tick) -> Score {
         let idle = (facts.access.age(now) * ONE + BURST * self.stretch.get()).cast_signed() as f32;
         let weight = f32::from_bits(self.weights[usize::from(reuses(facts.access))].get() as u32);
-        let size = if self.by_size.get() != 0 { facts.charge } else { 1.0 };
+        let size = if self.by_size.get() != 0 { facts.charge as i64 as f32 } else { 1.0 };
         // The bits of positive floats order as the floats do.
         (idle * weight * size).to_bits().into()
     }

@@ -33,7 +33,7 @@ pub(crate) fn scramble(count: u64) -> u64 {
 pub(crate) struct Facts {
     pub(crate) access: Access,
     pub(crate) deadline: Nanos,
-    pub(crate) charge: f32,
+    pub(crate) charge: u64,
 }
 
 /// What happened to an entry.

@@ -16,9 +16,9 @@
 //! Reads leave ranks alone. A read can only make an entry warmer, so a rank that is out of date
 //! errs on the cold side, and is put right when its entry comes up as a victim.
 
-use super::adaptive::{self, Units};
-use super::{Facts, Ranker, Tick, lfu};
-use crate::arch::Lanes;
+use super::adaptive::Ranks;
+use super::{Access, Decay, Facts, Ranker, Tick, lfu};
+use crate::arch::{Lanes, Vector};
 use crate::clock::{NEVER, Nanos};
 use crate::settings::{Ranking, Scope};
 
@@ -36,18 +36,20 @@ const LRU_LIVES: Tick = 8;
 const DEADLINE_SHIFT: u32 = 20;
 
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub(crate) struct Scale {
-    review_at: Tick,
-    /// The [`Ranker::version`] that it was made for.
-    version: u64,
-    /// A tick, or under TTL a deadline. Ranks are finest near it.
-    origin: u64,
-    units: Units,
     pub(crate) ranking: Ranking,
     pub(crate) volatile_only: bool,
     /// Never 0 once a scale has been made.
     pub(crate) generation: u8,
+    adaptive: Ranks,
+    review_at: Tick,
+    now: Tick,
+    /// A tick, or under TTL a deadline. Ranks are finest near it.
+    origin: u64,
     made_at: Tick,
+    /// The [`Ranker::version`] that it was made for.
+    version: u64,
 }
 
 /// What a shard knows that bears on its scale.
@@ -61,46 +63,57 @@ pub(crate) struct Survey {
 
 impl Scale {
     pub(crate) const NONE: Self = Self {
-        review_at: 0,
-        version: u64::MAX,
-        origin: 0,
-        units: Units::NONE,
         ranking: Ranking::Random,
         volatile_only: false,
         generation: 0,
+        adaptive: Ranks::NONE,
+        review_at: 0,
+        now: 0,
+        origin: 0,
         made_at: 0,
+        version: u64::MAX,
     };
 
-    /// Whether it may be used without a [`review`](Self::review).
     #[inline(always)]
-    pub(crate) fn is_current(&self, ranker: &Ranker<'_>) -> bool {
-        ranker.now < self.review_at && self.version == ranker.version
+    pub(crate) fn is_in_force_at(&self, now: Tick) -> bool {
+        now < self.review_at
     }
 
-    /// Makes it current. Says whether that took a new generation.
+    /// Moves on to the ranker's moment, unless it is due for a [`review`](Self::review).
+    pub(crate) fn follow(&mut self, ranker: &Ranker<'_>) -> bool {
+        let is_in_force = self.is_in_force_at(ranker.now) && self.version == ranker.version;
+        if is_in_force {
+            self.now = ranker.now;
+            self.adaptive.follow(ranker.adaptive, ranker.now);
+        }
+        is_in_force
+    }
+
+    /// Puts it in force, and moves on to the ranker's moment. Says whether that took a new generation.
     pub(crate) fn review(&mut self, ranker: &Ranker<'_>, survey: &Survey) -> bool {
-        let units = Units::new(ranker.adaptive, survey.mean_charge);
+        let adaptive = Ranks::new(ranker.adaptive, ranker.now, survey.mean_charge);
         let life = match ranker.ranking {
             Ranking::Lru | Ranking::Lrm => SHORTEST_LIFE + LRU_LIVES * survey.age,
             Ranking::Lfu | Ranking::Ttl => SHORTEST_LIFE,
-            Ranking::Random => Tick::MAX,
-            Ranking::Adaptive => self.units.life(units),
+            Ranking::Random => SHORTEST_LIFE * LRU_LIVES,
+            Ranking::Adaptive => self.adaptive.life(&adaptive),
         };
         self.review_at = ranker.now + REVIEW_PERIOD;
         let is_spent = self.version != ranker.version || self.review_at - self.made_at > life;
         if is_spent {
             let is_ttl = ranker.ranking == Ranking::Ttl;
             *self = Self {
-                version: ranker.version,
-                origin: if is_ttl { survey.deadline >> DEADLINE_SHIFT } else { ranker.now },
-                units,
                 ranking: ranker.ranking,
                 volatile_only: ranker.scope == Scope::Volatile,
+                adaptive,
+                origin: if is_ttl { survey.deadline >> DEADLINE_SHIFT } else { ranker.now },
                 made_at: ranker.now,
+                version: ranker.version,
                 ..*self
             };
             self.next_generation();
         }
+        self.follow(ranker);
         is_spent
     }
 
@@ -111,28 +124,35 @@ impl Scale {
 
     /// 0 for an entry that the policy may not evict.
     #[inline(always)]
-    pub(crate) fn rank(&self, facts: Facts, ranker: &Ranker<'_>) -> u16 {
-        let before_origin = |time: u64| self.origin.wrapping_sub(time) as i64;
-        let idle = || before_origin(facts.access.tick(ranker.now));
+    pub(crate) fn rank(&self, facts: Facts, decay: &Decay) -> u16 {
         match self.ranking {
             _ if self.volatile_only && facts.deadline == NEVER => 0,
-            Ranking::Adaptive => adaptive::rank(facts, ranker.now, self.origin, self.units),
-            Ranking::Lru | Ranking::Lrm => compress::<15, 9>(idle()),
-            Ranking::Lfu => lfu::rank(ranker.frequency(facts.access)) << 10 | compress::<10, 4>(idle()),
-            Ranking::Ttl => compress::<15, 8>(before_origin(facts.deadline >> DEADLINE_SHIFT)),
-            Ranking::Random => 1,
+            Ranking::Adaptive => self.adaptive.rank(facts.access, facts.charge),
+            _ => self.lasting_rank(facts.access, facts.deadline, decay),
         }
     }
 
-    /// Below 2^15, and 0 exactly where the rank is.
-    #[inline(always)]
-    pub(crate) fn coldness<L: Lanes>(&self, ranks: L, ranker: &Ranker<'_>, random: impl FnOnce() -> L) -> L {
+    /// A rank that is its own coldness.
+    #[inline(never)]
+    fn lasting_rank(&self, access: Access, deadline: Nanos, decay: &Decay) -> u16 {
+        let before_origin = |time: u64| self.origin.wrapping_sub(time) as i64;
+        let idle = before_origin(access.tick(self.now));
         match self.ranking {
-            Ranking::Adaptive => ranker.adaptive.coldness(ranks, ranker.now, self.origin, self.units),
-            Ranking::Random => random().shift_right::<2>().add(L::splat(1)),
-            _ => return ranks,
+            Ranking::Lru | Ranking::Lrm => compress::<15, 9>(idle),
+            Ranking::Lfu => lfu::rank(lfu::decayed(access, self.now, decay)) << 10 | compress::<10, 4>(idle),
+            Ranking::Ttl => compress::<15, 8>(before_origin(deadline >> DEADLINE_SHIFT)),
+            Ranking::Random | Ranking::Adaptive => 1,
         }
-        .unless_zero(ranks)
+    }
+
+    /// Below 2^15, and 0 exactly where the rank is. The random ranking [shuffles](Self::shuffle) instead.
+    #[inline(always)]
+    pub(crate) fn coldness(&self, ranks: Vector) -> Vector {
+        if self.ranking == Ranking::Adaptive { self.adaptive.coldness(ranks) } else { ranks }
+    }
+
+    pub(crate) fn shuffle(ranks: Vector, random: Vector) -> Vector {
+        random.shift_right::<2>().add(Vector::splat(1)).unless_zero(ranks)
     }
 }
 

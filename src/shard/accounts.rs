@@ -12,61 +12,103 @@ use crate::settings::Ranking;
 use crate::table::{Growth, KeyHash, Stored};
 
 /// How far a write has been cleared to take its room.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Clearance {
+pub(crate) enum Clearance<'r, 'a> {
     /// Not at all: it must be small and need no wait, and may evict on the shard's quota.
     None,
-    /// The budget has admitted it, and its reservation holds what it last needed.
-    Admitted,
+    /// The budget has admitted it, and this holds what it last needed.
+    Admitted(&'r mut Reservation<'a>),
     /// It takes its room whatever the limits.
     Overdraft,
 }
 
 impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     /// Gets the credit and the slot for an entry of `charge`, if that takes no waiting and no other
-    /// shard. Otherwise `room` is left wanting what the entry needs.
+    /// shard. Otherwise it returns what the entry needs.
     #[inline(always)]
     pub(crate) fn reserve(
         &mut self,
         hash: KeyHash,
         charge: u64,
         old: Option<Found>,
-        clearance: Clearance,
-        room: &mut Reservation<'_>,
-    ) -> bool {
-        let ledger = &self.store.budget.ledger;
-        let (growth, need) = match old {
-            Some(old) => (None, Usage::bytes(charge.saturating_sub(old.charge))),
+        clearance: Clearance<'_, '_>,
+    ) -> Result<(), Usage> {
+        let mut growth = None;
+        let need = match old {
+            Some(old) => Usage::bytes(charge.saturating_sub(old.charge)),
             None => {
-                let growth = self.table.plan(hash);
-                (growth, Usage::entry(charge + growth.map_or(0, |growth| growth.bytes)))
+                growth = self.table.plan(hash);
+                Usage::entry(charge + growth.map_or(0, |growth| growth.bytes))
             }
         };
-        if need != Usage::ZERO && ledger.is_over_limit() {
-            // Or the write would raise what the cache holds.
-            ledger.release(self.withdraw_credit());
-        }
         let is_covered = match clearance {
             Clearance::None => {
-                ledger.lets_through(charge)
-                    && (self.cover(need) || self.evict_on_quota(need, old.map_or(0, |old| old.address)))
+                self.store.budget.ledger.lets_through(charge)
+                    && (need == Usage::ZERO || self.make_room(need, old.map_or(0, |old| old.address)))
             }
-            Clearance::Admitted => {
-                self.deposit_credit(room.take_held());
-                self.cover(need)
-            }
+            Clearance::Admitted(room) => self.draw_on(room, need),
             Clearance::Overdraft => {
                 self.overdraw(need);
                 true
             }
         };
         if !is_covered {
-            room.absorb(self.withdraw_credit());
-            room.want(need);
-        } else if let Some(growth) = growth {
+            return Err(need);
+        }
+        if let Some(growth) = growth {
             self.grow(hash, growth);
         }
-        is_covered
+        Ok(())
+    }
+
+    /// Tops the credit up to `need`, from the free room or else by evicting. Says whether that sufficed.
+    #[inline(always)]
+    fn make_room(&mut self, need: Usage, replaced: usize) -> bool {
+        let ledger = &*self.store.budget.ledger;
+        let mut free = ledger.free_room().unwrap_or_else(|| self.give_up_credit());
+        loop {
+            let credit = &mut self.table.owner_mut().credit;
+            if need.fits_in(*credit) {
+                return true;
+            }
+            let shortfall = need.beyond(*credit).beyond(free);
+            if shortfall == Usage::ZERO {
+                // The free room is as it was some victims ago.
+                free = Usage::ZERO;
+                if ledger.lend(credit, need) {
+                    return true;
+                }
+            } else if !self.evict_on_quota(shortfall, replaced) {
+                return false;
+            }
+        }
+    }
+
+    /// Over a limit, a write that spent credit would raise what the cache holds. Returns the free room.
+    #[cold]
+    fn give_up_credit(&mut self) -> Usage {
+        let ledger = &self.store.budget.ledger;
+        ledger.release(self.withdraw_credit());
+        ledger.free_room().unwrap_or_default()
+    }
+
+    /// Tops the credit up to `need` from a reservation, unless it falls short.
+    fn draw_on(&mut self, room: &mut Reservation<'_>, need: Usage) -> bool {
+        room.want(need);
+        let is_met = room.is_met();
+        if is_met {
+            self.deposit_credit(room.take_held());
+        }
+        is_met
+    }
+
+    /// Tops the credit up to `need` whatever the limits.
+    pub(super) fn overdraw(&mut self, need: Usage) {
+        let (ledger, credit) = (&self.store.budget.ledger, &mut self.table.owner_mut().credit);
+        let missing = need.beyond(*credit);
+        if missing != Usage::ZERO && !(ledger.shortfall(missing) == Usage::ZERO && ledger.lend(credit, need)) {
+            ledger.overdraw(missing);
+            *credit += missing;
+        }
     }
 
     #[cold]
@@ -78,21 +120,6 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         }
         self.table.grow(hash, growth);
         self.spend_credit(Usage::bytes(growth.bytes));
-    }
-
-    /// Tops the credit up to `need` from the ledger's free room, and says whether that sufficed.
-    #[inline(always)]
-    pub(super) fn cover(&mut self, need: Usage) -> bool {
-        let credit = &mut self.table.owner_mut().credit;
-        need == Usage::ZERO || need.fits_in(*credit) || self.store.budget.ledger.lend(credit, need)
-    }
-
-    pub(super) fn overdraw(&mut self, need: Usage) {
-        if !self.cover(need) {
-            let missing = need.beyond(self.table.owner().credit);
-            self.store.budget.ledger.overdraw(missing);
-            self.deposit_credit(missing);
-        }
     }
 
     #[inline(always)]
@@ -164,6 +191,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     }
 
     /// Tidies the table, returns surplus credit, and publishes the totals.
+    #[inline(always)]
     fn settle(&mut self) {
         let (budget, stats) = (&self.store.budget, self.stats);
         let saved = self.table.tidy();

@@ -1,12 +1,12 @@
 //! Eviction within one shard: by a writer for its own entry, or on its budget's behalf.
 
-use super::sampler::{SAMPLES_RECUR_BELOW, Sampler, Victim};
+use super::sampler::Victim;
 use super::{LockedShard, State};
 use crate::clock::{DEAD, NEVER, Nanos};
 use crate::ledger::{Reservation, Usage};
-use crate::policy::{EXPIRED, Ranker, Score, Survey, adaptive};
+use crate::policy::{EXPIRED, Score, Survey, adaptive};
 use crate::settings::{Ranking, Scope};
-use crate::table::{Buckets, RemovalCause, Stored};
+use crate::table::{RemovalCause, Stored};
 
 /// The entries that an eviction must leave.
 #[derive(Clone, Copy, Debug)]
@@ -37,42 +37,40 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     #[inline(never)]
     fn sample_ahead(&mut self) {
         self.table.prefetch_state();
-        if self.table.owner().sampler.wants_samples() && self.table.len() >= SAMPLES_RECUR_BELOW {
-            let ranker = self.store.budget.ranker();
-            if let Some((buckets, sampler, _)) = self.sampler(&ranker) {
-                sampler.walk(&buckets, &ranker);
-            }
+        let budget = &*self.store.budget;
+        if let Some((buckets, State { sampler, .. })) = self.table.buckets()
+            && sampler.can_sample_ahead()
+            && sampler.is_up_to_date(budget)
+        {
+            sampler.walk(&buckets, budget);
         }
     }
 
-    /// Evicts until the shard's credit covers `need`, and says whether it does. It evicts nothing
+    /// Evicts towards a need that the free room falls short of, and says whether it did. It does not
     /// unless the shard has quota and surely has enough, and no better source of room is in sight.
     #[inline(never)]
-    pub(super) fn evict_on_quota(&mut self, need: Usage, replaced: usize) -> bool {
-        let (budget, state) = (&self.store.budget, self.table.owner());
-        let (quota, ranker) = (self.stats.eviction_quota.get(), budget.ranker());
-        let stock = match ranker.scope {
+    pub(super) fn evict_on_quota(&mut self, shortfall: Usage, replaced: usize) -> bool {
+        let (budget, state, quota) = (&*self.store.budget, self.table.owner(), self.stats.eviction_quota.get());
+        let (bytes, entries) = match budget.settings.scope() {
+            Scope::AllKeys => (state.entry_bytes, self.table.len()),
+            Scope::Volatile => (state.volatile_bytes, self.table.volatile_len()),
             Scope::Nothing => return false,
-            Scope::Volatile => Usage { bytes: state.volatile_bytes, entries: self.table.volatile_len() as u64 },
-            Scope::AllKeys => Usage { bytes: state.entry_bytes, entries: self.table.len() as u64 },
         };
-        let shortfall = budget.ledger.shortfall(need.beyond(state.credit));
         // With this margin the spared entry, which is small if we are here, does not matter.
-        let has_enough = shortfall.fits_in(Usage { bytes: stock.bytes / 8, entries: stock.entries / 2 });
-        let next_due = budget.next_due.get();
-        let time = if next_due == NEVER { DEAD } else { budget.clock.approximate() };
-        if !has_enough || next_due <= time || budget.ledger.has_advanced(shortfall) {
+        if quota == 0 || entries < 2 || shortfall.bytes > bytes / 8 || budget.ledger.has_advanced(shortfall) {
             return false;
         }
-        for left in (0..quota).rev() {
-            let Some(victim) = self.choose(&ranker, Spared { replaced, claimed: true }) else { break };
-            self.evict(victim, &ranker, time);
-            self.stats.eviction_quota.set(left);
-            if self.cover(need) {
-                return true;
+        let (next_due, mut time) = (budget.next_due.get(), DEAD);
+        if next_due != NEVER {
+            time = budget.clock.approximate();
+            if next_due <= time {
+                return false;
             }
         }
-        false
+        let Some(victim) = self.choose(Spared { replaced, claimed: true }) else { return false };
+        self.stats.eviction_quota.set(quota - 1);
+        self.evict(victim, time);
+        true
     }
 
     /// Evicts for `room` up to `limit` entries that score at least `floor`.
@@ -85,12 +83,12 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     ) -> Evictions {
         let (ranker, mut count) = (self.store.budget.ranker(), 0);
         let time = if self.table.volatile_len() == 0 { DEAD } else { self.store.budget.clock.approximate() };
-        while let Some(victim) = (ranker.scope != Scope::Nothing).then(|| self.choose(&ranker, spared)).flatten() {
+        while let Some(victim) = (ranker.scope != Scope::Nothing).then(|| self.choose(spared)).flatten() {
             let score = if self.has_expired(victim, time) { EXPIRED } else { ranker.score(victim.facts) };
             if score < floor || count == limit || room.is_met() {
                 return Evictions { count, is_barren: false };
             }
-            let freed = self.evict(victim, &ranker, time);
+            let freed = self.evict(victim, time);
             self.pay_into(room, freed);
             count += 1;
         }
@@ -100,39 +98,40 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
 
     /// The next victim, which is published as the shard's hint.
     #[inline(always)]
-    fn choose(&mut self, ranker: &Ranker<'_>, spared: Spared) -> Option<Victim> {
-        let settings = &self.store.budget.settings;
-        let (buckets, sampler, claims) = self.sampler(ranker)?;
+    fn choose(&mut self, spared: Spared) -> Option<Victim> {
+        let budget = &*self.store.budget;
+        if !self.table.owner().sampler.is_up_to_date(budget) {
+            self.catch_up();
+        }
+        let (buckets, State { sampler, claims, .. }) = self.table.buckets()?;
         let is_spared = |address| address == spared.replaced || (spared.claimed && claims.has_entry(address));
-        let victim = sampler.choose(&buckets, ranker, settings, is_spared)?;
+        let victim = sampler.choose(&buckets, budget, is_spared)?;
         self.stats.set_hint(victim.facts);
         Some(victim)
     }
 
-    /// The sampler, brought up to date, unless the table is empty.
-    #[inline(always)]
-    fn sampler(&mut self, ranker: &Ranker<'_>) -> Option<(Buckets<'_, K, V>, &mut Sampler, &super::claim::Claims)> {
-        let (settings, stats) = (&self.store.budget.settings, self.stats);
-        let (buckets, State { sampler, claims, entry_bytes, .. }) = self.table.buckets()?;
-        sampler.catch_up(ranker, settings, || Survey {
-            mean_charge: *entry_bytes / buckets.entries(false).max(1) as u64,
-            age: stats.hint().map_or(0, |hint| hint.access.age(ranker.now)),
-            deadline: stats.coldest_deadline(),
-        });
-        Some((buckets, sampler, claims))
+    #[cold]
+    fn catch_up(&mut self) {
+        let (budget, entries) = (&*self.store.budget, self.table.len());
+        let survey = Survey {
+            mean_charge: self.table.owner().entry_bytes / entries.max(1) as u64,
+            age: self.stats.hint().map_or(0, |hint| hint.access.age(budget.lru_clock.now())),
+            deadline: self.stats.coldest_deadline(),
+        };
+        self.table.owner_mut().sampler.catch_up(budget, entries, Some(survey));
     }
 
     #[inline(always)]
     fn has_expired(&self, victim: Victim, time: Nanos) -> bool {
-        victim.facts.deadline <= if self.store.is_replica() { DEAD } else { time }
+        victim.facts.deadline <= time && (victim.facts.deadline == DEAD || !self.store.is_replica())
     }
 
     #[inline(always)]
-    fn evict(&mut self, victim: Victim, ranker: &Ranker<'_>, time: Nanos) -> Usage {
+    fn evict(&mut self, victim: Victim, time: Nanos) -> Usage {
         let cause = if self.has_expired(victim, time) { RemovalCause::Expired } else { RemovalCause::Evicted };
         let state = self.table.owner_mut();
-        state.sampler.take(&self.store.budget.settings);
-        let leaves_ghost = ranker.ranking == Ranking::Adaptive && cause == RemovalCause::Evicted;
+        state.sampler.take(victim);
+        let leaves_ghost = state.sampler.scale.ranking == Ranking::Adaptive && cause == RemovalCause::Evicted;
         let reuses = leaves_ghost.then(|| adaptive::reuses(victim.facts.access));
         reuses.inspect(|&reuses| state.evidence.evicted(reuses));
         self.unlink(victim.position, cause, reuses)

@@ -1,6 +1,5 @@
 //! A locked shard: every change to its entries, with the hooks that go with it.
 
-use super::sampler::facts_of;
 use super::{Change, ShardStats, State, Store};
 use crate::clock::{DEAD, IDLE_ONLY, NEVER, Nanos};
 use crate::lazyfree::Route;
@@ -67,9 +66,11 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     /// Stores an entry that [`reserve`](Self::reserve) has found room for. Returns the ticks that made.
     #[inline(always)]
     pub(crate) fn store(&mut self, mut new: NewEntry<K, V>, deadline: Nanos, old: Option<Found>) -> u64 {
-        let (charge, deadline) = (new.borrow().charge(), self.stored_deadline(deadline));
-        new.set_deadline(deadline);
-        self.store.restart_idle_time(new.borrow());
+        let (charge, deadline) = (new.charge(), self.stored_deadline(deadline));
+        if deadline != NEVER {
+            new.set_deadline(deadline);
+            self.store.restart_idle_time(new.borrow());
+        }
         self.doubt_hint();
         match old {
             Some(old) => {
@@ -77,7 +78,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
                 self.recount(old, charge, deadline)
             }
             None => {
-                self.insert(new, deadline);
+                self.insert(new, charge, deadline);
                 self.count_in(charge, deadline != NEVER);
                 self.count_admitted(charge)
             }
@@ -86,30 +87,30 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
 
     #[inline(always)]
     fn replace(&mut self, old: Found, new: NewEntry<K, V>, deadline: Nanos) {
-        let store = self.store;
-        let (bucket, state) = self.table.replace(old.position, new, |old, new, state| {
+        let (store, entries) = (self.store, self.table.len());
+        let due = new.borrow().due(deadline);
+        let (bucket, state) = self.table.replace(old.position, new, due, |old, new, state| {
             new.set_access(store.budget.touched(old.access(), Touch::Write, || state.sampler.draw()));
             store.route(RemovalCause::Replaced, old.is_big(), 1)
         });
-        state.sampler.rank_again(&bucket, &store.budget);
+        state.sampler.note_change(&bucket, &store.budget, entries);
         store.announce(|| store.put_of(bucket.entry().expect("it has just been linked"), deadline));
     }
 
     #[inline(always)]
-    fn insert(&mut self, new: NewEntry<K, V>, deadline: Nanos) {
-        let (store, ranker, entries) = (self.store, self.store.budget.ranker(), self.table.len());
-        let mut facts = facts_of(new.borrow());
-        let (bucket, state) = self.table.insert(new, |entry, ghost, state| {
-            let access = match ranker.ranking {
-                Ranking::Adaptive => {
-                    ranker.adaptive.admit(ghost, &mut state.evidence, ranker.now, state.sampler.draw() as u32)
-                }
-                _ => Access::new(ranker.now, Access::INITIAL_COUNT),
+    fn insert(&mut self, new: NewEntry<K, V>, charge: u64, deadline: Nanos) {
+        let (store, budget, entries) = (self.store, &*self.store.budget, self.table.len());
+        let due = new.borrow().due(deadline);
+        let mut access = Access::default();
+        let (bucket, state) = self.table.insert(new, due, |entry, ghost, state| {
+            let now = budget.lru_clock.now();
+            access = match budget.settings.ranking() {
+                Ranking::Adaptive => budget.adaptive.admit(ghost, &mut state.evidence, now, state.sampler.draw()),
+                _ => Access::new(now, Access::INITIAL_COUNT),
             };
             entry.set_access(access);
-            facts = Facts { access, ..facts };
         });
-        state.sampler.note_insert(&bucket, facts, &ranker, &store.budget.settings, entries);
+        state.sampler.note_insert(&bucket, Facts { access, deadline: due, charge }, budget, entries);
         store.announce(|| store.put_of(bucket.entry().expect("it has just been linked"), deadline));
     }
 
@@ -211,7 +212,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         if let Some((buckets, state)) = self.table.buckets()
             && let Some(bucket) = buckets.get(found.position)
         {
-            state.sampler.rank_again(&bucket, &self.store.budget);
+            state.sampler.note_change(&bucket, &self.store.budget, buckets.entries(false));
         }
         self.doubt_hint();
     }

@@ -1,24 +1,29 @@
 //! The eviction pool: the coldest candidates seen so far, kept between evictions.
+//!
+//! It is not sorted. Each place has a key, which is its candidate's coldness above the place's own
+//! index, so a vector minimum or maximum finds the worst or the best with no branch.
 
+use crate::arch::{KEY_BIAS, highest_key, lowest_key};
+use crate::heap::size_class;
 use crate::table::Position;
 
-/// A pool of this size or more turns away what would only be its worst.
-const CHOOSY_FROM: usize = 8;
+const INDEX_BITS: u32 = 8;
 
-/// A slot, and how cold its entry looked. It names no entry: whatever is in the slot when its turn
-/// comes is a fair victim if it is as cold, and a touched or replaced entry is not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A slot, and the rank that its entry had. It names no entry: whatever is in the slot when its turn
+/// comes is a fair victim if it has that rank, and an entry that has been used since does not.
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Candidate(u64);
 
 impl Candidate {
     #[inline(always)]
-    pub(super) fn new(coldness: u16, position: Position) -> Self {
-        Self(u64::from(coldness) << Position::BITS | position.to_bits())
+    pub(super) fn new(rank: u16, position: Position) -> Self {
+        Self(u64::from(rank) << Position::BITS | position.to_bits())
     }
 
+    /// There is no room for a rank's top bit, which leaves enough to tell.
     #[inline(always)]
-    pub(super) fn coldness(self) -> u16 {
-        (self.0 >> Position::BITS) as u16
+    pub(super) fn had_rank(self, rank: u16) -> bool {
+        (u64::from(rank) << Position::BITS ^ self.0) >> Position::BITS == 0
     }
 
     #[inline(always)]
@@ -27,77 +32,72 @@ impl Candidate {
     }
 }
 
+/// It has no places until it is first resized.
 #[derive(Debug, Default)]
 pub(super) struct Pool {
-    /// Ascending, so the best is last. Its capacity is the pool's size.
-    candidates: Vec<Candidate>,
+    /// A place is vacant while its coldness is 0.
+    keys: Box<[[u32; 4]]>,
+    candidates: Box<[Candidate]>,
+}
+
+#[inline(always)]
+fn key(coldness: u16, place: usize) -> u32 {
+    KEY_BIAS | u32::from(coldness) << INDEX_BITS | place as u32
+}
+
+#[inline(always)]
+fn coldness_and_place(key: u32) -> (u16, usize) {
+    ((key >> INDEX_BITS) as u16, usize::from(key as u8))
 }
 
 impl Pool {
-    pub(super) fn clear(&mut self) {
-        self.candidates.clear();
+    /// What a pool of this size takes from the allocator.
+    pub(super) fn bytes(size: usize) -> u64 {
+        size_class(size * size_of::<u32>()) + size_class(size * size_of::<Candidate>())
     }
 
-    /// Makes room for `size`, dropping the worst if there are more. There is always room for two,
-    /// since the best may be an entry that must be spared.
-    #[inline(always)]
+    /// Gives it `size` places, rounded up to a multiple of four, and at least that. A change empties it.
     pub(super) fn resize(&mut self, size: usize) {
-        if self.candidates.capacity() != size.max(2) {
-            self.reallocate(size.max(2));
+        let vectors = size.div_ceil(4).max(1);
+        if self.keys.len() != vectors {
+            *self = Self { keys: vec![[0; 4]; vectors].into(), candidates: vec![Candidate(0); 4 * vectors].into() };
+            self.clear();
         }
     }
 
-    #[cold]
-    fn reallocate(&mut self, size: usize) {
-        let mut resized = Vec::with_capacity(size);
-        resized.extend_from_slice(&self.candidates[self.candidates.len().saturating_sub(size)..]);
-        self.candidates = resized;
+    pub(super) fn clear(&mut self) {
+        (0..self.candidates.len()).for_each(|place| self.vacate(place));
     }
 
-    /// What a sample must be colder than. The place that the last victim left is not worth giving
-    /// to a sample that the next would push out.
-    #[inline(always)]
-    pub(super) fn bar(&self) -> u16 {
-        let size = self.candidates.capacity();
-        let is_stocked = self.candidates.len() + usize::from(size >= CHOOSY_FROM) >= size;
-        self.candidates.first().filter(|_| is_stocked).map_or(0, |worst| worst.coldness())
-    }
-
-    /// Drops a slot's candidate, for a small shard whose samples come round again.
-    pub(super) fn forget(&mut self, position: Position) {
-        self.candidates.retain(|known| known.position() != position);
-    }
-
-    /// A sample enters if there is room, or if it beats the worst, which drops out.
-    #[inline(always)]
-    pub(super) fn offer(&mut self, sample: Candidate) {
-        let candidates = &mut self.candidates;
-        let mut index = 0;
-        if candidates.len() < candidates.capacity() {
-            index = candidates.len();
-            candidates.push(sample);
-            while index > 0 && candidates[index - 1] > sample {
-                candidates[index] = candidates[index - 1];
-                index -= 1;
+    /// Drops a bucket's candidates, for a small shard whose samples come round again.
+    pub(super) fn forget(&mut self, bucket: Position) {
+        for place in 0..self.candidates.len() {
+            if self.candidates[place].position().with_slot(0) == bucket.with_slot(0) {
+                self.vacate(place);
             }
-        } else if candidates.first().is_some_and(|&worst| sample > worst) {
-            while let Some(&next) = candidates.get(index + 1).filter(|&&next| next < sample) {
-                candidates[index] = next;
-                index += 1;
-            }
-        } else {
-            return;
         }
-        candidates[index] = sample;
+    }
+
+    /// A sample takes a vacant place, or that of the worst if it is colder. Says whether it did.
+    #[inline(always)]
+    pub(super) fn offer(&mut self, coldness: u16, sample: Candidate) -> bool {
+        let (worst, place) = coldness_and_place(lowest_key(&self.keys));
+        if coldness > worst {
+            self.keys.as_flattened_mut()[place] = key(coldness, place);
+            self.candidates[place] = sample;
+        }
+        coldness > worst
+    }
+
+    /// The coldest candidate, and its place.
+    #[inline(always)]
+    pub(super) fn best(&self) -> Option<(Candidate, usize)> {
+        let (coldness, place) = coldness_and_place(highest_key(&self.keys));
+        (coldness != 0).then(|| (self.candidates[place], place))
     }
 
     #[inline(always)]
-    pub(super) fn best(&self) -> Option<Candidate> {
-        self.candidates.last().copied()
-    }
-
-    #[inline(always)]
-    pub(super) fn pop(&mut self) {
-        self.candidates.pop();
+    pub(super) fn vacate(&mut self, place: usize) {
+        self.keys.as_flattened_mut()[place] = key(0, place);
     }
 }

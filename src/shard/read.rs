@@ -117,7 +117,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
     fn record_read(&self, entry: EntryRef<'_, K, V>, reader: &ReaderSlot) {
         // The thread's count of hits stands in for a generator's state.
         let old = entry.access();
-        let new = self.budget.touched(old, Touch::Read, || scramble(self.seed.wrapping_add(reader.hits.get())));
+        let new = self.budget.touched(old, Touch::Read, || scramble(self.seed.wrapping_add(reader.hits.get())) as u32);
         if new != old {
             entry.set_access(new);
         }

@@ -1,5 +1,5 @@
-//! Finding a shard's next victim: buckets are sampled into the pool by their ranks alone, and only
-//! the pool's best is loaded and checked.
+//! Finding a shard's next victim. Each bucket that is sampled offers the pool its coldest entry, by
+//! the ranks alone, and only the pool's best is loaded and checked.
 //!
 //! Samples come from the bucket that an insert has just written, which is a random one and already
 //! at hand, and from a cursor, which sees to it that every entry has its turn.
@@ -7,13 +7,12 @@
 use super::pool::{Candidate, Pool};
 use crate::arch::Vector;
 use crate::budget_state::BudgetState;
-use crate::clock::NEVER;
-use crate::policy::{Facts, Ranker, Scale, Survey, scramble};
-use crate::settings::{Ranking, Setting, Settings};
+use crate::policy::{Facts, Scale, Survey, scramble};
+use crate::settings::{Ranking, Setting};
 use crate::table::{BucketRef, Buckets, EntryRef, Position, Slots, UNRANKED};
 
-/// In a shard with fewer candidates than this, a sample may be in the pool already.
-pub(super) const SAMPLES_RECUR_BELOW: usize = 256;
+/// In a shard with fewer entries than this, a sample may be in the pool already.
+const SMALL_SHARD: usize = 256;
 
 /// Where volatile entries are rare, a walk that has some gives up on the rest after this many buckets.
 const LONG_WALK: usize = 256;
@@ -28,212 +27,267 @@ const MAX_CORRECTIONS: u32 = 128;
 /// How often an empty pool is filled again before the shard is taken to have no victim.
 const MAX_REFILLS: u32 = 4;
 
+/// What an eviction writes comes first.
 #[repr(C)]
 pub(super) struct Sampler {
-    pool: Pool,
     cursor: Position,
+    random: u64,
     /// Entries still to examine before the next victim is chosen.
-    samples_due: usize,
-    /// Counts the random numbers drawn, from the shard's seed.
-    draws: u64,
-    scale: Scale,
+    samples_due: u32,
+    /// `maxmemory-samples`, and whether `eviction-pool-size` is above 0.
+    samples: u32,
+    keeps_candidates: bool,
+    is_small: bool,
+    /// The reading of the LRU clock at which all that follows from settings was last brought up to
+    /// date. Every change of a setting moves the clock.
+    as_of: u64,
+    pool: Pool,
+    pub(super) scale: Scale,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Victim {
     pub(super) position: Position,
     pub(super) facts: Facts,
+    place: usize,
 }
 
 #[inline(always)]
 pub(super) fn facts_of<K, V>(entry: EntryRef<'_, K, V>) -> Facts {
-    let deadline = entry.deadline();
-    let deadline = if deadline == NEVER { NEVER } else { entry.due(deadline) };
-    Facts { access: entry.access(), deadline, charge: entry.charge() as i64 as f32 }
+    Facts { access: entry.access(), deadline: entry.due(entry.deadline()), charge: entry.charge() }
 }
 
 impl Sampler {
     pub(super) fn new(seed: u64) -> Self {
-        let (pool, cursor) = Default::default();
-        Self { pool, cursor, samples_due: 0, draws: scramble(seed), scale: Scale::NONE }
+        let (cursor, pool, samples_due, samples, keeps_candidates, is_small, as_of) = Default::default();
+        let (random, scale) = (scramble(seed), Scale::NONE);
+        Self { cursor, random, samples_due, samples, keeps_candidates, is_small, as_of, pool, scale }
     }
 
+    /// A step of a linear congruential generator, whose top half is random enough.
     #[inline(always)]
-    pub(super) fn draw(&mut self) -> u64 {
-        self.draws = self.draws.wrapping_add(1);
-        scramble(self.draws)
+    pub(super) fn draw(&mut self) -> u32 {
+        self.random = self.random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (self.random >> 32) as u32
     }
 
     pub(super) fn clear(&mut self) {
         self.pool.clear();
+        self.as_of = 0;
+    }
+
+    /// Whether samples taken now, ahead of need, would serve the next victim. A small shard takes
+    /// them at the last moment, so that they see every entry.
+    #[inline(always)]
+    pub(super) fn can_sample_ahead(&self) -> bool {
+        self.samples_due != 0 && !self.is_small
     }
 
     #[inline(always)]
-    pub(super) fn wants_samples(&self) -> bool {
-        self.samples_due != 0
+    pub(super) fn is_up_to_date(&self, budget: &BudgetState) -> bool {
+        self.as_of == budget.lru_clock.reading()
     }
 
-    /// Catches up with the time and the settings. It comes before [`walk`](Self::walk) and
-    /// [`choose`](Self::choose), which take the same `ranker`.
-    #[inline(always)]
-    pub(super) fn catch_up(&mut self, ranker: &Ranker<'_>, settings: &Settings, survey: impl FnOnce() -> Survey) {
-        self.pool.resize(settings.get(Setting::PoolSize) as usize);
-        if !self.scale.is_current(ranker) && self.scale.review(ranker, &survey()) {
-            self.pool.clear();
-            self.samples_due = settings.get(Setting::Samples) as usize;
-        }
-    }
-
-    /// For an entry that has changed in a way that may have made it colder.
-    #[inline(always)]
-    pub(super) fn rank_again<K, V>(&self, bucket: &BucketRef<'_, K, V>, budget: &BudgetState) {
-        if bucket.generation() != UNRANKED {
-            match (budget.ranker(), bucket.entry()) {
-                (ranker, Some(entry)) if self.scale.is_current(&ranker) => {
-                    bucket.set_rank(self.scale.rank(facts_of(entry), &ranker));
-                }
-                _ => bucket.forget_ranks(),
+    /// Catches up with the time and the settings, in a shard of `entries`, and says whether it has.
+    /// Without a survey it does not start a new scale, which only a shard that evicts has a use for.
+    #[cold]
+    pub(super) fn catch_up(&mut self, budget: &BudgetState, entries: usize, survey: Option<Survey>) -> bool {
+        let (reading, ranker) = (budget.lru_clock.reading_after_settings(), budget.ranker());
+        let samples = budget.settings.get(Setting::Samples) as u32;
+        if !self.scale.follow(&ranker) {
+            let Some(survey) = survey else { return false };
+            if self.scale.review(&ranker, &survey) {
+                self.pool.clear();
+                self.samples_due = samples;
             }
         }
+        let pool_size = budget.settings.get(Setting::PoolSize) as usize;
+        self.pool.resize(pool_size);
+        (self.as_of, self.samples) = (reading, samples);
+        (self.keeps_candidates, self.is_small) = (pool_size != 0, entries < SMALL_SHARD);
+        true
     }
 
-    /// Ranks a new entry, in a shard of `entries`, and samples its bucket for the next victim.
+    /// Whether an entry in this bucket can be given a rank. If not, the bucket's are forgotten.
+    #[inline(always)]
+    fn can_rank<K, V>(&mut self, bucket: &BucketRef<'_, K, V>, budget: &BudgetState, entries: usize) -> bool {
+        let can_rank = self.is_up_to_date(budget)
+            || (self.scale.is_in_force_at(budget.lru_clock.now()) && self.catch_up(budget, entries, None));
+        if !can_rank {
+            bucket.forget_ranks();
+        }
+        can_rank
+    }
+
+    /// For an entry that has changed, in a shard of `entries`.
+    #[inline(always)]
+    pub(super) fn note_change<K, V>(&mut self, bucket: &BucketRef<'_, K, V>, budget: &BudgetState, entries: usize) {
+        if bucket.generation() != UNRANKED && self.can_rank(bucket, budget, entries) {
+            bucket.entry().inspect(|&entry| bucket.set_rank(self.scale.rank(facts_of(entry), budget.decay())));
+        }
+    }
+
+    /// Ranks a new entry, and samples its bucket for the next victim.
     #[inline(always)]
     pub(super) fn note_insert<K, V>(
         &mut self,
         bucket: &BucketRef<'_, K, V>,
         facts: Facts,
-        ranker: &Ranker<'_>,
-        settings: &Settings,
+        budget: &BudgetState,
         entries: usize,
     ) {
-        if !self.scale.is_current(ranker) {
-            return bucket.forget_ranks();
-        }
-        bucket.set_rank(self.scale.rank(facts, ranker));
-        if settings.get(Setting::PoolSize) == 0 {
+        if !self.can_rank(bucket, budget, entries) {
             return;
         }
+        let rank = self.scale.rank(facts, budget.decay());
         // Where nearly all entries are worth keeping, as in a loop, the adaptive ranking needs to
         // see each new one. Under the others that would cost it its chance to be read.
-        let excluded = u32::from(self.scale.ranking != Ranking::Adaptive) << bucket.position.slot();
-        let examined = self.sample(bucket, excluded, ranker, entries);
-        if self.samples_due != 0 && entries >= SAMPLES_RECUR_BELOW {
-            // The cursor still has its turn, or entries in buckets that nobody writes would stay for ever.
-            self.samples_due = self.samples_due.saturating_sub(examined).max(1);
+        if self.scale.ranking == Ranking::Adaptive {
+            bucket.set_rank(rank);
         }
-    }
-
-    /// Takes the samples that are due from the cursor.
-    #[inline(always)]
-    pub(super) fn walk<K, V>(&mut self, buckets: &Buckets<'_, K, V>, ranker: &Ranker<'_>) {
-        let candidates = buckets.entries(self.scale.volatile_only);
-        let (mut due, mut steps) = (std::mem::take(&mut self.samples_due).min(candidates), 0);
-        while due != 0 {
-            let bucket = buckets.next(&mut self.cursor, self.scale.volatile_only);
-            due = due.saturating_sub(self.sample(&bucket, 0, ranker, candidates));
-            steps += 1;
-            if steps > LONG_WALK {
-                if self.pool.best().is_some() {
-                    break;
-                }
-                if steps > buckets.lap() {
-                    // The generations have come round, so a bucket's old ranks passed for new ones.
-                    self.scale.next_generation();
-                    steps = 0;
-                }
+        if self.keeps_candidates {
+            let examined = self.sample(bucket, budget);
+            if self.can_sample_ahead() {
+                // The cursor still has its turn, or entries in buckets that nobody writes would stay for ever.
+                self.samples_due = self.samples_due.saturating_sub(examined).max(1);
             }
         }
+        bucket.set_rank(rank);
     }
 
-    /// Offers a bucket's entries to the pool, apart from a bit set of slots. Says how many it has.
+    /// Takes the samples that are due from the cursor. It must be up to date, as for what follows.
     #[inline(always)]
-    fn sample<K, V>(
-        &mut self,
-        bucket: &BucketRef<'_, K, V>,
-        excluded: u32,
-        ranker: &Ranker<'_>,
-        among: usize,
-    ) -> usize {
-        if bucket.generation() != self.scale.generation {
-            self.rank_all(bucket, ranker);
-        }
-        let (ranks, scale) = (bucket.ranks(), self.scale);
-        let coldness = scale.coldness(ranks, ranker, || {
-            let bits = [self.draw(), self.draw()];
-            Vector::from_array(std::array::from_fn(|lane| (bits[lane / 4] >> (lane % 4 * 16)) as u16))
-        });
-        for slot in Slots::from_bits(coldness.above(self.pool.bar()) & !excluded) {
-            let position = bucket.position.with_slot(slot);
-            // It will be at hand by the time that it is the best.
-            bucket.prefetch_entry(slot);
-            if among < SAMPLES_RECUR_BELOW {
-                self.pool.forget(position);
-            }
-            self.pool.offer(Candidate::new(coldness.to_array()[slot], position));
-        }
-        Slots::from_bits(ranks.nonzero() & !excluded).len()
+    pub(super) fn walk<K, V>(&mut self, buckets: &Buckets<'_, K, V>, budget: &BudgetState) {
+        let bucket = buckets.next(&mut self.cursor, self.scale.volatile_only);
+        self.samples_due = self.samples_due.saturating_sub(self.sample(&bucket, budget));
     }
 
     #[inline(never)]
-    fn rank_all<K, V>(&self, bucket: &BucketRef<'_, K, V>, ranker: &Ranker<'_>) {
-        let scale = &self.scale;
-        bucket.rank_all(scale.generation, scale.volatile_only, |entry| scale.rank(facts_of(entry), ranker));
+    fn finish_walk<K, V>(&mut self, buckets: &Buckets<'_, K, V>, budget: &BudgetState) {
+        self.samples_due = self.samples_due.min(buckets.entries(self.scale.volatile_only) as u32);
+        let mut steps = 0;
+        while self.samples_due != 0 {
+            self.walk(buckets, budget);
+            steps += 1;
+            if steps > buckets.lap() && self.pool.best().is_none() {
+                // There are candidates, so their ranks hide them: they were spared, or the generations
+                // have come round.
+                self.scale.next_generation();
+                steps = 0;
+            } else if steps > LONG_WALK.min(buckets.lap()) && self.pool.best().is_some() {
+                self.samples_due = 0;
+            }
+        }
     }
 
-    /// The best candidate that is as cold as it looked. It stays in the pool until [`take`](Self::take).
+    /// Offers the pool a bucket's coldest candidate, and says how many it has.
+    #[inline(always)]
+    fn sample<K, V>(&mut self, bucket: &BucketRef<'_, K, V>, budget: &BudgetState) -> u32 {
+        if bucket.generation() != self.scale.generation {
+            self.rank_all(bucket, budget);
+        }
+        if self.is_small {
+            self.pool.forget(bucket.position);
+        }
+        let ranks = bucket.ranks();
+        let (coldness, slot) = match self.scale.ranking {
+            Ranking::Random => self.random_coldness(ranks),
+            _ => self.scale.coldness(ranks),
+        }
+        .highest();
+        if self.pool.offer(coldness, Candidate::new(bucket.rank_of(slot), bucket.position.with_slot(slot))) {
+            // It will be at hand by the time that it is the best.
+            bucket.prefetch_entry(slot);
+        }
+        Slots::from_bits(ranks.nonzero()).len() as u32
+    }
+
+    #[inline(never)]
+    fn random_coldness(&mut self, ranks: Vector) -> Vector {
+        let bits = [(); 2].map(|()| scramble(self.draw().into()));
+        Scale::shuffle(
+            ranks,
+            Vector::from_array(std::array::from_fn(|lane| (bits[lane / 4] >> (lane % 4 * 16)) as u16)),
+        )
+    }
+
+    #[inline(never)]
+    fn rank_all<K, V>(&self, bucket: &BucketRef<'_, K, V>, budget: &BudgetState) {
+        let scale = &self.scale;
+        bucket.rank_all(scale.generation, scale.volatile_only, |entry| scale.rank(facts_of(entry), budget.decay()));
+    }
+
+    /// The best candidate that still has its rank. It stays in the pool until [`take`](Self::take).
     #[inline(always)]
     pub(super) fn choose<K, V>(
         &mut self,
         buckets: &Buckets<'_, K, V>,
-        ranker: &Ranker<'_>,
-        settings: &Settings,
-        is_spared: impl Fn(usize) -> bool,
+        budget: &BudgetState,
+        is_spared: impl Fn(usize) -> bool + Copy,
     ) -> Option<Victim> {
-        let (mut corrections, mut refills) = (0, 0);
-        loop {
-            if self.wants_samples() {
-                self.walk_out_of_line(buckets, ranker);
-            }
-            let Some(best) = self.pool.best() else {
-                (self.samples_due, refills) = (settings.get(Setting::Samples) as usize, refills + 1);
-                if refills > MAX_REFILLS {
-                    return None;
-                }
-                continue;
-            };
-            let found = buckets.get(best.position()).and_then(|bucket| Some((bucket.entry()?, bucket)));
-            let Some((entry, bucket)) = found.filter(|(entry, _)| !is_spared(entry.address())) else {
-                self.pool.pop();
-                continue;
-            };
-            let facts = facts_of(entry);
-            let rank = self.scale.rank(facts, ranker);
-            let coldness = self.scale.coldness(rank, ranker, || u16::MAX);
-            if coldness >= best.coldness() || (corrections >= MAX_CORRECTIONS && rank != 0) {
-                return Some(Victim { position: best.position(), facts });
-            }
-            bucket.set_rank(rank);
-            self.pool.pop();
-            if rank != 0 {
-                self.pool.offer(Candidate::new(coldness, best.position()));
-            }
-            (self.samples_due, corrections) = (usize::from(corrections < MAX_MAKE_UPS), corrections + 1);
+        if self.samples_due != 0 {
+            self.finish_walk(buckets, budget);
+        }
+        match self.check_best(buckets, budget, is_spared) {
+            Some((victim, _, true)) => Some(victim),
+            _ => self.choose_again(buckets, budget, is_spared),
         }
     }
 
+    /// The best candidate unless its slot is empty; its true rank, which is 0 if it is spared; and
+    /// whether that is the rank that it was pooled with.
+    #[inline(always)]
+    fn check_best<K, V>(
+        &self,
+        buckets: &Buckets<'_, K, V>,
+        budget: &BudgetState,
+        is_spared: impl Fn(usize) -> bool,
+    ) -> Option<(Victim, u16, bool)> {
+        let (best, place) = self.pool.best()?;
+        let entry = buckets.get(best.position())?.entry()?;
+        let facts = facts_of(entry);
+        let rank = if is_spared(entry.address()) { 0 } else { self.scale.rank(facts, budget.decay()) };
+        Some((Victim { position: best.position(), facts, place }, rank, rank != 0 && best.had_rank(rank)))
+    }
+
+    /// Puts the ranks of false candidates right, until the best is a true one.
     #[inline(never)]
-    fn walk_out_of_line<K, V>(&mut self, buckets: &Buckets<'_, K, V>, ranker: &Ranker<'_>) {
-        self.walk(buckets, ranker);
+    fn choose_again<K, V>(
+        &mut self,
+        buckets: &Buckets<'_, K, V>,
+        budget: &BudgetState,
+        is_spared: impl Fn(usize) -> bool + Copy,
+    ) -> Option<Victim> {
+        let (mut corrections, mut refills) = (0, 0);
+        while refills <= MAX_REFILLS {
+            match (self.check_best(buckets, budget, is_spared), self.pool.best()) {
+                (Some((victim, rank, is_true)), _) if is_true || (rank != 0 && corrections >= MAX_CORRECTIONS) => {
+                    return Some(victim);
+                }
+                (Some((victim, rank, _)), _) => {
+                    let bucket = buckets.get(victim.position)?;
+                    bucket.set_rank(rank);
+                    self.pool.vacate(victim.place);
+                    self.sample(&bucket, budget);
+                    (self.samples_due, corrections) = ((corrections < MAX_MAKE_UPS).into(), corrections + 1);
+                }
+                (None, Some((_, place))) => self.pool.vacate(place),
+                (None, None) => (self.samples_due, refills) = (self.samples, refills + 1),
+            }
+            if self.samples_due != 0 {
+                self.finish_walk(buckets, budget);
+            }
+        }
+        None
     }
 
     /// For when the chosen victim goes.
     #[inline(always)]
-    pub(super) fn take(&mut self, settings: &Settings) {
-        self.pool.pop();
-        if settings.get(Setting::PoolSize) == 0 {
+    pub(super) fn take(&mut self, victim: Victim) {
+        self.pool.vacate(victim.place);
+        if !self.keeps_candidates {
             self.pool.clear();
         }
-        self.samples_due = settings.get(Setting::Samples) as usize;
+        self.samples_due = self.samples;
     }
 }

@@ -64,11 +64,7 @@ impl ShardStats {
     #[inline]
     pub(crate) fn hint(&self) -> Option<Facts> {
         let word = Some(self.hint_access.get()).filter(|&word| word != NO_HINT)?;
-        Some(Facts {
-            access: Access(word as u32),
-            charge: f32::from_bits((word >> 32) as u32),
-            deadline: self.hint_deadline.get(),
-        })
+        Some(Facts { access: Access(word as u32), charge: word >> 32, deadline: self.hint_deadline.get() })
     }
 
     /// About the soonest deadline in the shard. `earliest` does not rise as entries are evicted.
@@ -79,7 +75,7 @@ impl ShardStats {
 
     #[inline]
     pub(super) fn set_hint(&self, facts: Facts) {
-        self.hint_access.set(u64::from(facts.charge.to_bits()) << 32 | u64::from(facts.access.0));
+        self.hint_access.set(facts.charge.min(u32::MAX.into()) << 32 | u64::from(facts.access.0));
         self.hint_deadline.set(facts.deadline);
     }
 

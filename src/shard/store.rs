@@ -1,7 +1,7 @@
 //! One cache's shards, with what they share.
 
 use super::census::Census;
-use super::pool::Candidate;
+use super::pool::Pool;
 use super::{Change, ChangeHook, LockedShard, ShardStats, State};
 use crate::budget_state::BudgetState;
 use crate::clock::{IDLE_ONLY, Nanos};
@@ -68,7 +68,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             size_of_val(&*self.shards),
             size_of_val(&*self.stats),
         ];
-        allocations.into_iter().map(size_class).sum::<u64>() + shards as u64 * size_class(16 * size_of::<Candidate>())
+        allocations.into_iter().map(size_class).sum::<u64>() + shards as u64 * Pool::bytes(16)
     }
 
     /// Shards are read one by one, so a sum can count room twice as it moves. The ledger cannot.

@@ -148,7 +148,8 @@ impl<'a, K, V> EntryRef<'a, K, V> {
     /// When an entry with this deadline expires, unless it is read first.
     #[inline]
     pub(crate) fn due(self, deadline: Nanos) -> Nanos {
-        self.idle_deadline().map_or(deadline, |idle| idle.get().min(deadline))
+        // An entry that can go idle never has `NEVER`.
+        if deadline == NEVER { NEVER } else { self.idle_deadline().map_or(deadline, |idle| idle.get().min(deadline)) }
     }
 
     /// The bytes that the ledger holds for this entry.
@@ -235,7 +236,7 @@ impl<K, V> Drop for OwnedEntry<K, V> {
 pub(crate) struct NewEntry<K, V> {
     pub(super) owned: OwnedEntry<K, V>,
     pub(super) hash: KeyHash,
-    bare_charge: u64,
+    charge: u64,
 }
 
 impl<K, V> NewEntry<K, V> {
@@ -258,16 +259,22 @@ impl<K, V> NewEntry<K, V> {
             (false, Some(_)) => allocate::<K, V, 1>(hash, key, value),
             (true, _) => allocate::<K, V, 2>(hash, key, value),
         };
-        let new = Self { owned: OwnedEntry(pointer), hash, bare_charge };
+        let mut new = Self { owned: OwnedEntry(pointer), hash, charge: bare_charge };
         if idles || weight.is_some() {
             new.borrow().set_weight(weight.unwrap_or(Weight { bytes: 0, is_big: false }));
+            new.charge = new.borrow().charge();
         }
         new
     }
 
     #[inline]
     pub(crate) fn borrow(&self) -> EntryRef<'_, K, V> {
-        self.owned.borrow(self.bare_charge)
+        self.owned.borrow(self.charge)
+    }
+
+    #[inline]
+    pub(crate) fn charge(&self) -> u64 {
+        self.charge
     }
 
     #[inline]

@@ -13,6 +13,9 @@ use crate::sync::{MutexGuard, Ordering, barrier};
 use equivalent::Equivalent;
 use std::mem::ManuallyDrop;
 
+/// How much of the writer's state an eviction writes.
+const WRITTEN_BYTES: usize = 320;
+
 /// The writer lock. Dropping it frees, after unlocking, what has become ripe.
 pub(crate) struct Locked<'a, K: Stored, V: Stored, X> {
     pub(super) root: Root<'a, K, V, X>,
@@ -58,7 +61,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     #[inline(always)]
     pub(crate) fn prefetch_state(&self) {
         let state: *const WriterState<K, V, X> = &raw const **self.state;
-        for offset in (64..size_of::<WriterState<K, V, X>>()).step_by(64) {
+        for offset in (64..WRITTEN_BYTES).step_by(64) {
             crate::arch::prefetch_for_write(state.wrapping_byte_add(offset));
         }
     }
@@ -136,9 +139,10 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     pub(crate) fn insert(
         &mut self,
         entry: NewEntry<K, V>,
+        due: Nanos,
         prepare: impl FnOnce(EntryRef<'_, K, V>, Option<u8>, &mut X),
     ) -> (BucketRef<'_, K, V>, &mut X) {
-        let (hash, due, state) = (entry.hash, entry.borrow().due(entry.borrow().deadline()), &mut **self.state);
+        let (hash, state) = (entry.hash, &mut **self.state);
         let (index, segment) = self.root.directory().expect("the table has grown").segment_for(hash.prefix());
         prepare(entry.borrow(), segment.home(hash.prefix()).1.notes.take_ghost(hash.prefix()), &mut state.owner);
         state.occupancy.count_in(index, due);
@@ -156,9 +160,10 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         &mut self,
         position: Position,
         entry: NewEntry<K, V>,
+        due: Nanos,
         prepare: impl FnOnce(EntryRef<'_, K, V>, EntryRef<'_, K, V>, &mut X) -> Route,
     ) -> (BucketRef<'_, K, V>, &mut X) {
-        let (table, due, state) = (self.root.0, entry.borrow().due(entry.borrow().deadline()), &mut **self.state);
+        let (table, state) = (self.root.0, &mut **self.state);
         let (_, bucket, old) = self.root.occupied(position);
         let route = prepare(old.entry(table.bare_charge), entry.borrow(), &mut state.owner);
         state.occupancy.recount(position.segment(), old.is_volatile(), due);
@@ -245,7 +250,7 @@ impl<K: Stored, V: Stored, X> WriterState<K, V, X> {
     fn retire(&mut self, table: &Table<K, V, X>, entry: OwnedEntry<K, V>, cause: RemovalCause, route: Route) {
         let (charge, ledger) = (entry.borrow(table.bare_charge).charge(), &table.reclaimer.ledger);
         self.limbo.retire(Retired(Kind::Entry(entry, Some(cause))), charge, route, ledger, self.occupancy.len);
-        if ledger.needs_permit(charge) {
+        if self.limbo.is_due() && ledger.needs_permit(charge) {
             self.limbo.note_permit_size(charge);
         }
     }

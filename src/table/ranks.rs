@@ -9,11 +9,11 @@
 //! Both are lost when a segment is copied, which a cache that is full seldom does. Readers touch
 //! neither, so they are plain memory under the writer lock, and one vector load takes them all.
 
-use super::bucket::{Bucket, Link, SLOTS};
+use super::bucket::{Bucket, SLOTS};
 use super::resize::Occupancy;
 use super::segment::Directory;
 use super::{EntryRef, Position};
-use crate::arch::{Vector, prefetch};
+use crate::arch::{Lanes, Vector, prefetch};
 use std::cell::Cell;
 
 /// The generation of a bucket whose ranks mean nothing.
@@ -122,10 +122,16 @@ impl<'a, K, V> BucketRef<'a, K, V> {
         self.bucket.tags().generation()
     }
 
-    /// A lane for each slot. The lanes beyond those mean nothing.
+    /// A lane for each slot, and zeros beyond those.
     #[inline(always)]
     pub(crate) fn ranks(&self) -> Vector {
-        Vector::from_array(self.bucket.notes.0.get())
+        let slots = Vector::from_array(std::array::from_fn(|lane| if lane < SLOTS { u16::MAX } else { 0 }));
+        Vector::from_array(self.bucket.notes.0.get()).and(slots)
+    }
+
+    #[inline(always)]
+    pub(crate) fn rank_of(&self, slot: usize) -> u16 {
+        self.bucket.notes.lanes()[slot].get()
     }
 
     /// Sets the rank of the slot at [`position`](Self::position).
@@ -147,10 +153,12 @@ impl<'a, K, V> BucketRef<'a, K, V> {
 
     /// Gives every entry a rank of this generation; or only the volatile ones, and the others 0.
     pub(crate) fn rank_all(&self, generation: u8, volatile_only: bool, rank: impl Fn(EntryRef<'a, K, V>) -> u16) {
-        let link = |slot| self.bucket.link(slot).filter(|link: &Link<'_, K, V>| link.is_volatile() || !volatile_only);
-        (0..SLOTS).filter_map(link).for_each(Link::prefetch);
-        for slot in 0..SLOTS {
-            self.bucket.notes.set_rank(slot, link(slot).map_or(0, |link| rank(link.entry(self.bare_charge))));
+        // A free slot's rank is 0 already.
+        let occupied = self.bucket.tags().occupied();
+        occupied.for_each(|slot| self.prefetch_entry(slot));
+        for slot in occupied {
+            let link = self.bucket.link(slot).filter(|link| link.is_volatile() || !volatile_only);
+            self.bucket.notes.set_rank(slot, link.map_or(0, |link| rank(link.entry(self.bare_charge))));
         }
         self.bucket.set_generation(generation);
     }

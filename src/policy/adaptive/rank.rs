@@ -8,75 +8,107 @@
 //! that is older than that has its age halved and its size doubled until it fits, which leaves its
 //! score as it is now, and errs on the cold side later.
 
-use super::{Adaptive, BURST, MAX_REUSES, ONE, reuses};
+use super::{Adaptive, BURST, ONE, reuses};
 use crate::arch::{Lanes, OCTAVE};
-use crate::policy::{Facts, Tick};
+use crate::policy::{Access, Tick};
 
 const STAMP_BITS: i32 = 9;
 const SIZE_SHIFT: i32 = 12;
-const HALF: u64 = 1 << (STAMP_BITS - 1);
-const LARGEST_SIZE: i32 = 15;
+const HALF: u32 = 1 << (STAMP_BITS - 1);
+const LARGEST_SIZE: u32 = 15;
 
 /// The size of an entry of the shard's mean charge.
-const MEAN_SIZE: i32 = 7;
+const MEAN_SIZE: u32 = 7;
 
-/// From class 1 up, each stands for [`OCTAVES_PER_CLASS`] more reuses than the one before.
-const CLASS_OF_REUSES: [u16; MAX_REUSES as usize + 1] = [0, 1, 2, 3, 4, 5, 5, 5, 6, 6, 6, 6, 6, 7, 7, 7];
+/// With longer units, an age that an entry can have would wrap round into the stamps' range.
+const LONGEST_UNIT_SHIFT: u32 = 13;
+
+/// From class 1 up, each stands for this many octaves more reuses than the one before.
 pub(super) const OCTAVES_PER_CLASS: f32 = 0.65;
 
-/// What a scale measures in.
+/// The class for each count of an access word, in its place in a rank.
+const CLASSES: [u16; 256] = {
+    let (mut classes, mut count) = ([0; 256], 0);
+    while count < 256 {
+        let reuses = reuses(Access(count as u32)) as usize;
+        classes[count] = [0, 1, 2, 3, 4, 5, 5, 5, 6, 6, 6, 6, 6, 7, 7, 7][reuses] << STAMP_BITS;
+        count += 1;
+    }
+    classes
+};
+
+/// A scale's terms for adaptive ranks.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Units {
+pub(crate) struct Ranks {
+    /// An access word of the tick at which stamp 0 begins.
+    start: u32,
+    /// A stamp's unit is 2^shift ticks: about two [`BURST`]s.
+    shift: u32,
+    /// The stamp of this moment.
+    present: u32,
     /// The charge of size 0 as `f32` bits, or 0 if size plays no part.
     smallest: u32,
-    /// A stamp's unit is 2^shift ticks: about two [`BURST`]s.
-    shift: u8,
+    /// [`Adaptive::discounts`] at this moment.
+    discounts: u32,
 }
 
-impl Units {
-    pub(crate) const NONE: Self = Self { smallest: 0, shift: 0 };
+impl Ranks {
+    pub(crate) const NONE: Self = Self { start: 0, shift: 0, present: 0, smallest: 0, discounts: 0 };
 
-    pub(crate) fn new(adaptive: &Adaptive, mean_charge: u64) -> Self {
+    pub(crate) fn new(adaptive: &Adaptive, origin: Tick, mean_charge: u64) -> Self {
         // Half an octave less, so that sizes are rounded to the nearest.
-        let smallest = (mean_charge.max(1) as f32).to_bits() - ((2 * MEAN_SIZE as u32 + 1) << 22);
+        let smallest = (mean_charge.max(1) as f32).to_bits() - ((2 * MEAN_SIZE + 1) << 22);
         let unit = 2 * BURST * adaptive.stretch.get() / ONE;
-        Self { smallest: if adaptive.by_size.get() != 0 { smallest } else { 0 }, shift: (unit * 3 / 2).ilog2() as u8 }
+        let shift = (unit * 3 / 2).ilog2().min(LONGEST_UNIT_SHIFT);
+        let start = Access::new(origin - u64::from(HALF << shift), 0).0;
+        Self { start, shift, smallest: if adaptive.by_size.get() != 0 { smallest } else { 0 }, ..Self::NONE }
     }
 
-    /// For how many ticks from its origin a scale in these units serves, where a new one would be in
-    /// `wanted`.
-    pub(crate) fn life(self, wanted: Self) -> Tick {
+    /// For how many ticks from their origin these terms serve, where new ones would be `wanted`.
+    pub(crate) fn life(&self, wanted: &Self) -> Tick {
         let has_size_drifted = self.smallest.abs_diff(wanted.smallest) >> 23 > 2;
-        if has_size_drifted || self.shift > wanted.shift + 1 { 0 } else { (HALF - 1) << self.shift }
+        if has_size_drifted || self.shift > wanted.shift + 1 { 0 } else { u64::from((HALF - 1) << self.shift) }
+    }
+
+    pub(crate) fn follow(&mut self, adaptive: &Adaptive, now: Tick) {
+        (self.present, self.discounts) = (self.stamp(Access::new(now, 0)), adaptive.discounts.get() as u32);
     }
 
     #[inline(always)]
-    fn stamp(self, now: Tick, origin: Tick) -> u64 {
-        HALF + (now >> self.shift) - (origin >> self.shift)
+    fn stamp(&self, access: Access) -> u32 {
+        access.0.wrapping_sub(self.start) >> 8 >> self.shift
     }
-}
 
-#[inline(always)]
-pub(crate) fn rank(facts: Facts, now: Tick, origin: Tick, units: Units) -> u16 {
-    let octaves = (facts.charge.to_bits() as i32 - units.smallest as i32) >> 23;
-    let mut size = if units.smallest == 0 { 0 } else { octaves.max(0) };
-    let (present, mut age) = (units.stamp(now, origin), (now >> units.shift) - (facts.access.tick(now) >> units.shift));
-    while age >= present {
-        (age, size) = (age / 2, size + 1);
-    }
-    let class = CLASS_OF_REUSES[usize::from(reuses(facts.access))];
-    (size.min(LARGEST_SIZE) as u16) << SIZE_SHIFT | class << STAMP_BITS | (present - age) as u16
-}
-
-impl Adaptive {
     #[inline(always)]
-    pub(in crate::policy) fn coldness<L: Lanes>(&self, ranks: L, now: Tick, origin: Tick, units: Units) -> L {
-        let age = L::splat(units.stamp(now, origin) as u16).sub(ranks).and(L::splat((1 << STAMP_BITS) - 1));
+    pub(crate) fn rank(&self, access: Access, charge: u64) -> u16 {
+        let octaves = || (charge as i64 as f32).to_bits().saturating_sub(self.smallest) >> 23;
+        let (mut stamp, mut size) =
+            (self.stamp(access), if self.smallest == 0 { 0 } else { octaves().min(LARGEST_SIZE) });
+        if stamp.wrapping_sub(1) >= self.present {
+            (stamp, size) = self.fit(access, size);
+        }
+        (size << SIZE_SHIFT | stamp) as u16 | CLASSES[usize::from(access.count())]
+    }
+
+    /// A stamp and size for an access that is before the first stamp, or after this moment.
+    #[cold]
+    fn fit(&self, access: Access, mut size: u32) -> (u32, u32) {
+        let end_of_present = u64::from(self.start >> 8) + u64::from((self.present + 1) << self.shift) - 1;
+        let mut age = access.age(end_of_present) as u32 >> self.shift;
+        while age >= self.present {
+            (age, size) = (age / 2, size + 1);
+        }
+        (self.present - age, size.min(LARGEST_SIZE))
+    }
+
+    #[inline(always)]
+    pub(crate) fn coldness<L: Lanes>(&self, ranks: L) -> L {
+        let age = L::splat(self.present as u16).sub(ranks).and(L::splat((1 << STAMP_BITS) - 1));
         let idle = age.add(age).add(L::splat(1)).log2();
         let size = ranks.shift_right::<SIZE_SHIFT>().mul(L::splat(OCTAVE));
         let class = ranks.shift_right::<STAMP_BITS>().and(L::splat(7));
-        let discounts = self.discounts.get();
-        let (for_any_reuse, for_each_class) = (L::splat(discounts as u16), L::splat((discounts >> 16) as u16));
-        idle.add(size).sub(class.mul(for_each_class).add(for_any_reuse).unless_zero(class))
+        let (for_any_reuse, for_each_class) =
+            (L::splat(self.discounts as u16), L::splat((self.discounts >> 16) as u16));
+        idle.add(size).sub(class.mul(for_each_class).add(for_any_reuse).unless_zero(class)).unless_zero(ranks)
     }
 }
