@@ -4,7 +4,7 @@ use crate::clock::{Clock, NEVER, Nanos};
 use crate::lazyfree::Worker;
 use crate::ledger::Ledger;
 use crate::lru_clock::LruClock;
-use crate::policy::{Access, Adaptive, Decay, Ranker, Touch};
+use crate::policy::{Access, Adaptive, Decay, Ranker, Touch, lfu};
 use crate::settings::{Ranking, Scope, Setting, Settings};
 use crate::sync::RelaxedU64;
 use std::sync::Arc;
@@ -70,6 +70,21 @@ impl BudgetState {
             return access;
         }
         self.ranker().touched(access, touch, self.settings.get(Setting::LfuLogFactor), draw)
+    }
+
+    /// As [`touched`](Self::touched) for a read that is not fresh, in the cases that take only a few
+    /// instructions.
+    #[inline(always)]
+    pub(crate) fn touched_quickly(&self, access: Access, draw: impl FnOnce() -> u32) -> Option<Access> {
+        let now = self.lru_clock.now();
+        match self.settings.ranking() {
+            Ranking::Adaptive => Some(self.adaptive.touched(access, now, draw())),
+            // Nothing has decayed within a tick.
+            Ranking::Lfu if access.is_at(now) => {
+                Some(lfu::counted(access, self.settings.get(Setting::LfuLogFactor), draw()))
+            }
+            _ => None,
+        }
     }
 
     /// Fits the LRU clock's pace, the shards' credit and the adaptive ranking to what the budget now holds.

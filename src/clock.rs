@@ -138,10 +138,18 @@ impl Clock {
     /// Whether `deadline` has come. Only a near one costs a reading of the precise clock.
     #[inline]
     pub(crate) fn has_reached(&self, deadline: Nanos) -> bool {
-        if self.manual.is_none() && system::coarse().is_some_and(|now| now + COARSE_MARGIN < deadline) {
-            return false;
+        deadline <= self.not_yet() && self.nanos() >= deadline
+    }
+
+    /// A time that has surely not passed, though it may have come. It is cheap, and may be far ahead.
+    #[inline(always)]
+    pub(crate) fn not_yet(&self) -> Nanos {
+        if self.manual.is_none()
+            && let Some(now) = system::coarse()
+        {
+            return now + COARSE_MARGIN;
         }
-        self.nanos() >= deadline
+        NEVER
     }
 
     pub(crate) fn to_wall(&self, time: Nanos) -> SystemTime {

@@ -18,6 +18,16 @@ pub(crate) fn prefetch_for_write<T>(address: *const T) {
     unsafe { asm!("prfm pstl1keep, [{}]", in(reg) address.addr(), options(nostack, nomem, preserves_flags)) }
 }
 
+/// # Safety
+/// `word` is aligned and readable.
+#[inline(always)]
+pub(super) unsafe fn peek_word(word: *const usize) -> usize {
+    let bits;
+    // SAFETY: the caller's guarantee. Unlike a Rust load, this may read padding.
+    unsafe { asm!("ldr {}, [{}]", out(reg) bits, in(reg) word, options(nostack, readonly, preserves_flags)) };
+    bits
+}
+
 #[inline(always)]
 pub(crate) fn lowest_key(keys: &[[u32; 4]]) -> u32 {
     // SAFETY: the target has NEON, and each load is of four lanes that are there.

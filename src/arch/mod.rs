@@ -20,6 +20,22 @@ pub(crate) use native::{Vector, equal_bytes, highest_key, lowest_key, prefetch, 
 )))]
 use portable as native;
 
+/// Starts fetching what a handle of a few words, such as an `Arc`, seems to point to.
+#[inline(always)]
+pub(crate) fn prefetch_pointees<T>(handle: &T) {
+    /// Lengths are mostly below this, and addresses above.
+    const LOWEST_ADDRESS: usize = 1 << 24;
+    if std::mem::needs_drop::<T>() && align_of::<T>() >= align_of::<usize>() && size_of::<T>() <= 32 {
+        for index in 0..size_of::<T>() / size_of::<usize>() {
+            // SAFETY: the word is aligned, and inside the value.
+            let word = unsafe { native::peek_word(std::ptr::from_ref(handle).cast::<usize>().add(index)) };
+            if word >= LOWEST_ADDRESS {
+                prefetch_for_write(std::ptr::without_provenance::<u8>(word));
+            }
+        }
+    }
+}
+
 /// Wrapping arithmetic on every lane at once.
 pub(crate) trait Lanes: Copy {
     fn splat(value: u16) -> Self;

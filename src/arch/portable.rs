@@ -10,6 +10,15 @@ pub(crate) fn prefetch<T>(_address: *const T) {}
 #[inline(always)]
 pub(crate) fn prefetch_for_write<T>(_address: *const T) {}
 
+/// Some word, which may be the one that is there, to prefetch by.
+///
+/// # Safety
+/// `word` is aligned and readable.
+#[inline(always)]
+pub(super) unsafe fn peek_word(_word: *const usize) -> usize {
+    0
+}
+
 /// A bit for each byte of `word` that is `byte`, lowest first. Bits above the eighth mean nothing.
 #[inline(always)]
 pub(crate) fn equal_bytes(word: u64, byte: u8) -> u32 {

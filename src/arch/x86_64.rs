@@ -23,6 +23,18 @@ pub(crate) fn equal_bytes(word: u64, byte: u8) -> u32 {
     unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_cvtsi64_si128(word as i64), _mm_set1_epi8(byte as i8))) as u32 }
 }
 
+/// # Safety
+/// `word` is aligned and readable.
+#[inline(always)]
+pub(super) unsafe fn peek_word(word: *const usize) -> usize {
+    let bits;
+    // SAFETY: the caller's guarantee. Unlike a Rust load, this may read padding.
+    unsafe {
+        std::arch::asm!("mov {}, [{}]", out(reg) bits, in(reg) word, options(nostack, readonly, preserves_flags))
+    };
+    bits
+}
+
 #[inline(always)]
 pub(crate) fn lowest_key(keys: &[[u32; 4]]) -> u32 {
     // SAFETY: the target has SSE2.

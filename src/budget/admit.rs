@@ -6,7 +6,7 @@ use super::wait::LONGEST_WAIT;
 use super::{Core, RejectReason};
 use crate::ledger::{Permit, Reservation, Usage};
 use crate::settings::Setting;
-use crate::shard::{Found, Member, Spared};
+use crate::shard::{Member, Replaced, Spared};
 use crate::sync::Backoff;
 
 impl Core {
@@ -20,7 +20,7 @@ impl Core {
         own: &dyn Member,
         index: usize,
         charge: u64,
-        replaces: Option<Found>,
+        replaces: Option<Replaced>,
         room: &mut Reservation<'_>,
         backoff: &mut Backoff,
     ) -> Result<Option<Permit<'_>>, RejectReason> {

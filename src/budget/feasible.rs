@@ -4,7 +4,7 @@ use super::roster::{Roster, ShardRef};
 use super::{Core, RejectReason};
 use crate::ledger::{Reservation, Usage};
 use crate::settings::Scope;
-use crate::shard::{Found, smallest_table_bytes};
+use crate::shard::{Replaced, smallest_table_bytes};
 
 impl Core {
     /// Refuses an entry of `charge` that no amount of eviction could make room for.
@@ -13,7 +13,7 @@ impl Core {
         roster: &Roster<'_>,
         home: ShardRef<'_>,
         charge: u64,
-        replaces: Option<Found>,
+        replaces: Option<Replaced>,
         room: &mut Reservation<'_>,
     ) -> Result<(), RejectReason> {
         let state = &self.state;
@@ -29,7 +29,7 @@ impl Core {
         let least = || {
             let kept = self.beyond_eviction(roster.shards().map(|shard| (shard, scope_of(&shard))));
             let table = if home.stats.beyond_eviction(scope).entries == 0 { smallest_table_bytes() } else { growth };
-            let replaced = replaces.filter(|old| !scope.covers(old.is_volatile()));
+            let replaced = replaces.filter(|old| !scope.covers(old.is_volatile));
             (kept + Usage::entry(charge + table)).beyond(replaced.map_or(Usage::ZERO, |old| Usage::entry(old.charge)))
         };
         // The first few shards nearly always have enough, which spares us a look at them all.

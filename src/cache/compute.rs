@@ -47,7 +47,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         let hash = inner.hash(&key);
         // Declared before the lock, so that a panic drops them after it.
         let (mut write, op, output, value, options);
-        let mut shard = store.lock_key(hash);
+        let mut shard = store.lock_key(hash, false);
         let old = shard.find(hash, &key);
         let live = old.filter(|old| old.is_live);
         (op, output) = store.under_lock(|| decide(live.map(|old| shard.pair(old).1)));
@@ -100,7 +100,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         let hash = inner.hash(key);
         // Declared before the lock, so that a weigher's panic drops it after it.
         let changed;
-        let mut shard = store.lock_key(hash);
+        let mut shard = store.lock_key(hash, false);
         let found = shard.find(hash, key).filter(|found| found.is_live)?;
         // A panic may leave the value changed, so it is weighed and announced in either case.
         changed =

@@ -238,7 +238,7 @@ where
         Q: Equivalent<K> + ToOwned<Owned = K> + ?Sized,
     {
         let owned = key.to_owned();
-        let mut shard = self.store.lock_key(hash);
+        let mut shard = self.store.lock_key(hash, false);
         let is_missing = shard.find(hash, key).is_none_or(|found| !found.is_live);
         if is_missing { Some(self.flights.board(hash, owned, self.store.shard_count(), blocks)) } else { None }
     }

@@ -11,7 +11,9 @@ use crate::clock::{DEAD, NEVER, Nanos, after};
 use crate::lazyfree::caller;
 use crate::ledger::{Permit, Reservation};
 use crate::policy::Touch;
-use crate::shard::{Claim, Clearance, Found, KeyHash, LockedShard, Member, NewEntry, RemovalCause, Stored, Weight};
+use crate::shard::{
+    Claim, Clearance, Found, KeyHash, LockedShard, Member, NewEntry, RemovalCause, Replaced, Stored, Weight,
+};
 use crate::sync::Backoff;
 use std::hash::{BuildHasher, Hash};
 
@@ -33,7 +35,7 @@ pub(super) struct PendingWrite<'a, K: Stored, V: Stored> {
 /// What a write carries from one try to the next.
 struct Retry<'a, K: Stored, V: Stored> {
     claim: Option<Claim<'a, K, V>>,
-    replaces: Option<Found>,
+    replaces: Option<Replaced>,
     room: Reservation<'a>,
     permit: Option<Permit<'a>>,
     backoff: Backoff,
@@ -53,6 +55,12 @@ impl<K: Stored, V: Stored> PendingWrite<'_, K, V> {
     #[inline(always)]
     fn entry(&self) -> &NewEntry<K, V> {
         self.entry.as_ref().expect("the entry is not stored yet")
+    }
+
+    /// A `compute` makes its first try under the lock that its closure ran under.
+    #[inline(always)]
+    fn has_claim(&self) -> bool {
+        matches!(self.source, Source::Compute)
     }
 }
 
@@ -134,20 +142,30 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
 
     #[inline(never)]
     fn lock_and_try<'a>(&'a self, write: &mut PendingWrite<'a, K, V>) -> Option<Written> {
-        let Some(mut shard) = self.lock_for(write) else { return Some(Written::Skipped) };
-        shard.anticipate_eviction();
-        let old = shard.find(write.entry().hash(), write.entry().borrow().key());
-        self.try_locked(&mut shard, old, write)
+        let hash = write.entry().hash();
+        let mut shard = self.store.lock_key(hash, write.has_claim());
+        if self.is_called_off(write, &shard) {
+            return Some(Written::Skipped);
+        }
+        // In two arms, so that each is compiled for its own case.
+        match shard.find(hash, write.entry().borrow().key()) {
+            Some(old) => self.try_locked(&mut shard, Some(old), write),
+            None => {
+                let written = self.try_locked(&mut shard, None, write);
+                drop(shard);
+                self.store.prefetch_next_victim(hash);
+                written
+            }
+        }
     }
 
-    /// Locks the key's shard, unless the write has been called off.
     #[inline(always)]
-    fn lock_for<'a>(&'a self, write: &PendingWrite<'a, K, V>) -> Option<LockedShard<'a, K, V>> {
-        if let Some(Retry { claim: Some(claim), .. }) = &write.retry {
-            return claim.resume();
+    fn is_called_off(&self, write: &PendingWrite<'_, K, V>, shard: &LockedShard<'_, K, V>) -> bool {
+        match write.source {
+            Source::Insert => false,
+            Source::Load(flight) => !self.flights.is_current(flight),
+            Source::Compute => shard.was_cleared_under_claim(write.entry().hash()),
         }
-        let shard = self.store.lock_key(write.entry().hash());
-        (!matches!(write.source, Source::Load(flight) if !self.flights.is_current(flight))).then_some(shard)
     }
 
     /// One try, in place of `old`. `None` if the budget must admit the write first.
@@ -181,7 +199,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         };
         write.is_first_in_shard = old.is_none() && shard.is_unused();
         if let Err(need) = shard.reserve(hash, charge, old, clearance) {
-            self.prepare_retry(shard, old, write, deadline).want(need);
+            self.prepare_retry(shard, old.map(Replaced::from), write, deadline).want(need);
             return None;
         }
         write.ticks = shard.store(write.entry.take().expect("the entry is not stored yet"), deadline, old);
@@ -193,7 +211,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
     fn prepare_retry<'a, 'w>(
         &'a self,
         shard: &mut LockedShard<'a, K, V>,
-        old: Option<Found>,
+        old: Option<Replaced>,
         write: &'w mut PendingWrite<'a, K, V>,
         deadline: Nanos,
     ) -> &'w mut Reservation<'a> {
@@ -252,8 +270,11 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
 
     /// After a refused overwrite: a cache serves nothing stale, and a store loses nothing.
     fn forget_stale<'a>(&'a self, write: &PendingWrite<'a, K, V>) {
-        if write.options.requires_presence != Some(false)
-            && let Some(mut shard) = self.lock_for(write)
+        if write.options.requires_presence == Some(false) {
+            return;
+        }
+        let mut shard = self.store.lock_key(write.entry().hash(), write.has_claim());
+        if !self.is_called_off(write, &shard)
             && let Some(old) = shard.find(write.entry().hash(), write.entry().borrow().key())
             && self.store.budget.settings.scope().covers(old.is_volatile())
         {

@@ -46,13 +46,13 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
     /// Lifts a key's TTL, and says whether it had one.
     pub fn persist<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> bool {
         let hash = self.inner.hash(key);
-        let mut shard = self.inner.store.lock_key(hash);
+        let mut shard = self.inner.store.lock_key(hash, false);
         shard.find(hash, key).is_some_and(|found| found.deadline < IDLE_ONLY && shard.set_deadline(found, NEVER))
     }
 
     fn set_deadline<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q, deadline: Nanos) -> bool {
         let (store, hash) = (&self.inner.store, self.inner.hash(key));
-        let mut shard = store.lock_key(hash);
+        let mut shard = store.lock_key(hash, false);
         let removes = store.budget.clock.has_reached(deadline) && !store.is_replica();
         if removes {
             self.inner.flights.invalidate(hash, key);

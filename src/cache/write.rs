@@ -98,7 +98,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
 impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Inner<K, V, S> {
     /// Removes a key. If it has a live entry, `before` runs first, under the lock.
     fn remove<Q: Equivalent<K> + ?Sized, R>(&self, hash: KeyHash, key: &Q, before: impl FnOnce() -> R) -> Option<R> {
-        let mut shard = self.store.lock_key(hash);
+        let mut shard = self.store.lock_key(hash, false);
         self.flights.invalidate(hash, key);
         let found = shard.find(hash, key)?;
         let result = found.is_live.then(before);

@@ -24,6 +24,12 @@ pub(crate) trait Garbage: Heard + Send + Sized + 'static {
     /// Whether dropping it can run users' code.
     const HAS_DESTRUCTOR: bool;
 
+    /// Starts fetching the thing.
+    fn prefetch(&self);
+
+    /// Starts fetching what its destructor will touch.
+    fn prefetch_contents(&self);
+
     /// Tells the listener and frees the thing, running users' code through `disposal`.
     fn dispose(self, listener: Option<&Self::Listener>, disposal: &mut Disposal<'_>);
 }
@@ -194,6 +200,9 @@ impl<G: Garbage> Reclaimer<G> {
         let is_audit_due = G::HAS_DESTRUCTOR && self.stats.audit.wants_next_batch();
         let mut disposal =
             Disposal { stats: &self.stats, ledger: &self.ledger, bytes_left: contents.bytes, is_audit_due };
+        // In passes, so that the misses overlap: a destructor often has a locked instruction.
+        items.iter().for_each(G::prefetch);
+        items.iter().for_each(G::prefetch_contents);
         for item in ManuallyDrop::into_inner(items) {
             item.dispose(self.listener.as_ref(), &mut disposal);
         }

@@ -30,7 +30,7 @@ const LUCKY_ONE_IN: u32 = 64;
 const BURST: u64 = 2;
 
 /// Each further reuse takes this much longer to earn, so that a high count means lasting use.
-const GAP_PER_REUSE: u64 = 8;
+const GAP_PER_REUSE: u8 = 8;
 
 /// The fixed point of [`Adaptive::stretch`] and [`Adaptive::credence`].
 const ONE: u64 = 16;
@@ -118,12 +118,22 @@ impl Adaptive {
     }
 
     /// A gap shorter than a whole reuse's counts with a chance in proportion.
-    #[inline]
-    pub(super) fn touched(&self, access: Access, now: Tick, random: u32) -> Access {
-        let (reuses, stretch) = (reuses(access), self.stretch.get());
-        let gap = (access.age(now) * ONE).saturating_sub(BURST * stretch);
-        let needed = (u64::from(random >> 16) * GAP_PER_REUSE * u64::from(reuses) * stretch) >> 16;
-        Access::new(now, access.count().max(Access::INITIAL_COUNT) + u8::from((reuses < MAX_REUSES) & (gap > needed)))
+    #[inline(always)]
+    pub(crate) fn touched(&self, access: Access, now: Tick, random: u32) -> Access {
+        /// For each count: the gap that always earns a reuse, and the counts without and with one more.
+        const STEPS: [(u8, [u8; 2]); 256] = {
+            let (mut steps, mut count) = ([(0, [0; 2]); 256], 0);
+            while count < 256 {
+                let reuses = reuses(Access(count as u32));
+                let kept = if reuses == 0 { Access::INITIAL_COUNT } else { count as u8 };
+                steps[count] = (GAP_PER_REUSE * reuses, [kept, kept + (reuses < MAX_REUSES) as u8]);
+                count += 1;
+            }
+            steps
+        };
+        let (gap, counts) = &STEPS[usize::from(access.count())];
+        let needed = ((BURST << 16) + u64::from(random >> 16) * u64::from(*gap)) * self.stretch.get();
+        Access::new(now, counts[usize::from((access.age(now) * ONE) << 16 > needed)])
     }
 
     /// The access word of a new entry, given its ghost's reuses if it has one.

@@ -52,11 +52,16 @@ pub(super) fn rank(count: u8) -> u16 {
     31 - if count < 16 { count } else { 4 * octave + (count >> (octave - 2)) % 4 }
 }
 
-/// Decays, then adds one with probability `1 / ((count - 5) × log_factor + 1)`.
+/// Decays, and then [counts](counted).
 #[inline]
-pub(super) fn touched(access: Access, now: Tick, decay: &Decay, log_factor: u64, draw: impl FnOnce() -> u32) -> Access {
-    let count = decayed(access, now, decay);
-    let odds = u64::from(count.saturating_sub(Access::INITIAL_COUNT)) * log_factor + 1;
-    let rises = count < u8::MAX && u64::from(draw()).saturating_mul(odds) <= u32::MAX.into();
-    Access::new(now, count + u8::from(rises))
+pub(super) fn touched(access: Access, now: Tick, decay: &Decay, log_factor: u64, random: u32) -> Access {
+    counted(Access::new(now, decayed(access, now, decay)), log_factor, random)
+}
+
+/// Adds one with probability `1 / ((count - 5) × log_factor + 1)`.
+#[inline(always)]
+pub(crate) fn counted(access: Access, log_factor: u64, random: u32) -> Access {
+    let odds = u64::from(access.count().saturating_sub(Access::INITIAL_COUNT)) * log_factor + 1;
+    let rises = u64::from(random).saturating_mul(odds) <= u32::MAX.into() && access.count() < u8::MAX;
+    Access(access.0 + u32::from(rises))
 }

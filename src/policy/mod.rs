@@ -2,7 +2,7 @@
 
 mod access;
 pub(crate) mod adaptive;
-mod lfu;
+pub(crate) mod lfu;
 mod lru;
 mod scale;
 
@@ -84,7 +84,7 @@ impl Ranker<'_> {
     #[inline(always)]
     pub(crate) fn touched(&self, access: Access, touch: Touch, log_factor: u64, draw: impl FnOnce() -> u32) -> Access {
         match self.ranking {
-            Ranking::Lfu => lfu::touched(access, self.now, self.decay, log_factor, draw),
+            Ranking::Lfu => lfu::touched(access, self.now, self.decay, log_factor, draw()),
             Ranking::Adaptive if access.is_at(self.now) => access,
             Ranking::Adaptive => self.adaptive.touched(access, self.now, draw()),
             Ranking::Lrm if touch == Touch::Read => access,

@@ -3,7 +3,7 @@
 //! `compute` runs its closure once, under the lock. If storing the result needs room from other
 //! shards, it claims the key first. Writes to that hash then wait, and eviction spares its entry.
 
-use super::{Found, LockedShard, Store};
+use super::{LockedShard, Replaced, Store};
 use crate::lazyfree::caller;
 use crate::sync::Backoff;
 use crate::table::{KeyHash, NewEntry, Stored};
@@ -43,22 +43,20 @@ pub(crate) struct Claim<'a, K: Stored, V: Stored> {
 }
 
 impl<'a, K: Stored, V: Stored> LockedShard<'a, K, V> {
-    pub(crate) fn claim(&mut self, hash: KeyHash, old: Option<Found>) -> Claim<'a, K, V> {
+    pub(crate) fn claim(&mut self, hash: KeyHash, old: Option<Replaced>) -> Claim<'a, K, V> {
         let entry = old.map_or(0, |old| old.address);
         self.table.owner_mut().claims.0.push(ClaimedKey { hash, entry, was_cleared: false });
         caller::set_claiming(true);
         Claim { store: self.store, hash }
     }
+
+    /// Whether the cache has been cleared since this key was claimed.
+    pub(crate) fn was_cleared_under_claim(&self, hash: KeyHash) -> bool {
+        self.table.owner().claims.0.iter().any(|claimed| claimed.hash == hash && claimed.was_cleared)
+    }
 }
 
 impl<'a, K: Stored, V: Stored> Claim<'a, K, V> {
-    /// Takes the lock again, unless the cache has been cleared meanwhile.
-    pub(crate) fn resume(&self) -> Option<LockedShard<'a, K, V>> {
-        let shard = self.lock();
-        let stands = shard.table.owner().claims.0.iter().any(|key| key.hash == self.hash && !key.was_cleared);
-        stands.then_some(shard)
-    }
-
     /// Ends a claim that did not stand. Its entry counts as stored and then cleared.
     pub(crate) fn yield_to_clear(self, entry: NewEntry<K, V>) {
         self.lock().retire_cleared(entry);
@@ -77,23 +75,26 @@ impl<K: Stored, V: Stored> Drop for Claim<'_, K, V> {
 }
 
 impl<K: Stored, V: Stored> Store<K, V> {
-    /// Locks the key's shard, once nobody has a claim on the key.
+    /// Locks the key's shard, once nobody else has a claim on the key.
     #[inline(always)]
-    pub(crate) fn lock_key(&self, hash: KeyHash) -> LockedShard<'_, K, V> {
+    pub(crate) fn lock_key(&self, hash: KeyHash, has_claim: bool) -> LockedShard<'_, K, V> {
+        let shard = self.lock(self.index_of(hash));
+        if shard.table.owner().claims.0.is_empty() || has_claim {
+            return shard;
+        }
+        drop(shard);
+        self.lock_once_unclaimed(hash)
+    }
+
+    #[cold]
+    fn lock_once_unclaimed(&self, hash: KeyHash) -> LockedShard<'_, K, V> {
+        let mut backoff = Backoff::default();
         loop {
             let shard = self.lock(self.index_of(hash));
             if !shard.table.owner().claims.has_key(hash) {
                 return shard;
             }
             drop(shard);
-            self.await_release(hash);
-        }
-    }
-
-    #[cold]
-    fn await_release(&self, hash: KeyHash) {
-        let mut backoff = Backoff::default();
-        while self.lock(self.index_of(hash)).table.owner().claims.has_key(hash) {
             backoff.pause();
         }
     }

@@ -25,27 +25,6 @@ pub(crate) struct Evictions {
 }
 
 impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
-    /// In a shard that is evicting, samples for the next victim before it is known to be needed,
-    /// while the bucket that the caller is about to search comes from memory.
-    #[inline(always)]
-    pub(crate) fn anticipate_eviction(&mut self) {
-        if self.stats.eviction_quota.get() != 0 {
-            self.sample_ahead();
-        }
-    }
-
-    #[inline(never)]
-    fn sample_ahead(&mut self) {
-        self.table.prefetch_state();
-        let budget = &*self.store.budget;
-        if let Some((buckets, State { sampler, .. })) = self.table.buckets()
-            && sampler.can_sample_ahead()
-            && sampler.is_up_to_date(budget)
-        {
-            sampler.walk(&buckets, budget);
-        }
-    }
-
     /// Evicts towards a need that the free room falls short of, and says whether it did. It does not
     /// unless the shard has quota and surely has enough, and no better source of room is in sight.
     #[inline(never)]

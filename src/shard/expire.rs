@@ -25,7 +25,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             let entry = self.table.entry(position);
             let due = entry.due(entry.deadline());
             if due <= now {
-                let freed = self.unlink(position, RemovalCause::Expired, None);
+                let freed = self.remove_at(position, RemovalCause::Expired);
                 self.pay_into(room, freed);
                 sweep.expired += 1;
             } else {

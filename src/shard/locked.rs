@@ -18,12 +18,12 @@ pub(crate) struct LockedShard<'a, K: Stored, V: Stored> {
     pub(super) is_unsettled: bool,
 }
 
-/// An entry as a writer found it. Only `address` and `charge` mean anything after the unlock.
+/// An entry as a writer found it. It means nothing after the unlock.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Found {
     position: Position,
-    pub(crate) address: usize,
-    pub(crate) charge: u64,
+    pub(super) address: usize,
+    pub(super) charge: u64,
     pub(crate) deadline: Nanos,
     /// False only on a replica, which keeps expired entries until its primary removes them.
     pub(crate) is_live: bool,
@@ -36,16 +36,34 @@ impl Found {
     }
 }
 
+/// What the budget needs to know of an entry that a write is to replace.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Replaced {
+    pub(crate) address: usize,
+    pub(crate) charge: u64,
+    pub(crate) is_volatile: bool,
+}
+
+impl From<Found> for Replaced {
+    #[inline(always)]
+    fn from(found: Found) -> Self {
+        Self { address: found.address, charge: found.charge, is_volatile: found.is_volatile() }
+    }
+}
+
 impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     /// Finds a key's entry. One that has expired is removed on the way.
     #[inline(always)]
     pub(crate) fn find<Q: Equivalent<K> + ?Sized>(&mut self, hash: KeyHash, key: &Q) -> Option<Found> {
-        let (position, entry) = self.table.find(hash, key)?;
+        let Some((position, entry)) = self.table.find(hash, key) else {
+            self.table.prefetch_state();
+            return None;
+        };
         let is_live = self.store.is_live(entry);
         let found =
             Found { position, address: entry.address(), charge: entry.charge(), deadline: entry.deadline(), is_live };
         if found.deadline == DEAD {
-            self.remove(found, RemovalCause::Expired);
+            self.remove_at(position, RemovalCause::Expired);
             return None;
         }
         Some(found)
@@ -99,10 +117,10 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
 
     #[inline(always)]
     fn insert(&mut self, new: NewEntry<K, V>, charge: u64, deadline: Nanos) {
-        let (store, budget, entries) = (self.store, &*self.store.budget, self.table.len());
+        let (store, budget) = (self.store, &*self.store.budget);
         let due = new.borrow().due(deadline);
         let mut access = Access::default();
-        let (bucket, state) = self.table.insert(new, due, |entry, ghost, state| {
+        let (buckets, bucket, state) = self.table.insert(new, due, |entry, ghost, state| {
             let now = budget.lru_clock.now();
             access = match budget.settings.ranking() {
                 Ranking::Adaptive => budget.adaptive.admit(ghost, &mut state.evidence, now, state.sampler.draw()),
@@ -110,12 +128,19 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             };
             entry.set_access(access);
         });
-        state.sampler.note_insert(&bucket, Facts { access, deadline: due, charge }, budget, entries);
+        let next_victim = state.sampler.note_insert(&buckets, &bucket, Facts { access, deadline: due, charge }, budget);
+        self.stats.next_victim.set(next_victim as u64);
         store.announce(|| store.put_of(bucket.entry().expect("it has just been linked"), deadline));
     }
 
+    #[inline(always)]
     pub(crate) fn remove(&mut self, found: Found, cause: RemovalCause) {
-        self.unlink(found.position, cause, None);
+        self.remove_at(found.position, cause);
+    }
+
+    #[inline(never)]
+    pub(super) fn remove_at(&mut self, position: Position, cause: RemovalCause) -> Usage {
+        self.unlink(position, cause, None)
     }
 
     /// Removes an entry that a reader found, if it is still there and no write has claimed it.
@@ -125,7 +150,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             return false;
         }
         if let Some(position) = self.table.position_of(entry) {
-            self.unlink(position, RemovalCause::Removed, None);
+            self.remove_at(position, RemovalCause::Removed);
         }
         true
     }
@@ -160,6 +185,11 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     /// Changes an entry's deadline, unless a reader has seen it expired since it was found.
     pub(crate) fn set_deadline(&mut self, found: Found, deadline: Nanos) -> bool {
         let (store, deadline) = (self.store, self.stored_deadline(deadline));
+        let due = self.table.entry(found.position).due(deadline);
+        if !found.is_volatile() {
+            // First, since a reader does not look at the deadline of an entry that is not marked volatile.
+            self.table.set_due(found.position, due);
+        }
         // Writers hold the lock, so the only other change is a reader's, to `DEAD`.
         if self.table.entry(found.position).swap_deadline(found.deadline, deadline).is_err() {
             self.remove(found, RemovalCause::Expired);
@@ -189,9 +219,14 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         self.recount(found, charge, found.deadline)
     }
 
+    #[inline(always)]
     pub(crate) fn touch(&mut self, found: Found, touch: Touch) {
+        self.touch_at(found.position, touch);
+    }
+
+    fn touch_at(&mut self, position: Position, touch: Touch) {
         let (store, random) = (self.store, self.table.owner_mut().sampler.draw());
-        let entry = self.table.entry(found.position);
+        let entry = self.table.entry(position);
         entry.set_access(store.budget.touched(entry.access(), touch, || random));
         store.restart_idle_time(entry);
     }

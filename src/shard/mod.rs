@@ -31,7 +31,7 @@ pub(crate) use change::ChangeHook;
 pub(crate) use claim::Claim;
 pub(crate) use evict::{Evictions, Spared};
 pub(crate) use expire::Sweep;
-pub(crate) use locked::{Found, LockedShard};
+pub(crate) use locked::{Found, LockedShard, Replaced};
 pub(crate) use member::Member;
 pub(crate) use stats::ShardStats;
 pub(crate) use store::{MAX_SHARDS, Store, StoreOptions};

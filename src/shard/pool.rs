@@ -12,23 +12,27 @@ const INDEX_BITS: u32 = 8;
 /// A slot, and the rank that its entry had. It names no entry: whatever is in the slot when its turn
 /// comes is a fair victim if it has that rank, and an entry that has been used since does not.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Candidate(u64);
+pub(super) struct Candidate {
+    rank_and_position: u64,
+    /// Where its entry was, for prefetching only.
+    pub(super) address: usize,
+}
 
 impl Candidate {
     #[inline(always)]
-    pub(super) fn new(rank: u16, position: Position) -> Self {
-        Self(u64::from(rank) << Position::BITS | position.to_bits())
+    pub(super) fn new(rank: u16, position: Position, address: usize) -> Self {
+        Self { rank_and_position: u64::from(rank) << Position::BITS | position.to_bits(), address }
     }
 
     /// There is no room for a rank's top bit, which leaves enough to tell.
     #[inline(always)]
     pub(super) fn had_rank(self, rank: u16) -> bool {
-        (u64::from(rank) << Position::BITS ^ self.0) >> Position::BITS == 0
+        (u64::from(rank) << Position::BITS ^ self.rank_and_position) >> Position::BITS == 0
     }
 
     #[inline(always)]
     pub(super) fn position(self) -> Position {
-        Position::from_bits(self.0)
+        Position::from_bits(self.rank_and_position)
     }
 }
 
@@ -60,7 +64,8 @@ impl Pool {
     pub(super) fn resize(&mut self, size: usize) {
         let vectors = size.div_ceil(4).max(1);
         if self.keys.len() != vectors {
-            *self = Self { keys: vec![[0; 4]; vectors].into(), candidates: vec![Candidate(0); 4 * vectors].into() };
+            *self =
+                Self { keys: vec![[0; 4]; vectors].into(), candidates: vec![Candidate::default(); 4 * vectors].into() };
             self.clear();
         }
     }
@@ -78,15 +83,14 @@ impl Pool {
         }
     }
 
-    /// A sample takes a vacant place, or that of the worst if it is colder. Says whether it did.
+    /// A sample takes a vacant place, or that of the worst if it is colder.
     #[inline(always)]
-    pub(super) fn offer(&mut self, coldness: u16, sample: Candidate) -> bool {
+    pub(super) fn offer(&mut self, coldness: u16, sample: impl FnOnce() -> Candidate) {
         let (worst, place) = coldness_and_place(lowest_key(&self.keys));
         if coldness > worst {
             self.keys.as_flattened_mut()[place] = key(coldness, place);
-            self.candidates[place] = sample;
+            self.candidates[place] = sample();
         }
-        coldness > worst
     }
 
     /// The coldest candidate, and its place.

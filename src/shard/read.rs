@@ -26,35 +26,60 @@ impl<K: Stored, V: Stored> Store<K, V> {
     {
         let Some(probe) = self.shards.probe(hash) else { return self.read_in_full(hash, key, visit) };
         match probe.glance(hash, key) {
-            Glance::Found(hit) => self.read_hit(hit, visit),
+            Glance::Lasting(hit) => self.serve(hit, visit),
+            Glance::Volatile(hit) => self.read_volatile(hit, visit),
             Glance::Absent(probe) => self.count_read(None, probe.reader()).map(visit),
             Glance::Unsure(probe) => self.read_further(probe, hash, key, visit),
         }
     }
 
+    /// For a hit on a live entry.
     #[inline(always)]
-    fn read_hit<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
+    fn serve<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
         let entry = self.shards.entry(&hit);
-        if entry.deadline() != NEVER {
-            return self.read_volatile(hit, visit);
-        }
         hit.reader().hits.bump(1);
         if !self.budget.lru_clock.is_fresh(entry.access()) {
-            return self.read_and_record(hit, visit);
+            return self.record_and_serve(hit, visit);
         }
+        Some(visit(entry))
+    }
+
+    #[inline(never)]
+    fn record_and_serve<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
+        let entry = self.shards.entry(&hit);
+        let Some(access) = self.budget.touched_quickly(entry.access(), || self.draw(hit.reader())) else {
+            return self.record_in_full_and_serve(hit, visit);
+        };
+        if access != entry.access() {
+            entry.set_access(access);
+        }
+        Some(visit(entry))
+    }
+
+    #[inline(never)]
+    fn record_in_full_and_serve<R>(
+        &self,
+        hit: Hit<'_, K, V>,
+        visit: impl FnOnce(EntryRef<'_, K, V>) -> R,
+    ) -> Option<R> {
+        let entry = self.shards.entry(&hit);
+        self.record_read(entry, hit.reader());
         Some(visit(entry))
     }
 
     #[inline(never)]
     fn read_volatile<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
-        self.count_read(Some(self.shards.entry(&hit)), hit.reader()).map(visit)
+        // The clock comes first, so that it does not wait for the entry.
+        if self.time_to_idle.is_none() && self.budget.clock.not_yet() < self.shards.entry(&hit).deadline() {
+            return self.serve(hit, visit);
+        }
+        self.read_expiring(hit, visit)
     }
 
+    /// For an entry that can go idle, or is near its deadline.
     #[inline(never)]
-    fn read_and_record<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
-        let entry = self.shards.entry(&hit);
-        self.record_read(entry, hit.reader());
-        Some(visit(entry))
+    fn read_expiring<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
+        self.count_read(Some(self.shards.entry(&hit)), hit.reader()).map(visit)
     }
 
     #[inline(never)]
@@ -70,7 +95,8 @@ impl<K: Stored, V: Stored> Store<K, V> {
     {
         let reader = probe.reader();
         match probe.search(hash, key) {
-            Some(hit) => self.read_hit(hit, visit),
+            Some(hit) if hit.is_volatile() => self.read_volatile(hit, visit),
+            Some(hit) => self.serve(hit, visit),
             None => self.count_read(None, reader).map(visit),
         }
     }
@@ -87,14 +113,13 @@ impl<K: Stored, V: Stored> Store<K, V> {
 
     #[inline(always)]
     fn count_read<'e>(&self, found: Option<EntryRef<'e, K, V>>, reader: &ReaderSlot) -> Option<EntryRef<'e, K, V>> {
-        let Some(entry) = found.filter(|&entry| self.is_live_for_use(entry)) else {
+        let Some(entry) = found.filter(|&entry| self.is_live(entry)) else {
             reader.misses.bump(1);
             return None;
         };
         reader.hits.bump(1);
-        if !self.budget.lru_clock.is_fresh(entry.access()) {
-            self.record_read(entry, reader);
-        }
+        self.restart_idle_time(entry);
+        self.record_read(entry, reader);
         Some(entry)
     }
 
@@ -115,34 +140,23 @@ impl<K: Stored, V: Stored> Store<K, V> {
 
     #[inline(always)]
     fn record_read(&self, entry: EntryRef<'_, K, V>, reader: &ReaderSlot) {
-        // The thread's count of hits stands in for a generator's state.
         let old = entry.access();
-        let new = self.budget.touched(old, Touch::Read, || scramble(self.seed.wrapping_add(reader.hits.get())) as u32);
+        let new = self.budget.touched(old, Touch::Read, || self.draw(reader));
         if new != old {
             entry.set_access(new);
         }
+    }
+
+    /// A random number. The thread's count of hits stands in for a generator's state.
+    #[inline(always)]
+    fn draw(&self, reader: &ReaderSlot) -> u32 {
+        scramble(self.seed.wrapping_add(reader.hits.get())) as u32
     }
 
     #[inline(always)]
     pub(crate) fn is_live(&self, entry: EntryRef<'_, K, V>) -> bool {
         let deadline = entry.deadline();
         deadline == NEVER || self.outlives(entry, deadline)
-    }
-
-    /// As [`is_live`](Self::is_live), and restarts a live entry's idle time.
-    #[inline(always)]
-    fn is_live_for_use(&self, entry: EntryRef<'_, K, V>) -> bool {
-        let deadline = entry.deadline();
-        deadline == NEVER || self.outlives_for_use(entry, deadline)
-    }
-
-    #[inline(always)]
-    fn outlives_for_use(&self, entry: EntryRef<'_, K, V>, deadline: Nanos) -> bool {
-        let is_live = self.outlives(entry, deadline);
-        if is_live {
-            self.restart_idle_time(entry);
-        }
-        is_live
     }
 
     /// Whoever sees an entry expired marks it dead, so that a racing `persist` cannot revive it.

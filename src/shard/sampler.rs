@@ -76,13 +76,6 @@ impl Sampler {
         self.as_of = 0;
     }
 
-    /// Whether samples taken now, ahead of need, would serve the next victim. A small shard takes
-    /// them at the last moment, so that they see every entry.
-    #[inline(always)]
-    pub(super) fn can_sample_ahead(&self) -> bool {
-        self.samples_due != 0 && !self.is_small
-    }
-
     #[inline(always)]
     pub(super) fn is_up_to_date(&self, budget: &BudgetState) -> bool {
         self.as_of == budget.lru_clock.reading()
@@ -127,47 +120,53 @@ impl Sampler {
         }
     }
 
-    /// Ranks a new entry, and samples its bucket for the next victim.
+    /// Ranks a new entry, and takes the samples for the next victim. Returns the address of the best
+    /// candidate's entry, or 0, for prefetching.
     #[inline(always)]
     pub(super) fn note_insert<K, V>(
         &mut self,
-        bucket: &BucketRef<'_, K, V>,
+        buckets: &Buckets<'_, K, V>,
+        written: &BucketRef<'_, K, V>,
         facts: Facts,
         budget: &BudgetState,
-        entries: usize,
-    ) {
-        if !self.can_rank(bucket, budget, entries) {
-            return;
+    ) -> usize {
+        if !self.can_rank(written, budget, buckets.entries(false)) {
+            return 0;
         }
         let rank = self.scale.rank(facts, budget.decay());
         // Where nearly all entries are worth keeping, as in a loop, the adaptive ranking needs to
         // see each new one. Under the others that would cost it its chance to be read.
-        if self.scale.ranking == Ranking::Adaptive {
-            bucket.set_rank(rank);
-        }
-        if self.keeps_candidates {
-            let examined = self.sample(bucket, budget);
-            if self.can_sample_ahead() {
-                // The cursor still has its turn, or entries in buckets that nobody writes would stay for ever.
-                self.samples_due = self.samples_due.saturating_sub(examined).max(1);
+        let is_adaptive = self.scale.ranking == Ranking::Adaptive;
+        written.set_rank(if is_adaptive { rank } else { 0 });
+        let examined = if self.keeps_candidates { self.sample(written, budget) } else { 0 };
+        written.set_rank(rank);
+        // A small shard walks at the last moment, so that it sees every entry.
+        if self.samples_due != 0 && !self.is_small {
+            // The cursor always has its turn, or entries in buckets that nobody writes would stay for
+            // ever. It never repeats itself, so where the exact order matters only its samples count.
+            self.samples_due = self.samples_due.saturating_sub(if is_adaptive { examined } else { 0 }).max(1);
+            self.step(buckets, budget);
+            if self.samples_due != 0 {
+                self.walk(buckets, budget);
             }
         }
-        bucket.set_rank(rank);
+        self.pool.best().map_or(0, |(best, _)| best.address)
     }
 
-    /// Takes the samples that are due from the cursor. It must be up to date, as for what follows.
+    /// Samples the bucket at the cursor. It must be up to date, as for what follows.
     #[inline(always)]
-    pub(super) fn walk<K, V>(&mut self, buckets: &Buckets<'_, K, V>, budget: &BudgetState) {
+    fn step<K, V>(&mut self, buckets: &Buckets<'_, K, V>, budget: &BudgetState) {
         let bucket = buckets.next(&mut self.cursor, self.scale.volatile_only);
         self.samples_due = self.samples_due.saturating_sub(self.sample(&bucket, budget));
     }
 
+    /// Takes the samples that are due.
     #[inline(never)]
-    fn finish_walk<K, V>(&mut self, buckets: &Buckets<'_, K, V>, budget: &BudgetState) {
-        self.samples_due = self.samples_due.min(buckets.entries(self.scale.volatile_only) as u32);
+    fn walk<K, V>(&mut self, buckets: &Buckets<'_, K, V>, budget: &BudgetState) {
+        self.samples_due = buckets.entries(self.scale.volatile_only).min(self.samples_due as usize) as u32;
         let mut steps = 0;
         while self.samples_due != 0 {
-            self.walk(buckets, budget);
+            self.step(buckets, budget);
             steps += 1;
             if steps > buckets.lap() && self.pool.best().is_none() {
                 // There are candidates, so their ranks hide them: they were spared, or the generations
@@ -195,10 +194,9 @@ impl Sampler {
             _ => self.scale.coldness(ranks),
         }
         .highest();
-        if self.pool.offer(coldness, Candidate::new(bucket.rank_of(slot), bucket.position.with_slot(slot))) {
-            // It will be at hand by the time that it is the best.
-            bucket.prefetch_entry(slot);
-        }
+        self.pool.offer(coldness, || {
+            Candidate::new(bucket.rank_of(slot), bucket.position.with_slot(slot), bucket.address_of(slot))
+        });
         Slots::from_bits(ranks.nonzero()).len() as u32
     }
 
@@ -226,7 +224,7 @@ impl Sampler {
         is_spared: impl Fn(usize) -> bool + Copy,
     ) -> Option<Victim> {
         if self.samples_due != 0 {
-            self.finish_walk(buckets, budget);
+            self.walk(buckets, budget);
         }
         match self.check_best(buckets, budget, is_spared) {
             Some((victim, _, true)) => Some(victim),
@@ -275,7 +273,7 @@ impl Sampler {
                 (None, None) => (self.samples_due, refills) = (self.samples, refills + 1),
             }
             if self.samples_due != 0 {
-                self.finish_walk(buckets, budget);
+                self.walk(buckets, budget);
             }
         }
         None

@@ -7,7 +7,7 @@ use crate::settings::Scope;
 use crate::sync::RelaxedU64;
 
 /// Written under the shard's lock, apart from the quota and a hint's being forgotten. An eviction
-/// writes only the first 64 bytes, and no other shard's line, even where lines are 128.
+/// without TTLs writes only the first 64 bytes, and no other shard's line, even where lines are 128.
 #[derive(Debug, Default)]
 #[repr(C, align(128))]
 pub(crate) struct ShardStats {
@@ -23,6 +23,8 @@ pub(crate) struct ShardStats {
     /// The *hint*: the facts of a candidate as cold as the shard has. Facts, as a score could go
     /// stale. This is the access word with the charge above it. A torn hint only misleads one choice.
     hint_access: RelaxedU64,
+    /// The address of the likeliest next victim, or 0. It is only ever prefetched.
+    pub(super) next_victim: RelaxedU64,
     hint_deadline: RelaxedU64,
     pub(crate) volatile_entries: RelaxedU64,
     pub(crate) volatile_bytes: RelaxedU64,
@@ -76,7 +78,7 @@ impl ShardStats {
     #[inline]
     pub(super) fn set_hint(&self, facts: Facts) {
         self.hint_access.set(facts.charge.min(u32::MAX.into()) << 32 | u64::from(facts.access.0));
-        self.hint_deadline.set(facts.deadline);
+        self.hint_deadline.publish(facts.deadline);
     }
 
     #[inline]

@@ -126,6 +126,15 @@ impl<K: Stored, V: Stored> Store<K, V> {
         self.shards.prefetch_for_write(hash);
     }
 
+    /// For a writer that has unlocked after an insert: the wait then overlaps whatever its thread does
+    /// next, which an unlock would not allow.
+    #[inline(always)]
+    pub(crate) fn prefetch_next_victim(&self, hash: KeyHash) {
+        if let address @ 1.. = self.stats[self.index_of(hash)].next_victim.get() {
+            crate::arch::prefetch(std::ptr::without_provenance::<u8>(address as usize));
+        }
+    }
+
     /// # Panics
     /// If this thread is in a closure or hook that runs under a lock of the same budget.
     #[inline(always)]

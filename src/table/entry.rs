@@ -195,6 +195,15 @@ impl<K, V> OwnedEntry<K, V> {
         unsafe { EntryRef::new(self.0.cast(), bare_charge) }
     }
 
+    /// For a write, since the allocator will hand the memory to this thread's next entry.
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        crate::arch::prefetch_for_write(self.0.as_ptr());
+        if size_of::<Entry<K, V>>() > 32 {
+            crate::arch::prefetch_for_write(self.0.as_ptr().wrapping_add(1));
+        }
+    }
+
     /// Frees the allocation, and returns what was in it.
     #[inline]
     fn into_parts(self) -> (K, V) {

@@ -141,16 +141,21 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         entry: NewEntry<K, V>,
         due: Nanos,
         prepare: impl FnOnce(EntryRef<'_, K, V>, Option<u8>, &mut X),
-    ) -> (BucketRef<'_, K, V>, &mut X) {
+    ) -> (Buckets<'_, K, V>, BucketRef<'_, K, V>, &mut X) {
         let (hash, state) = (entry.hash, &mut **self.state);
-        let (index, segment) = self.root.directory().expect("the table has grown").segment_for(hash.prefix());
+        let (directory, bare_charge) = (self.root.directory().expect("the table has grown"), self.root.0.bare_charge);
+        let (index, segment) = directory.segment_for(hash.prefix());
         prepare(entry.borrow(), segment.home(hash.prefix()).1.notes.take_ghost(hash.prefix()), &mut state.owner);
         state.occupancy.count_in(index, due);
         // SAFETY: the table takes the entry over.
         let link = unsafe { Link::new(entry.into_raw(), due != NEVER) };
         let (bucket, number, slot) = segment.insert(hash.prefix(), hash.tag(), link);
         let position = Position::new(index, number, slot);
-        (BucketRef { bucket, position, bare_charge: self.root.0.bare_charge }, &mut state.owner)
+        (
+            Buckets { directory, occupancy: &state.occupancy, bare_charge },
+            BucketRef { bucket, position, bare_charge },
+            &mut state.owner,
+        )
     }
 
     /// Puts an entry in the place of another with the same key. First it gives `prepare` the old

@@ -28,7 +28,9 @@ pub(crate) struct Hit<'a, K, V> {
 
 /// What a look at the likeliest slot shows.
 pub(crate) enum Glance<'a, K, V> {
-    Found(Hit<'a, K, V>),
+    Lasting(Hit<'a, K, V>),
+    /// The entry has a deadline, or is about to be given one.
+    Volatile(Hit<'a, K, V>),
     Absent(Probe<'a, K, V>),
     Unsure(Probe<'a, K, V>),
 }
@@ -74,7 +76,17 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
     pub(crate) fn prefetch_for_write(&self, hash: KeyHash) {
         prefetch_for_write(&raw const self.of(hash).writer);
         match self.probe(hash) {
-            Some(probe) => prefetch_for_write(probe.segment.home(hash.prefix()).1),
+            Some(probe) => {
+                let (_, bucket) = probe.segment.home(hash.prefix());
+                prefetch_for_write(bucket);
+                // An entry to overwrite. Once the lock is taken, a wait for it overlaps nothing.
+                bucket
+                    .tags()
+                    .matching(hash.tag_byte())
+                    .next()
+                    .and_then(|slot| bucket.link(slot))
+                    .inspect(|link| link.prefetch());
+            }
             // Otherwise a thread that only writes would never get this far.
             None => self.reclaimer.grace.wake(),
         }
@@ -94,7 +106,13 @@ impl<'a, K, V> Probe<'a, K, V> {
         // A byte of zero matches only free slots, whose links are checked like any other.
         match tags.matching(hash.tag_byte()).next() {
             Some(slot) => match bucket.link(slot) {
-                Some(link) if key.equivalent(link.key()) => Glance::Found(Hit { pin: self.pin, link }),
+                // In two arms, so that the first needs no mask for the link's flag.
+                Some(link) if !link.is_volatile() && key.equivalent(link.key()) => {
+                    Glance::Lasting(Hit { pin: self.pin, link })
+                }
+                Some(link) if link.is_volatile() && key.equivalent(link.key()) => {
+                    Glance::Volatile(Hit { pin: self.pin, link })
+                }
                 _ => Glance::Unsure(self),
             },
             None if hash.tag_byte() == 0 || tags.may_have_passed(hash.tag_byte()) => Glance::Unsure(self),
@@ -110,6 +128,11 @@ impl<'a, K, V> Probe<'a, K, V> {
 }
 
 impl<'a, K, V> Hit<'a, K, V> {
+    #[inline(always)]
+    pub(crate) fn is_volatile(&self) -> bool {
+        self.link.is_volatile()
+    }
+
     #[inline(always)]
     pub(crate) fn reader(&self) -> &'a ReaderSlot {
         self.pin.slot()

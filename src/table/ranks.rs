@@ -9,7 +9,7 @@
 //! Both are lost when a segment is copied, which a cache that is full seldom does. Readers touch
 //! neither, so they are plain memory under the writer lock, and one vector load takes them all.
 
-use super::bucket::{Bucket, SLOTS};
+use super::bucket::{Bucket, Link, SLOTS};
 use super::resize::Occupancy;
 use super::segment::Directory;
 use super::{EntryRef, Position};
@@ -147,15 +147,15 @@ impl<'a, K, V> BucketRef<'a, K, V> {
     }
 
     #[inline(always)]
-    pub(crate) fn prefetch_entry(&self, slot: usize) {
-        self.bucket.link(slot).inspect(|link| link.prefetch());
+    pub(crate) fn address_of(&self, slot: usize) -> usize {
+        self.bucket.link(slot).map_or(0, |link| link.pointer().addr().get())
     }
 
     /// Gives every entry a rank of this generation; or only the volatile ones, and the others 0.
     pub(crate) fn rank_all(&self, generation: u8, volatile_only: bool, rank: impl Fn(EntryRef<'a, K, V>) -> u16) {
         // A free slot's rank is 0 already.
         let occupied = self.bucket.tags().occupied();
-        occupied.for_each(|slot| self.prefetch_entry(slot));
+        occupied.filter_map(|slot| self.bucket.link(slot)).for_each(Link::prefetch);
         for slot in occupied {
             let link = self.bucket.link(slot).filter(|link| link.is_volatile() || !volatile_only);
             self.bucket.notes.set_rank(slot, link.map_or(0, |link| rank(link.entry(self.bare_charge))));

@@ -53,6 +53,20 @@ impl<K: Stored, V: Stored> Garbage for Retired<K, V> {
     const HAS_DESTRUCTOR: bool = std::mem::needs_drop::<(K, V)>();
 
     #[inline]
+    fn prefetch(&self) {
+        if let Kind::Entry(entry, _) = &self.0 {
+            entry.prefetch();
+        }
+    }
+
+    #[inline]
+    fn prefetch_contents(&self) {
+        if let Kind::Entry(entry, _) = &self.0 {
+            crate::arch::prefetch_pointees(entry.borrow(0).value());
+        }
+    }
+
+    #[inline]
     fn dispose(self, listener: Option<&Self::Listener>, disposal: &mut Disposal<'_>) {
         match self.0 {
             Kind::Entry(entry, cause) => dispose_entry(entry, listener.zip(cause), disposal),
