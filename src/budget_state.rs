@@ -4,7 +4,7 @@ use crate::clock::{Clock, NEVER, Nanos};
 use crate::lazyfree::Worker;
 use crate::ledger::Ledger;
 use crate::lru_clock::LruClock;
-use crate::policy::{Access, Adaptive, Decay, Ranker, Touch, lfu};
+use crate::policy::{Access, Adaptive, Decay, Ranker, Touch, lfu, lru};
 use crate::settings::{Ranking, Scope, Setting, Settings};
 use crate::sync::RelaxedU64;
 use std::sync::Arc;
@@ -69,22 +69,22 @@ impl BudgetState {
         if self.lru_clock.is_fresh(access) {
             return access;
         }
-        self.ranker().touched(access, touch, self.settings.get(Setting::LfuLogFactor), draw)
+        let log_factor = || self.settings.get(Setting::LfuLogFactor);
+        match (self.settings.ranking(), self.lru_clock.now()) {
+            // Nothing decays within a tick.
+            (Ranking::Lfu, now) if access.is_at(now) => lfu::counted(access, log_factor(), draw()),
+            (Ranking::Lfu, now) => lfu::touched(access, now, self.decay(), log_factor(), draw()),
+            (Ranking::Adaptive, _) => self.adaptive.touched(access, self.lru_clock.stamp(), draw()),
+            (Ranking::Lrm, _) if touch == Touch::Read => access,
+            (_, now) => lru::touched(access, now),
+        }
     }
 
-    /// As [`touched`](Self::touched) for a read that is not fresh, in the cases that take only a few
-    /// instructions.
+    /// As [`touched`](Self::touched) for a word that is not fresh, if the ranking is the default one.
     #[inline(always)]
-    pub(crate) fn touched_quickly(&self, access: Access, draw: impl FnOnce() -> u32) -> Option<Access> {
-        let now = self.lru_clock.now();
-        match self.settings.ranking() {
-            Ranking::Adaptive => Some(self.adaptive.touched(access, now, draw())),
-            // Nothing has decayed within a tick.
-            Ranking::Lfu if access.is_at(now) => {
-                Some(lfu::counted(access, self.settings.get(Setting::LfuLogFactor), draw()))
-            }
-            _ => None,
-        }
+    pub(crate) fn read_adaptively(&self, access: Access, random: u32) -> Option<Access> {
+        (self.settings.ranking() == Ranking::Adaptive)
+            .then(|| self.adaptive.touched(access, self.lru_clock.stamp(), random))
     }
 
     /// Fits the LRU clock's pace, the shards' credit and the adaptive ranking to what the budget now holds.

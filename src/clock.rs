@@ -1,5 +1,7 @@
 //! Time: the system's, or a manual clock for tests and simulations.
 
+pub(crate) mod horizon;
+
 use crate::sync::{AtomicU64, Mutex, Ordering, RelaxedU64};
 use std::fmt;
 use std::sync::{Arc, LazyLock, Weak};
@@ -138,18 +140,17 @@ impl Clock {
     /// Whether `deadline` has come. Only a near one costs a reading of the precise clock.
     #[inline]
     pub(crate) fn has_reached(&self, deadline: Nanos) -> bool {
-        deadline <= self.not_yet() && self.nanos() >= deadline
+        if self.manual.is_none() && system::coarse().is_some_and(|now| now + COARSE_MARGIN < deadline) {
+            return false;
+        }
+        self.nanos() >= deadline
     }
 
-    /// A time that has surely not passed, though it may have come. It is cheap, and may be far ahead.
-    #[inline(always)]
-    pub(crate) fn not_yet(&self) -> Nanos {
-        if self.manual.is_none()
-            && let Some(now) = system::coarse()
-        {
-            return now + COARSE_MARGIN;
+    /// Keeps [`horizon::is_far_off`] useful.
+    pub(crate) fn renew_horizon(&self) {
+        if self.manual.is_none() {
+            horizon::renew(system::precise);
         }
-        NEVER
     }
 
     pub(crate) fn to_wall(&self, time: Nanos) -> SystemTime {

@@ -73,6 +73,12 @@ impl LruClock {
         reading
     }
 
+    /// The access word of this tick, with a count of 0 unless every read matters.
+    #[inline(always)]
+    pub(crate) fn stamp(&self) -> Access {
+        Access(self.now.get() as u32)
+    }
+
     /// Whether a read would leave this access word as it is.
     #[inline(always)]
     pub(crate) fn is_fresh(&self, access: Access) -> bool {

@@ -1,7 +1,7 @@
 //! NEON. [`portable`](super::portable) says what each function does.
 
 pub(crate) use super::portable::equal_bytes;
-use super::{KEY_BIAS, Lanes};
+use super::{KEYS, Lanes};
 use std::arch::aarch64::*;
 use std::arch::asm;
 use std::mem::transmute;
@@ -29,17 +29,21 @@ pub(super) unsafe fn peek_word(word: *const usize) -> usize {
 }
 
 #[inline(always)]
-pub(crate) fn lowest_key(keys: &[[u32; 4]]) -> u32 {
-    // SAFETY: the target has NEON, and each load is of four lanes that are there.
+pub(crate) fn lowest_key(keys: &[u32; KEYS]) -> u32 {
+    // SAFETY: the target has NEON, and both types are 64 bytes of which any pattern is valid.
     unsafe {
-        vminvq_u32(keys.iter().fold(vdupq_n_u32(KEY_BIAS | 0xff_ffff), |a, b| vminq_u32(a, vld1q_u32(b.as_ptr()))))
+        let [a, b, c, d] = transmute::<[u32; KEYS], [uint32x4_t; 4]>(*keys);
+        vminvq_u32(vminq_u32(vminq_u32(a, b), vminq_u32(c, d)))
     }
 }
 
 #[inline(always)]
-pub(crate) fn highest_key(keys: &[[u32; 4]]) -> u32 {
+pub(crate) fn highest_key(keys: &[u32; KEYS]) -> u32 {
     // SAFETY: as in `lowest_key`.
-    unsafe { vmaxvq_u32(keys.iter().fold(vdupq_n_u32(KEY_BIAS), |a, b| vmaxq_u32(a, vld1q_u32(b.as_ptr())))) }
+    unsafe {
+        let [a, b, c, d] = transmute::<[u32; KEYS], [uint32x4_t; 4]>(*keys);
+        vmaxvq_u32(vmaxq_u32(vmaxq_u32(a, b), vmaxq_u32(c, d)))
+    }
 }
 
 #[derive(Clone, Copy)]

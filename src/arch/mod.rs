@@ -1,4 +1,4 @@
-//! Instructions that differ between processors: prefetches, and vectors of 16-bit lanes.
+//! Instructions that differ between processors: prefetches, vectors, and the cheapest clock.
 //!
 //! Nothing here owns memory. `unsafe` says little more than that an instruction exists.
 
@@ -19,6 +19,19 @@ pub(crate) use native::{Vector, equal_bytes, highest_key, lowest_key, prefetch, 
     all(target_arch = "x86_64", target_feature = "sse2")
 )))]
 use portable as native;
+
+/// How many keys are searched at once.
+pub(crate) const KEYS: usize = 16;
+
+/// The wall clock's second, where that is a single load. glibc's `time` is the vDSO's on x86-64.
+#[inline(always)]
+pub(crate) fn wall_second() -> Option<u64> {
+    #[cfg(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu"))]
+    // SAFETY: given null, it writes nothing.
+    return Some(unsafe { libc::time(std::ptr::null_mut()) } as u64);
+    #[cfg(not(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu")))]
+    None
+}
 
 /// Starts fetching what a handle of a few words, such as an `Arc`, seems to point to.
 #[inline(always)]
@@ -88,8 +101,8 @@ mod tests {
     #[test]
     fn the_extreme_keys_are_those_that_the_portable_search_finds() {
         let mut rng = SmallRng::seed_from_u64(2);
-        for vectors in (0..=16).cycle().take(10_000) {
-            let keys: Vec<_> = (0..vectors).map(|_| [(); 4].map(|()| KEY_BIAS | rng.random::<u32>() >> 8)).collect();
+        for _ in 0..10_000 {
+            let keys = [(); KEYS].map(|()| KEY_BIAS | rng.random::<u32>() >> 8);
             let expected = (portable::lowest_key(&keys), portable::highest_key(&keys));
             assert_eq!((lowest_key(&keys), highest_key(&keys)), expected, "{keys:?}");
         }

@@ -1,6 +1,6 @@
 //! Plain Rust for any processor, and the definition that the others are tested against.
 
-use super::{KEY_BIAS, Lanes};
+use super::{KEYS, Lanes};
 
 /// Asks for a cache line that will be needed soon. Any address will do.
 #[inline(always)]
@@ -29,16 +29,14 @@ pub(crate) fn equal_bytes(word: u64, byte: u8) -> u32 {
     (high_bits.wrapping_mul(0x0002_0408_1020_4081) >> 56) as u32
 }
 
-/// The greatest key that there can be if there are none.
 #[inline(always)]
-pub(crate) fn lowest_key(keys: &[[u32; 4]]) -> u32 {
-    keys.as_flattened().iter().copied().fold(KEY_BIAS | 0xff_ffff, u32::min)
+pub(crate) fn lowest_key(keys: &[u32; KEYS]) -> u32 {
+    keys.iter().copied().fold(u32::MAX, u32::min)
 }
 
-/// The least key that there can be if there are none.
 #[inline(always)]
-pub(crate) fn highest_key(keys: &[[u32; 4]]) -> u32 {
-    keys.as_flattened().iter().copied().fold(KEY_BIAS, u32::max)
+pub(crate) fn highest_key(keys: &[u32; KEYS]) -> u32 {
+    keys.iter().copied().fold(0, u32::max)
 }
 
 impl Lanes for u16 {

@@ -1,6 +1,6 @@
 //! SSE2, which every x86-64 has. [`portable`](super::portable) says what each function does.
 
-use super::{KEY_BIAS, Lanes};
+use super::{KEYS, Lanes};
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
@@ -36,27 +36,23 @@ pub(super) unsafe fn peek_word(word: *const usize) -> usize {
 }
 
 #[inline(always)]
-pub(crate) fn lowest_key(keys: &[[u32; 4]]) -> u32 {
+pub(crate) fn lowest_key(keys: &[u32; KEYS]) -> u32 {
     // SAFETY: the target has SSE2.
-    extreme_key(keys, KEY_BIAS | 0xff_ffff, |a, b| unsafe { _mm_min_ps(a, b) })
+    extreme_key(keys, |a, b| unsafe { _mm_min_ps(a, b) })
 }
 
 #[inline(always)]
-pub(crate) fn highest_key(keys: &[[u32; 4]]) -> u32 {
+pub(crate) fn highest_key(keys: &[u32; KEYS]) -> u32 {
     // SAFETY: the target has SSE2.
-    extreme_key(keys, KEY_BIAS, |a, b| unsafe { _mm_max_ps(a, b) })
+    extreme_key(keys, |a, b| unsafe { _mm_max_ps(a, b) })
 }
 
 #[inline(always)]
-fn extreme_key(keys: &[[u32; 4]], start: u32, pick: impl Fn(__m128, __m128) -> __m128) -> u32 {
-    // SAFETY: the target has SSE2, and both types are 16 bytes of which any pattern is valid.
+fn extreme_key(keys: &[u32; KEYS], pick: impl Fn(__m128, __m128) -> __m128) -> u32 {
+    // SAFETY: the target has SSE2, and both types are 64 bytes of which any pattern is valid.
     unsafe {
-        let load = |keys| transmute::<[u32; 4], __m128>(keys);
-        let four = match *keys {
-            // The default pool.
-            [a, b, c, d] => pick(pick(load(a), load(b)), pick(load(c), load(d))),
-            _ => keys.iter().fold(load([start; 4]), |best, &keys| pick(best, load(keys))),
-        };
+        let [a, b, c, d] = transmute::<[u32; KEYS], [__m128; 4]>(*keys);
+        let four = pick(pick(a, b), pick(c, d));
         let two = pick(four, _mm_movehl_ps(four, four));
         _mm_cvtss_f32(pick(two, _mm_shuffle_ps::<1>(two, two))).to_bits()
     }

@@ -28,6 +28,7 @@ impl Core {
         let period = Duration::from_secs(1) / state.settings.get(Setting::Hz) as u32;
         let mut routine = self.routine.lock();
 
+        state.clock.renew_horizon();
         state.observe_time(state.clock.nanos(), None);
         state.recalibrate();
         self.cap_ages(&roster);

@@ -150,12 +150,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         // In two arms, so that each is compiled for its own case.
         match shard.find(hash, write.entry().borrow().key()) {
             Some(old) => self.try_locked(&mut shard, Some(old), write),
-            None => {
-                let written = self.try_locked(&mut shard, None, write);
-                drop(shard);
-                self.store.prefetch_next_victim(hash);
-                written
-            }
+            None => self.try_locked(&mut shard, None, write),
         }
     }
 

@@ -30,6 +30,13 @@ pub(crate) struct AllocatorStats {
     pub(crate) resident: u64,
 }
 
+/// [`size_class`] for a type. Up to 128 bytes every allocator that we know rounds as `malloc` does, so
+/// there it is a constant.
+#[inline(always)]
+pub(crate) fn fixed_size_class<T>() -> u64 {
+    if (16..=128).contains(&size_of::<T>()) { plain_size_class(size_of::<T>()) } else { size_class(size_of::<T>()) }
+}
+
 /// The rounding of a typical `malloc`, used where jemalloc is not the global allocator.
 #[inline]
 fn plain_size_class(bytes: usize) -> u64 {

@@ -55,7 +55,7 @@ impl<G: Garbage> Limbo<G> {
         }
         self.open.push(item);
         self.contents.bytes += bytes;
-        let cannot_wait = route != Route::Small && self.contents.add(route);
+        let cannot_wait = !matches!(route, Route::Small) && self.contents.add(route);
         if cannot_wait || self.open.len() == self.open.capacity() || self.contents.bytes > ledger.batch_bytes() {
             self.is_due = true;
         }

@@ -62,6 +62,8 @@ pub(super) struct Contents {
 
 impl Contents {
     /// Notes an item's route, and says whether the batch must be sealed for it now.
+    #[cold]
+    #[inline(never)]
     pub(super) fn add(&mut self, route: Route) -> bool {
         match route {
             Route::Small => {}

@@ -30,7 +30,7 @@ const LUCKY_ONE_IN: u32 = 64;
 const BURST: u64 = 2;
 
 /// Each further reuse takes this much longer to earn, so that a high count means lasting use.
-const GAP_PER_REUSE: u8 = 8;
+const GAP_PER_REUSE: u32 = 8;
 
 /// The fixed point of [`Adaptive::stretch`] and [`Adaptive::credence`].
 const ONE: u64 = 16;
@@ -117,23 +117,24 @@ impl Adaptive {
         (idle * weight * size).to_bits().into()
     }
 
-    /// A gap shorter than a whole reuse's counts with a chance in proportion.
+    /// A gap shorter than a whole reuse's counts with a chance in proportion. `now` is an access word
+    /// of this tick. Most hits on a large cache come here, so every instruction counts.
     #[inline(always)]
-    pub(crate) fn touched(&self, access: Access, now: Tick, random: u32) -> Access {
-        /// For each count: the gap that always earns a reuse, and the counts without and with one more.
-        const STEPS: [(u8, [u8; 2]); 256] = {
-            let (mut steps, mut count) = ([(0, [0; 2]); 256], 0);
+    pub(crate) fn touched(&self, access: Access, now: Access, random: u32) -> Access {
+        /// For each count, the gap that always earns a reuse. The highest counts earn none.
+        const GAPS: [u32; 256] = {
+            let (mut gaps, mut count) = ([0; 256], 0);
             while count < 256 {
                 let reuses = reuses(Access(count as u32));
-                let kept = if reuses == 0 { Access::INITIAL_COUNT } else { count as u8 };
-                steps[count] = (GAP_PER_REUSE * reuses, [kept, kept + (reuses < MAX_REUSES) as u8]);
+                gaps[count] = if reuses < MAX_REUSES { GAP_PER_REUSE * reuses as u32 } else { u32::MAX };
                 count += 1;
             }
-            steps
+            gaps
         };
-        let (gap, counts) = &STEPS[usize::from(access.count())];
-        let needed = ((BURST << 16) + u64::from(random >> 16) * u64::from(*gap)) * self.stretch.get();
-        Access::new(now, counts[usize::from((access.age(now) * ONE) << 16 > needed)])
+        // In 256ths of a tick. The share is never 0.
+        let (gap, share) = ((now.0 | 0xff).wrapping_sub(access.0 | 0xff), u64::from(random >> 24) + 1);
+        let needed = (share * u64::from(GAPS[usize::from(access.count())]) + (BURST << 8)) * self.stretch.get();
+        Access(now.0 & !0xff | (u32::from(access.count()) + u32::from(u64::from(gap) * ONE > needed)))
     }
 
     /// The access word of a new entry, given its ghost's reuses if it has one.

@@ -54,7 +54,7 @@ pub(super) fn rank(count: u8) -> u16 {
 
 /// Decays, and then [counts](counted).
 #[inline]
-pub(super) fn touched(access: Access, now: Tick, decay: &Decay, log_factor: u64, random: u32) -> Access {
+pub(crate) fn touched(access: Access, now: Tick, decay: &Decay, log_factor: u64, random: u32) -> Access {
     counted(Access::new(now, decayed(access, now, decay)), log_factor, random)
 }
 

@@ -19,7 +19,7 @@ pub(super) fn age_in(score: Score, now: Tick) -> u64 {
 }
 
 #[inline]
-pub(super) fn touched(access: Access, now: Tick) -> Access {
+pub(crate) fn touched(access: Access, now: Tick) -> Access {
     if access.is_at(now) {
         return access;
     }

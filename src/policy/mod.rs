@@ -3,7 +3,7 @@
 mod access;
 pub(crate) mod adaptive;
 pub(crate) mod lfu;
-mod lru;
+pub(crate) mod lru;
 mod scale;
 
 use crate::clock::Nanos;
@@ -78,18 +78,6 @@ impl Ranker<'_> {
             Ranking::Random => 0,
         };
         score.saturating_sub(slack)
-    }
-
-    /// The access word after a touch. `draw` gives a random number, and `log_factor` is LFU's.
-    #[inline(always)]
-    pub(crate) fn touched(&self, access: Access, touch: Touch, log_factor: u64, draw: impl FnOnce() -> u32) -> Access {
-        match self.ranking {
-            Ranking::Lfu => lfu::touched(access, self.now, self.decay, log_factor, draw()),
-            Ranking::Adaptive if access.is_at(self.now) => access,
-            Ranking::Adaptive => self.adaptive.touched(access, self.now, draw()),
-            Ranking::Lrm if touch == Touch::Read => access,
-            _ => lru::touched(access, self.now),
-        }
     }
 
     pub(crate) fn frequency(&self, access: Access) -> u8 {

@@ -83,8 +83,9 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             self.catch_up();
         }
         let (buckets, State { sampler, claims, .. }) = self.table.buckets()?;
-        let is_spared = |address| address == spared.replaced || (spared.claimed && claims.has_entry(address));
-        let victim = sampler.choose(&buckets, budget, is_spared)?;
+        let claims = &*claims;
+        let is_spared = move |address| address == spared.replaced || (spared.claimed && claims.has_entry(address));
+        let victim = sampler.choose(buckets, budget, is_spared)?;
         self.stats.set_hint(victim.facts);
         Some(victim)
     }

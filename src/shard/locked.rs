@@ -55,10 +55,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     /// Finds a key's entry. One that has expired is removed on the way.
     #[inline(always)]
     pub(crate) fn find<Q: Equivalent<K> + ?Sized>(&mut self, hash: KeyHash, key: &Q) -> Option<Found> {
-        let Some((position, entry)) = self.table.find(hash, key) else {
-            self.table.prefetch_state();
-            return None;
-        };
+        let (position, entry) = self.table.find(hash, key)?;
         let is_live = self.store.is_live(entry);
         let found =
             Found { position, address: entry.address(), charge: entry.charge(), deadline: entry.deadline(), is_live };
@@ -111,7 +108,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             new.set_access(store.budget.touched(old.access(), Touch::Write, || state.sampler.draw()));
             store.route(RemovalCause::Replaced, old.is_big(), 1)
         });
-        state.sampler.note_change(&bucket, &store.budget, entries);
+        state.sampler.note_change(bucket, &store.budget, entries);
         store.announce(|| store.put_of(bucket.entry().expect("it has just been linked"), deadline));
     }
 
@@ -128,8 +125,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             };
             entry.set_access(access);
         });
-        let next_victim = state.sampler.note_insert(&buckets, &bucket, Facts { access, deadline: due, charge }, budget);
-        self.stats.next_victim.set(next_victim as u64);
+        state.sampler.note_insert(buckets, bucket, Facts { access, deadline: due, charge }, budget, self.stats);
         store.announce(|| store.put_of(bucket.entry().expect("it has just been linked"), deadline));
     }
 
@@ -247,7 +243,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         if let Some((buckets, state)) = self.table.buckets()
             && let Some(bucket) = buckets.get(found.position)
         {
-            state.sampler.note_change(&bucket, &self.store.budget, buckets.entries(false));
+            state.sampler.note_change(bucket, &self.store.budget, buckets.entries(false));
         }
         self.doubt_hint();
     }

@@ -2,10 +2,10 @@
 //! access word has to change.
 
 use super::{State, Store};
-use crate::clock::{DEAD, NEVER, Nanos, after};
+use crate::clock::{DEAD, NEVER, Nanos, after, horizon};
 use crate::lazyfree::ReaderSlot;
 use crate::policy::{Touch, scramble};
-use crate::table::{EntryRef, Glance, Hit, KeyHash, Probe, Stored, View};
+use crate::table::{EntryRef, Glance, Hit, KeyHash, Stored, View};
 use equivalent::Equivalent;
 use std::time::Duration;
 
@@ -24,81 +24,60 @@ impl<K: Stored, V: Stored> Store<K, V> {
     where
         Q: Equivalent<K> + ?Sized,
     {
-        let Some(probe) = self.shards.probe(hash) else { return self.read_in_full(hash, key, visit) };
-        match probe.glance(hash, key) {
+        match self.shards.glance(hash, key) {
             Glance::Lasting(hit) => self.serve(hit, visit),
             Glance::Volatile(hit) => self.read_volatile(hit, visit),
-            Glance::Absent(probe) => self.count_read(None, probe.reader()).map(visit),
-            Glance::Unsure(probe) => self.read_further(probe, hash, key, visit),
+            Glance::Absent(reader) => self.count_read(None, reader).map(visit),
+            Glance::Unsure => self.read_further(hash, key, visit),
+        }
+    }
+
+    #[inline(never)]
+    fn read_further<Q, R>(&self, hash: KeyHash, key: &Q, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R>
+    where
+        Q: Equivalent<K> + ?Sized,
+    {
+        match self.shards.search(hash, key) {
+            Glance::Lasting(hit) => self.serve(hit, visit),
+            Glance::Volatile(hit) => self.read_volatile(hit, visit),
+            Glance::Absent(reader) => self.count_read(None, reader).map(visit),
+            Glance::Unsure => self.read_in_full(hash, key, visit),
         }
     }
 
     /// For a hit on a live entry.
     #[inline(always)]
     fn serve<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
-        let entry = self.shards.entry(&hit);
-        hit.reader().hits.bump(1);
-        if !self.budget.lru_clock.is_fresh(entry.access()) {
-            return self.record_and_serve(hit, visit);
-        }
-        Some(visit(entry))
-    }
-
-    #[inline(never)]
-    fn record_and_serve<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
-        let entry = self.shards.entry(&hit);
-        let Some(access) = self.budget.touched_quickly(entry.access(), || self.draw(hit.reader())) else {
-            return self.record_in_full_and_serve(hit, visit);
-        };
-        if access != entry.access() {
+        let (entry, hits) = (hit.entry(), &hit.reader().hits);
+        hits.bump(1);
+        let (access, budget) = (entry.access(), &*self.budget);
+        if !budget.lru_clock.is_fresh(access) {
+            // Any random number will do here, and there is no time for a better.
+            let random = (hits.get() as u32).wrapping_mul(0x9e37_79b1);
+            let Some(access) = budget.read_adaptively(access, random) else { return self.record_and_serve(hit, visit) };
             entry.set_access(access);
         }
         Some(visit(entry))
     }
 
     #[inline(never)]
-    fn record_in_full_and_serve<R>(
-        &self,
-        hit: Hit<'_, K, V>,
-        visit: impl FnOnce(EntryRef<'_, K, V>) -> R,
-    ) -> Option<R> {
-        let entry = self.shards.entry(&hit);
-        self.record_read(entry, hit.reader());
-        Some(visit(entry))
+    fn record_and_serve<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
+        self.record_read(hit.entry(), hit.reader());
+        Some(visit(hit.entry()))
     }
 
     #[inline(never)]
     fn read_volatile<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
-        // The clock comes first, so that it does not wait for the entry.
-        if self.time_to_idle.is_none() && self.budget.clock.not_yet() < self.shards.entry(&hit).deadline() {
+        if self.has_plain_deadlines && horizon::is_far_off(|| hit.entry().deadline()) {
             return self.serve(hit, visit);
         }
         self.read_expiring(hit, visit)
     }
 
-    /// For an entry that can go idle, or is near its deadline.
+    /// For an entry that can go idle, or may be near its deadline.
     #[inline(never)]
     fn read_expiring<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
-        self.count_read(Some(self.shards.entry(&hit)), hit.reader()).map(visit)
-    }
-
-    #[inline(never)]
-    fn read_further<Q, R>(
-        &self,
-        probe: Probe<'_, K, V>,
-        hash: KeyHash,
-        key: &Q,
-        visit: impl FnOnce(EntryRef<'_, K, V>) -> R,
-    ) -> Option<R>
-    where
-        Q: Equivalent<K> + ?Sized,
-    {
-        let reader = probe.reader();
-        match probe.search(hash, key) {
-            Some(hit) if hit.is_volatile() => self.read_volatile(hit, visit),
-            Some(hit) => self.serve(hit, visit),
-            None => self.count_read(None, reader).map(visit),
-        }
+        self.count_read(Some(hit.entry()), hit.reader()).map(visit)
     }
 
     #[cold]

@@ -4,6 +4,7 @@
 //! Samples come from the bucket that an insert has just written, which is a random one and already
 //! at hand, and from a cursor, which sees to it that every entry has its turn.
 
+use super::ShardStats;
 use super::pool::{Candidate, Pool};
 use crate::arch::Vector;
 use crate::budget_state::BudgetState;
@@ -34,15 +35,14 @@ pub(super) struct Sampler {
     random: u64,
     /// Entries still to examine before the next victim is chosen.
     samples_due: u32,
-    /// `maxmemory-samples`, and whether `eviction-pool-size` is above 0.
+    /// `maxmemory-samples`.
     samples: u32,
-    keeps_candidates: bool,
     is_small: bool,
     /// The reading of the LRU clock at which all that follows from settings was last brought up to
     /// date. Every change of a setting moves the clock.
     as_of: u64,
-    pool: Pool,
     pub(super) scale: Scale,
+    pool: Pool,
 }
 
 #[derive(Clone, Copy)]
@@ -59,9 +59,9 @@ pub(super) fn facts_of<K, V>(entry: EntryRef<'_, K, V>) -> Facts {
 
 impl Sampler {
     pub(super) fn new(seed: u64) -> Self {
-        let (cursor, pool, samples_due, samples, keeps_candidates, is_small, as_of) = Default::default();
+        let (cursor, samples_due, samples, is_small, as_of) = Default::default();
         let (random, scale) = (scramble(seed), Scale::NONE);
-        Self { cursor, random, samples_due, samples, keeps_candidates, is_small, as_of, pool, scale }
+        Self { cursor, random, samples_due, samples, is_small, as_of, scale, pool: Pool::new() }
     }
 
     /// A step of a linear congruential generator, whose top half is random enough.
@@ -94,16 +94,14 @@ impl Sampler {
                 self.samples_due = samples;
             }
         }
-        let pool_size = budget.settings.get(Setting::PoolSize) as usize;
-        self.pool.resize(pool_size);
-        (self.as_of, self.samples) = (reading, samples);
-        (self.keeps_candidates, self.is_small) = (pool_size != 0, entries < SMALL_SHARD);
+        self.pool.size = budget.settings.get(Setting::PoolSize) as usize;
+        (self.as_of, self.samples, self.is_small) = (reading, samples, entries < SMALL_SHARD);
         true
     }
 
     /// Whether an entry in this bucket can be given a rank. If not, the bucket's are forgotten.
     #[inline(always)]
-    fn can_rank<K, V>(&mut self, bucket: &BucketRef<'_, K, V>, budget: &BudgetState, entries: usize) -> bool {
+    fn can_rank<K, V>(&mut self, bucket: BucketRef<'_, K, V>, budget: &BudgetState, entries: usize) -> bool {
         let can_rank = self.is_up_to_date(budget)
             || (self.scale.is_in_force_at(budget.lru_clock.now()) && self.catch_up(budget, entries, None));
         if !can_rank {
@@ -114,55 +112,59 @@ impl Sampler {
 
     /// For an entry that has changed, in a shard of `entries`.
     #[inline(always)]
-    pub(super) fn note_change<K, V>(&mut self, bucket: &BucketRef<'_, K, V>, budget: &BudgetState, entries: usize) {
+    pub(super) fn note_change<K, V>(&mut self, bucket: BucketRef<'_, K, V>, budget: &BudgetState, entries: usize) {
         if bucket.generation() != UNRANKED && self.can_rank(bucket, budget, entries) {
             bucket.entry().inspect(|&entry| bucket.set_rank(self.scale.rank(facts_of(entry), budget.decay())));
         }
     }
 
-    /// Ranks a new entry, and takes the samples for the next victim. Returns the address of the best
-    /// candidate's entry, or 0, for prefetching.
+    /// Ranks a new entry, and takes the samples for the next victim. Says in `stats` what the next
+    /// eviction will touch.
     #[inline(always)]
     pub(super) fn note_insert<K, V>(
         &mut self,
-        buckets: &Buckets<'_, K, V>,
-        written: &BucketRef<'_, K, V>,
+        buckets: Buckets<'_, K, V>,
+        written: BucketRef<'_, K, V>,
         facts: Facts,
         budget: &BudgetState,
-    ) -> usize {
+        stats: &ShardStats,
+    ) {
         if !self.can_rank(written, budget, buckets.entries(false)) {
-            return 0;
+            return stats.upcoming.forget();
         }
         let rank = self.scale.rank(facts, budget.decay());
         // Where nearly all entries are worth keeping, as in a loop, the adaptive ranking needs to
         // see each new one. Under the others that would cost it its chance to be read.
         let is_adaptive = self.scale.ranking == Ranking::Adaptive;
         written.set_rank(if is_adaptive { rank } else { 0 });
-        let examined = if self.keeps_candidates { self.sample(written, budget) } else { 0 };
+        let examined = if self.pool.size != 0 { self.sample(written, budget) } else { 0 };
         written.set_rank(rank);
         // A small shard walks at the last moment, so that it sees every entry.
         if self.samples_due != 0 && !self.is_small {
             // The cursor always has its turn, or entries in buckets that nobody writes would stay for
             // ever. It never repeats itself, so where the exact order matters only its samples count.
             self.samples_due = self.samples_due.saturating_sub(if is_adaptive { examined } else { 0 }).max(1);
-            self.step(buckets, budget);
+            stats.upcoming.set_cursor(self.step(buckets, budget).address());
             if self.samples_due != 0 {
                 self.walk(buckets, budget);
             }
         }
-        self.pool.best().map_or(0, |(best, _)| best.address)
+        if let Some(bucket) = self.pool.best().and_then(|(best, _)| buckets.get(best.position())) {
+            stats.upcoming.set_victim(bucket.address(), bucket.entry().map_or(0, EntryRef::address));
+        }
     }
 
     /// Samples the bucket at the cursor. It must be up to date, as for what follows.
     #[inline(always)]
-    fn step<K, V>(&mut self, buckets: &Buckets<'_, K, V>, budget: &BudgetState) {
+    fn step<'b, K, V>(&mut self, buckets: Buckets<'b, K, V>, budget: &BudgetState) -> BucketRef<'b, K, V> {
         let bucket = buckets.next(&mut self.cursor, self.scale.volatile_only);
-        self.samples_due = self.samples_due.saturating_sub(self.sample(&bucket, budget));
+        self.samples_due = self.samples_due.saturating_sub(self.sample(bucket, budget));
+        bucket
     }
 
     /// Takes the samples that are due.
     #[inline(never)]
-    fn walk<K, V>(&mut self, buckets: &Buckets<'_, K, V>, budget: &BudgetState) {
+    fn walk<K, V>(&mut self, buckets: Buckets<'_, K, V>, budget: &BudgetState) {
         self.samples_due = buckets.entries(self.scale.volatile_only).min(self.samples_due as usize) as u32;
         let mut steps = 0;
         while self.samples_due != 0 {
@@ -181,7 +183,7 @@ impl Sampler {
 
     /// Offers the pool a bucket's coldest candidate, and says how many it has.
     #[inline(always)]
-    fn sample<K, V>(&mut self, bucket: &BucketRef<'_, K, V>, budget: &BudgetState) -> u32 {
+    fn sample<K, V>(&mut self, bucket: BucketRef<'_, K, V>, budget: &BudgetState) -> u32 {
         if bucket.generation() != self.scale.generation {
             self.rank_all(bucket, budget);
         }
@@ -194,9 +196,7 @@ impl Sampler {
             _ => self.scale.coldness(ranks),
         }
         .highest();
-        self.pool.offer(coldness, || {
-            Candidate::new(bucket.rank_of(slot), bucket.position.with_slot(slot), bucket.address_of(slot))
-        });
+        self.pool.offer(coldness, Candidate::new(bucket.rank_of(slot), bucket.position.with_slot(slot)));
         Slots::from_bits(ranks.nonzero()).len() as u32
     }
 
@@ -210,7 +210,7 @@ impl Sampler {
     }
 
     #[inline(never)]
-    fn rank_all<K, V>(&self, bucket: &BucketRef<'_, K, V>, budget: &BudgetState) {
+    fn rank_all<K, V>(&self, bucket: BucketRef<'_, K, V>, budget: &BudgetState) {
         let scale = &self.scale;
         bucket.rank_all(scale.generation, scale.volatile_only, |entry| scale.rank(facts_of(entry), budget.decay()));
     }
@@ -219,7 +219,7 @@ impl Sampler {
     #[inline(always)]
     pub(super) fn choose<K, V>(
         &mut self,
-        buckets: &Buckets<'_, K, V>,
+        buckets: Buckets<'_, K, V>,
         budget: &BudgetState,
         is_spared: impl Fn(usize) -> bool + Copy,
     ) -> Option<Victim> {
@@ -237,7 +237,7 @@ impl Sampler {
     #[inline(always)]
     fn check_best<K, V>(
         &self,
-        buckets: &Buckets<'_, K, V>,
+        buckets: Buckets<'_, K, V>,
         budget: &BudgetState,
         is_spared: impl Fn(usize) -> bool,
     ) -> Option<(Victim, u16, bool)> {
@@ -252,7 +252,7 @@ impl Sampler {
     #[inline(never)]
     fn choose_again<K, V>(
         &mut self,
-        buckets: &Buckets<'_, K, V>,
+        buckets: Buckets<'_, K, V>,
         budget: &BudgetState,
         is_spared: impl Fn(usize) -> bool + Copy,
     ) -> Option<Victim> {
@@ -266,7 +266,7 @@ impl Sampler {
                     let bucket = buckets.get(victim.position)?;
                     bucket.set_rank(rank);
                     self.pool.vacate(victim.place);
-                    self.sample(&bucket, budget);
+                    self.sample(bucket, budget);
                     (self.samples_due, corrections) = ((corrections < MAX_MAKE_UPS).into(), corrections + 1);
                 }
                 (None, Some((_, place))) => self.pool.vacate(place),
@@ -282,10 +282,7 @@ impl Sampler {
     /// For when the chosen victim goes.
     #[inline(always)]
     pub(super) fn take(&mut self, victim: Victim) {
-        self.pool.vacate(victim.place);
-        if !self.keeps_candidates {
-            self.pool.clear();
-        }
+        self.pool.take(victim.place);
         self.samples_due = self.samples;
     }
 }

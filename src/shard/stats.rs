@@ -1,13 +1,14 @@
 //! What a shard publishes, for statistics and for the choice of a victim shard.
 
+use crate::arch::{prefetch, prefetch_for_write};
 use crate::clock::{NEVER, Nanos};
 use crate::ledger::Usage;
 use crate::policy::{Access, Facts};
 use crate::settings::Scope;
 use crate::sync::RelaxedU64;
 
-/// Written under the shard's lock, apart from the quota and a hint's being forgotten. An eviction
-/// without TTLs writes only the first 64 bytes, and no other shard's line, even where lines are 128.
+/// Written under the shard's lock, apart from the quota and a hint's being forgotten. It shares no
+/// cache line with another shard's, even where lines are 128 bytes.
 #[derive(Debug, Default)]
 #[repr(C, align(128))]
 pub(crate) struct ShardStats {
@@ -23,14 +24,54 @@ pub(crate) struct ShardStats {
     /// The *hint*: the facts of a candidate as cold as the shard has. Facts, as a score could go
     /// stale. This is the access word with the charge above it. A torn hint only misleads one choice.
     hint_access: RelaxedU64,
-    /// The address of the likeliest next victim, or 0. It is only ever prefetched.
-    pub(super) next_victim: RelaxedU64,
     hint_deadline: RelaxedU64,
     pub(crate) volatile_entries: RelaxedU64,
     pub(crate) volatile_bytes: RelaxedU64,
     /// No entry is due before this.
     pub(crate) earliest: RelaxedU64,
     pub(crate) expired: RelaxedU64,
+    pub(super) upcoming: Upcoming,
+}
+
+/// The addresses that the shard's next eviction is likely to touch, so that a writer can fetch them
+/// all at once before it locks. They are only ever prefetched.
+#[derive(Debug, Default)]
+pub(super) struct Upcoming {
+    /// 0 while the shard is not evicting.
+    victim_bucket: RelaxedU64,
+    victim: RelaxedU64,
+    last_sampled_bucket: RelaxedU64,
+}
+
+impl Upcoming {
+    #[inline(always)]
+    pub(super) fn set_victim(&self, bucket: usize, entry: usize) {
+        self.victim_bucket.set(bucket as u64);
+        self.victim.set(entry as u64);
+    }
+
+    #[inline(always)]
+    pub(super) fn set_cursor(&self, last_sampled_bucket: usize) {
+        self.last_sampled_bucket.set(last_sampled_bucket as u64);
+    }
+
+    #[inline(always)]
+    pub(super) fn forget(&self) {
+        self.victim_bucket.publish(0);
+    }
+
+    /// Says whether there was anything to fetch.
+    #[inline(always)]
+    pub(super) fn prefetch(&self) -> bool {
+        let at = |address: u64| std::ptr::without_provenance::<u8>(address as usize);
+        let bucket = self.victim_bucket.get();
+        if bucket != 0 {
+            prefetch_for_write(at(bucket));
+            prefetch(at(self.victim.get()));
+            prefetch(at(self.last_sampled_bucket.get() + 64));
+        }
+        bucket != 0
+    }
 }
 
 /// No entry is charged nothing.
@@ -78,7 +119,7 @@ impl ShardStats {
     #[inline]
     pub(super) fn set_hint(&self, facts: Facts) {
         self.hint_access.set(facts.charge.min(u32::MAX.into()) << 32 | u64::from(facts.access.0));
-        self.hint_deadline.publish(facts.deadline);
+        self.hint_deadline.set(facts.deadline);
     }
 
     #[inline]

@@ -1,7 +1,6 @@
 //! One cache's shards, with what they share.
 
 use super::census::Census;
-use super::pool::Pool;
 use super::{Change, ChangeHook, LockedShard, ShardStats, State};
 use crate::budget_state::BudgetState;
 use crate::clock::{IDLE_ONLY, Nanos};
@@ -33,6 +32,8 @@ pub(crate) struct Store<K: Stored, V: Stored> {
     pub(crate) budget: Arc<BudgetState>,
     pub(super) seed: u64,
     pub(super) time_to_idle: Option<Duration>,
+    /// Whether deadlines alone decide, on the system's clock.
+    pub(super) has_plain_deadlines: bool,
     is_unweighed: bool,
     is_replica: RelaxedU64,
     seeds_drawn: RelaxedU64,
@@ -48,6 +49,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         Self {
             shards: Tables::new(reclaimer, (0..shards).map(|index| State::new(index, shards, seed))),
             stats: (0..shards).map(|_| ShardStats::new()).collect(),
+            has_plain_deadlines: time_to_idle.is_none() && !budget.clock.is_manual(),
             budget,
             seed,
             time_to_idle,
@@ -59,16 +61,15 @@ impl<K: Stored, V: Stored> Store<K, V> {
         }
     }
 
-    /// What the store takes while it is empty, with pools of the default size.
+    /// What the store takes while it is empty.
     pub(crate) fn fixed_bytes(&self) -> u64 {
-        let shards = self.shards.len();
         let allocations = [
             size_of::<Self>(),
             size_of_val(&**self.reclaimer()),
             size_of_val(&*self.shards),
             size_of_val(&*self.stats),
         ];
-        allocations.into_iter().map(size_class).sum::<u64>() + shards as u64 * Pool::bytes(16)
+        allocations.into_iter().map(size_class).sum()
     }
 
     /// Shards are read one by one, so a sum can count room twice as it moves. The ledger cannot.
@@ -117,22 +118,18 @@ impl<K: Stored, V: Stored> Store<K, V> {
 
     #[inline(always)]
     pub(crate) fn new_entry(&self, hash: KeyHash, key: K, value: V, weight: Option<Weight>) -> NewEntry<K, V> {
-        self.shards.new_entry(hash, key, value, weight, self.time_to_idle.is_some())
+        NewEntry::new(hash, key, value, weight, self.time_to_idle.is_some())
     }
 
     /// Starts fetching the key's bucket and lock, to overlap that with weighing and allocating.
     #[inline(always)]
     pub(crate) fn prefetch_for_write(&self, hash: KeyHash) {
-        self.shards.prefetch_for_write(hash);
-    }
-
-    /// For a writer that has unlocked after an insert: the wait then overlaps whatever its thread does
-    /// next, which an unlock would not allow.
-    #[inline(always)]
-    pub(crate) fn prefetch_next_victim(&self, hash: KeyHash) {
-        if let address @ 1.. = self.stats[self.index_of(hash)].next_victim.get() {
-            crate::arch::prefetch(std::ptr::without_provenance::<u8>(address as usize));
+        let stats = &self.stats[self.index_of(hash)];
+        if stats.upcoming.prefetch() {
+            crate::arch::prefetch_for_write(stats);
+            self.shards.of(hash).prefetch_state();
         }
+        self.shards.prefetch_for_write(hash);
     }
 
     /// # Panics

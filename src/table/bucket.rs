@@ -77,22 +77,21 @@ impl<'a, K, V> Link<'a, K, V> {
         unsafe { NonNull::new_unchecked(self.0.as_ptr().map_addr(|address| address & !1)) }
     }
 
-    /// `bare_charge` is the charge of an entry that does not record its own.
     #[inline(always)]
-    pub(super) fn entry(self, bare_charge: u64) -> EntryRef<'a, K, V> {
+    pub(super) fn entry(self) -> EntryRef<'a, K, V> {
         // SAFETY: table rule 3: whatever keeps a bucket valid for `'a` does the same for an entry
         // that is loaded from it.
-        unsafe { EntryRef::new(self.pointer(), bare_charge) }
+        unsafe { EntryRef::new(self.pointer()) }
     }
 
     #[inline(always)]
     pub(super) fn key(self) -> &'a K {
-        self.entry(0).key()
+        self.entry().key()
     }
 
     #[inline(always)]
     pub(super) fn prefix(self) -> u32 {
-        self.entry(0).prefix()
+        self.entry().prefix()
     }
 
     #[inline(always)]

@@ -11,7 +11,7 @@
 use super::KeyHash;
 use super::hash::PREFIX_MASK;
 use crate::clock::{NEVER, Nanos};
-use crate::heap::size_class;
+use crate::heap::fixed_size_class;
 use crate::lazyfree::FreeStats;
 use crate::policy::Access;
 use crate::sync::{AtomicU32, AtomicU64, Ordering, RelaxedU64};
@@ -45,8 +45,10 @@ struct Allocation<K, V, const WORDS: usize> {
     words: [RelaxedU64; WORDS],
 }
 
-pub(super) fn bare_charge<K, V>() -> u64 {
-    size_class(size_of::<Allocation<K, V, 0>>())
+/// What an entry with this many extra words takes from the allocator.
+#[inline(always)]
+fn own_bytes<K, V, const WORDS: usize>() -> u64 {
+    fixed_size_class::<Allocation<K, V, WORDS>>()
 }
 
 /// What a key and value own beyond their entry.
@@ -61,7 +63,6 @@ pub(crate) struct Weight {
 pub(crate) struct EntryRef<'a, K, V> {
     /// Raw, since a reference to the entry would not reach the words behind it.
     pointer: NonNull<Entry<K, V>>,
-    bare_charge: u64,
     _entry: PhantomData<&'a Entry<K, V>>,
 }
 
@@ -77,8 +78,8 @@ impl<'a, K, V> EntryRef<'a, K, V> {
     /// # Safety
     /// `pointer` is an entry of these types that stays alive for `'a`.
     #[inline(always)]
-    pub(super) unsafe fn new(pointer: NonNull<u8>, bare_charge: u64) -> Self {
-        Self { pointer: pointer.cast(), bare_charge, _entry: PhantomData }
+    pub(super) unsafe fn new(pointer: NonNull<u8>) -> Self {
+        Self { pointer: pointer.cast(), _entry: PhantomData }
     }
 
     #[inline(always)]
@@ -155,7 +156,7 @@ impl<'a, K, V> EntryRef<'a, K, V> {
     /// The bytes that the ledger holds for this entry.
     #[inline]
     pub(crate) fn charge(self) -> u64 {
-        self.words().first().map_or(self.bare_charge, |weight| weight.get() & !BIG)
+        self.words().first().map_or_else(own_bytes::<K, V, 0>, |weight| weight.get() & !BIG)
     }
 
     #[inline]
@@ -167,9 +168,8 @@ impl<'a, K, V> EntryRef<'a, K, V> {
     #[inline]
     pub(crate) fn set_weight(self, weight: Weight) {
         if let [word, rest @ ..] = self.words() {
-            let size =
-                if rest.is_empty() { size_of::<Allocation<K, V, 1>>() } else { size_of::<Allocation<K, V, 2>>() };
-            word.set((size_class(size) + weight.bytes.min(MAX_CHARGE)) | if weight.is_big { BIG } else { 0 });
+            let own = if rest.is_empty() { own_bytes::<K, V, 1>() } else { own_bytes::<K, V, 2>() };
+            word.set((own + weight.bytes.min(MAX_CHARGE)) | if weight.is_big { BIG } else { 0 });
         }
     }
 }
@@ -190,9 +190,9 @@ impl<K, V> OwnedEntry<K, V> {
     }
 
     #[inline]
-    pub(super) fn borrow(&self, bare_charge: u64) -> EntryRef<'_, K, V> {
+    pub(super) fn borrow(&self) -> EntryRef<'_, K, V> {
         // SAFETY: the entry lives as long as its owner.
-        unsafe { EntryRef::new(self.0.cast(), bare_charge) }
+        unsafe { EntryRef::new(self.0.cast()) }
     }
 
     /// For a write, since the allocator will hand the memory to this thread's next entry.
@@ -218,7 +218,7 @@ impl<K, V> OwnedEntry<K, V> {
         let this = ManuallyDrop::new(self);
         // SAFETY: we are the owner, and the header says which box `NewEntry::new` made.
         unsafe {
-            match this.borrow(0).words().len() {
+            match this.borrow().words().len() {
                 0 => unbox::<K, V, 0>(this.0),
                 1 => unbox::<K, V, 1>(this.0),
                 _ => unbox::<K, V, 2>(this.0),
@@ -251,7 +251,7 @@ pub(crate) struct NewEntry<K, V> {
 impl<K, V> NewEntry<K, V> {
     /// `weight` is `None` if the pair can never own anything.
     #[inline(always)]
-    pub(super) fn new(hash: KeyHash, key: K, value: V, weight: Option<Weight>, idles: bool, bare_charge: u64) -> Self {
+    pub(crate) fn new(hash: KeyHash, key: K, value: V, weight: Option<Weight>, idles: bool) -> Self {
         #[inline]
         fn allocate<K, V, const WORDS: usize>(hash: KeyHash, key: K, value: V) -> NonNull<Entry<K, V>> {
             let header = Header {
@@ -268,7 +268,7 @@ impl<K, V> NewEntry<K, V> {
             (false, Some(_)) => allocate::<K, V, 1>(hash, key, value),
             (true, _) => allocate::<K, V, 2>(hash, key, value),
         };
-        let mut new = Self { owned: OwnedEntry(pointer), hash, charge: bare_charge };
+        let mut new = Self { owned: OwnedEntry(pointer), hash, charge: own_bytes::<K, V, 0>() };
         if idles || weight.is_some() {
             new.borrow().set_weight(weight.unwrap_or(Weight { bytes: 0, is_big: false }));
             new.charge = new.borrow().charge();
@@ -278,7 +278,7 @@ impl<K, V> NewEntry<K, V> {
 
     #[inline]
     pub(crate) fn borrow(&self) -> EntryRef<'_, K, V> {
-        self.owned.borrow(self.charge)
+        self.owned.borrow()
     }
 
     #[inline]

@@ -13,9 +13,6 @@ use crate::sync::{MutexGuard, Ordering, barrier};
 use equivalent::Equivalent;
 use std::mem::ManuallyDrop;
 
-/// How much of the writer's state an eviction writes.
-const WRITTEN_BYTES: usize = 320;
-
 /// The writer lock. Dropping it frees, after unlocking, what has become ripe.
 pub(crate) struct Locked<'a, K: Stored, V: Stored, X> {
     pub(super) root: Root<'a, K, V, X>,
@@ -38,12 +35,12 @@ impl<K: Stored, V: Stored, X> Root<'_, K, V, X> {
         self.0.directory.store(directory.map_or(std::ptr::null_mut(), Directory::raw), Ordering::Release);
     }
 
-    /// For a position of this critical section.
+    /// For a position of this critical section: its segment's index, and the rest of the way.
     #[inline(always)]
-    fn occupied(&self, position: Position) -> (Segment<'_, K, V>, &Bucket<K, V>, Link<'_, K, V>) {
+    fn occupied(&self, position: Position) -> (usize, Segment<'_, K, V>, &Bucket<K, V>, Link<'_, K, V>) {
         let found = self.directory().and_then(|directory| {
             let (segment, bucket) = directory.resolve(position)?;
-            Some((segment, bucket, bucket.link(position.slot())?))
+            Some((directory.index_for(position.prefix()), segment, bucket, bucket.link(position.slot())?))
         });
         found.expect("the position holds an entry")
     }
@@ -54,18 +51,17 @@ impl<K: Stored, V: Stored, X> Table<K, V, X> {
     pub(crate) fn lock(&self) -> Locked<'_, K, V, X> {
         Locked { state: ManuallyDrop::new(self.writer.lock()), root: Root(self) }
     }
-}
 
-impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     /// Fetches the writer's state in one go. Its last writer was probably on another core.
     #[inline(always)]
     pub(crate) fn prefetch_state(&self) {
-        let state: *const WriterState<K, V, X> = &raw const **self.state;
-        for offset in (64..WRITTEN_BYTES).step_by(64) {
-            crate::arch::prefetch_for_write(state.wrapping_byte_add(offset));
+        for offset in (64..size_of::<WriterState<K, V, X>>()).step_by(64) {
+            crate::arch::prefetch_for_write((&raw const self.writer).wrapping_byte_add(offset));
         }
     }
+}
 
+impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     #[inline]
     pub(crate) fn owner(&self) -> &X {
         &self.state.owner
@@ -80,7 +76,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     #[inline(always)]
     pub(crate) fn buckets(&mut self) -> Option<(Buckets<'_, K, V>, &mut X)> {
         let WriterState { occupancy, owner, .. } = &mut **self.state;
-        Some((Buckets { directory: self.root.directory()?, occupancy, bare_charge: self.root.0.bare_charge }, owner))
+        Some((Buckets { directory: self.root.directory()?, occupancy }, owner))
     }
 
     #[inline]
@@ -111,26 +107,26 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         hash: KeyHash,
         key: &Q,
     ) -> Option<(Position, EntryRef<'_, K, V>)> {
-        let (index, segment) = self.root.directory()?.segment_for(hash.prefix());
+        let (_, segment) = self.root.directory()?.segment_for(hash.prefix());
         let (bucket, slot, link) = segment.find(hash.prefix(), hash.tag(), |link| key.equivalent(link.key()))?;
-        Some((Position::new(index, bucket, slot), link.entry(self.root.0.bare_charge)))
+        Some((Position::new(hash.prefix(), bucket, slot), link.entry()))
     }
 
     /// Where an entry that a reader found is, if it is still linked.
     pub(crate) fn position_of(&self, entry: EntryRef<'_, K, V>) -> Option<Position> {
-        let (index, segment) = self.root.directory()?.segment_for(entry.prefix());
+        let (_, segment) = self.root.directory()?.segment_for(entry.prefix());
         let (home, _) = segment.home(entry.prefix());
         (home..segment.len()).chain(0..home).find_map(|bucket| {
             let is_it = |link: Link<'_, K, V>| link.pointer().addr().get() == entry.address();
             let slot = (0..SLOTS).find(|&slot| segment.items()[bucket].link(slot).is_some_and(is_it))?;
-            Some(Position::new(index, bucket, slot))
+            Some(Position::new(entry.prefix(), bucket, slot))
         })
     }
 
     /// For a position of this critical section.
     #[inline(always)]
     pub(crate) fn entry(&self, position: Position) -> EntryRef<'_, K, V> {
-        self.root.occupied(position).2.entry(self.root.0.bare_charge)
+        self.root.occupied(position).3.entry()
     }
 
     /// Links an entry whose key is absent, once any growth that [`plan`](Self::plan) asked for is done.
@@ -143,19 +139,15 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         prepare: impl FnOnce(EntryRef<'_, K, V>, Option<u8>, &mut X),
     ) -> (Buckets<'_, K, V>, BucketRef<'_, K, V>, &mut X) {
         let (hash, state) = (entry.hash, &mut **self.state);
-        let (directory, bare_charge) = (self.root.directory().expect("the table has grown"), self.root.0.bare_charge);
+        let directory = self.root.directory().expect("the table has grown");
         let (index, segment) = directory.segment_for(hash.prefix());
         prepare(entry.borrow(), segment.home(hash.prefix()).1.notes.take_ghost(hash.prefix()), &mut state.owner);
         state.occupancy.count_in(index, due);
         // SAFETY: the table takes the entry over.
         let link = unsafe { Link::new(entry.into_raw(), due != NEVER) };
         let (bucket, number, slot) = segment.insert(hash.prefix(), hash.tag(), link);
-        let position = Position::new(index, number, slot);
-        (
-            Buckets { directory, occupancy: &state.occupancy, bare_charge },
-            BucketRef { bucket, position, bare_charge },
-            &mut state.owner,
-        )
+        let position = Position::new(hash.prefix(), number, slot);
+        (Buckets { directory, occupancy: &state.occupancy }, BucketRef { bucket, position }, &mut state.owner)
     }
 
     /// Puts an entry in the place of another with the same key. First it gives `prepare` the old
@@ -169,14 +161,14 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         prepare: impl FnOnce(EntryRef<'_, K, V>, EntryRef<'_, K, V>, &mut X) -> Route,
     ) -> (BucketRef<'_, K, V>, &mut X) {
         let (table, state) = (self.root.0, &mut **self.state);
-        let (_, bucket, old) = self.root.occupied(position);
-        let route = prepare(old.entry(table.bare_charge), entry.borrow(), &mut state.owner);
-        state.occupancy.recount(position.segment(), old.is_volatile(), due);
+        let (index, _, bucket, old) = self.root.occupied(position);
+        let route = prepare(old.entry(), entry.borrow(), &mut state.owner);
+        state.occupancy.recount(index, old.is_volatile(), due);
         // SAFETY: the table takes the entry over.
         bucket.set_link(position.slot(), Some(unsafe { Link::new(entry.into_raw(), due != NEVER) }));
         // SAFETY: it has just been unlinked.
         state.retire(table, unsafe { OwnedEntry::from_raw(old.pointer()) }, RemovalCause::Replaced, route);
-        (BucketRef { bucket, position, bare_charge: table.bare_charge }, &mut state.owner)
+        (BucketRef { bucket, position }, &mut state.owner)
     }
 
     /// Unlinks an entry, and leaves a ghost of it if there is a note for one. First it gives
@@ -190,23 +182,23 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         prepare: impl FnOnce(EntryRef<'_, K, V>, bool) -> Route,
     ) {
         let (table, state) = (self.root.0, &mut **self.state);
-        let (segment, bucket, link) = self.root.occupied(position);
-        let route = prepare(link.entry(table.bare_charge), link.is_volatile());
+        let (index, segment, bucket, link) = self.root.occupied(position);
+        let route = prepare(link.entry(), link.is_volatile());
         let prefix = link.prefix();
         bucket.notes.set_rank(position.slot(), 0);
         let home = segment.remove(prefix, bucket, position.slot());
         if let Some(note) = ghost_note {
             home.notes.leave_ghost(prefix, note);
         }
-        state.occupancy.count_out(position.segment(), link.is_volatile(), segment.len(), prefix);
+        state.occupancy.count_out(index, link.is_volatile(), segment.len(), prefix);
         // SAFETY: it has just been unlinked.
         state.retire(table, unsafe { OwnedEntry::from_raw(link.pointer()) }, cause, route);
     }
 
     /// Records that an entry's deadline has changed.
     pub(crate) fn set_due(&mut self, position: Position, due: Nanos) {
-        let (_, bucket, old) = self.root.occupied(position);
-        self.state.occupancy.recount(position.segment(), old.is_volatile(), due);
+        let (index, _, bucket, old) = self.root.occupied(position);
+        self.state.occupancy.recount(index, old.is_volatile(), due);
         // SAFETY: it is the entry that the slot holds.
         bucket.set_link(position.slot(), Some(unsafe { Link::new(old.pointer(), due != NEVER) }));
     }
@@ -253,7 +245,7 @@ impl<K: Stored, V: Stored, X> WriterState<K, V, X> {
     /// The limbo keeps table rule 3.
     #[inline(always)]
     fn retire(&mut self, table: &Table<K, V, X>, entry: OwnedEntry<K, V>, cause: RemovalCause, route: Route) {
-        let (charge, ledger) = (entry.borrow(table.bare_charge).charge(), &table.reclaimer.ledger);
+        let (charge, ledger) = (entry.borrow().charge(), &table.reclaimer.ledger);
         self.limbo.retire(Retired(Kind::Entry(entry, Some(cause))), charge, route, ledger, self.occupancy.len);
         if self.limbo.is_due() && ledger.needs_permit(charge) {
             self.limbo.note_permit_size(charge);

@@ -41,7 +41,7 @@ use crossbeam_utils::CachePadded;
 pub(crate) use entry::{EntryRef, NewEntry, Weight};
 pub(crate) use hash::KeyHash;
 pub(crate) use locked::Locked;
-pub(crate) use probe::{Glance, Hit, PREFETCH_BATCH, Probe};
+pub(crate) use probe::{Glance, Hit, PREFETCH_BATCH};
 pub(crate) use ranks::{BucketRef, Buckets, UNRANKED};
 pub(crate) use resize::{Growth, smallest_table_bytes};
 pub use retired::RemovalCause;
@@ -62,8 +62,6 @@ pub(crate) struct Table<K: Stored, V: Stored, X> {
     /// A [`segment::Directory`], or null while the table is empty.
     directory: AtomicPtr<u8>,
     reclaimer: Arc<Reclaimer<Retired<K, V>>>,
-    /// The charge of an entry that does not record its own.
-    bare_charge: u64,
     /// Padded, so that writers never dirty the line above.
     writer: CachePadded<Mutex<WriterState<K, V, X>>>,
 }
@@ -79,11 +77,6 @@ struct WriterState<K, V, X> {
 impl<K: Stored, V: Stored, X> Table<K, V, X> {
     fn new(reclaimer: Arc<Reclaimer<Retired<K, V>>>, owner: X) -> Self {
         let state = WriterState { owner, limbo: Limbo::default(), occupancy: resize::Occupancy::default() };
-        Self {
-            directory: AtomicPtr::new(std::ptr::null_mut()),
-            reclaimer,
-            bare_charge: entry::bare_charge::<K, V>(),
-            writer: CachePadded::new(Mutex::new(state)),
-        }
+        Self { directory: AtomicPtr::new(std::ptr::null_mut()), reclaimer, writer: CachePadded::new(Mutex::new(state)) }
     }
 }

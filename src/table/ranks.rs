@@ -13,7 +13,7 @@ use super::bucket::{Bucket, Link, SLOTS};
 use super::resize::Occupancy;
 use super::segment::Directory;
 use super::{EntryRef, Position};
-use crate::arch::{Lanes, Vector, prefetch};
+use crate::arch::{Lanes, Vector};
 use std::cell::Cell;
 
 /// The generation of a bucket whose ranks mean nothing.
@@ -64,7 +64,6 @@ impl Notes {
 pub(crate) struct Buckets<'a, K, V> {
     pub(super) directory: Directory<'a, K, V>,
     pub(super) occupancy: &'a Occupancy,
-    pub(super) bare_charge: u64,
 }
 
 /// One bucket of a locked table.
@@ -72,45 +71,61 @@ pub(crate) struct BucketRef<'a, K, V> {
     pub(super) bucket: &'a Bucket<K, V>,
     /// Of one of its slots.
     pub(crate) position: Position,
-    pub(super) bare_charge: u64,
 }
+
+impl<K, V> Clone for Buckets<'_, K, V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<K, V> Copy for Buckets<'_, K, V> {}
+
+impl<K, V> Clone for BucketRef<'_, K, V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<K, V> Copy for BucketRef<'_, K, V> {}
 
 impl<'a, K, V> Buckets<'a, K, V> {
     /// How many entries there are, or how many volatile ones.
     #[inline(always)]
-    pub(crate) fn entries(&self, volatile_only: bool) -> usize {
+    pub(crate) fn entries(self, volatile_only: bool) -> usize {
         if volatile_only { self.occupancy.volatile } else { self.occupancy.len }
     }
 
     /// No fewer than there are buckets.
-    pub(crate) fn lap(&self) -> usize {
+    pub(crate) fn lap(self) -> usize {
         self.occupancy.bytes as usize / size_of::<Bucket<K, V>>()
     }
 
     #[inline(always)]
-    pub(crate) fn get(&self, position: Position) -> Option<BucketRef<'a, K, V>> {
+    pub(crate) fn get(self, position: Position) -> Option<BucketRef<'a, K, V>> {
         let (_, bucket) = self.directory.resolve(position)?;
-        Some(BucketRef { bucket, position, bare_charge: self.bare_charge })
+        Some(BucketRef { bucket, position })
     }
 
     /// The next bucket of a walk that goes round and round the table. Hash order is random, so
     /// neighbours make a fair sample.
     #[inline(always)]
-    pub(crate) fn next(&self, cursor: &mut Position, volatile_only: bool) -> BucketRef<'a, K, V> {
-        let next = self.get(*cursor).unwrap_or_else(|| self.first_after(cursor.segment(), volatile_only));
-        *cursor = Position::from_bits(next.position.to_bits() + Position::new(0, 1, 0).to_bits());
-        prefetch(std::ptr::from_ref(next.bucket).wrapping_add(2));
+    pub(crate) fn next(self, cursor: &mut Position, volatile_only: bool) -> BucketRef<'a, K, V> {
+        let next = self.get(*cursor).unwrap_or_else(|| self.first_after(cursor.prefix(), volatile_only));
+        *cursor = next.position.next_bucket();
         next
     }
 
     /// The first bucket of the next segment; of the next with a volatile entry, if that is asked for.
     #[cold]
-    fn first_after(&self, mut index: usize, volatile_only: bool) -> BucketRef<'a, K, V> {
-        let summaries = &self.occupancy.summaries;
+    fn first_after(self, prefix: u32, volatile_only: bool) -> BucketRef<'a, K, V> {
+        let (summaries, mut index) = (&self.occupancy.summaries, self.directory.index_for(prefix));
         loop {
-            index = self.occupancy.span(index % summaries.len()).end % summaries.len();
+            index = self.occupancy.span(index).end % summaries.len();
             if !volatile_only || summaries[index].volatile != 0 || self.occupancy.volatile == 0 {
-                return self.get(Position::new(index, 0, 0)).expect("no segment is empty of buckets");
+                return self
+                    .get(Position::new(self.directory.first_prefix(index) as u32, 0, 0))
+                    .expect("no segment is empty of buckets");
             }
         }
     }
@@ -118,53 +133,54 @@ impl<'a, K, V> Buckets<'a, K, V> {
 
 impl<'a, K, V> BucketRef<'a, K, V> {
     #[inline(always)]
-    pub(crate) fn generation(&self) -> u8 {
+    pub(crate) fn generation(self) -> u8 {
         self.bucket.tags().generation()
     }
 
     /// A lane for each slot, and zeros beyond those.
     #[inline(always)]
-    pub(crate) fn ranks(&self) -> Vector {
+    pub(crate) fn ranks(self) -> Vector {
         let slots = Vector::from_array(std::array::from_fn(|lane| if lane < SLOTS { u16::MAX } else { 0 }));
         Vector::from_array(self.bucket.notes.0.get()).and(slots)
     }
 
     #[inline(always)]
-    pub(crate) fn rank_of(&self, slot: usize) -> u16 {
+    pub(crate) fn rank_of(self, slot: usize) -> u16 {
         self.bucket.notes.lanes()[slot].get()
     }
 
     /// Sets the rank of the slot at [`position`](Self::position).
     #[inline(always)]
-    pub(crate) fn set_rank(&self, rank: u16) {
+    pub(crate) fn set_rank(self, rank: u16) {
         self.bucket.notes.set_rank(self.position.slot(), rank);
     }
 
     /// The entry at [`position`](Self::position).
     #[inline(always)]
-    pub(crate) fn entry(&self) -> Option<EntryRef<'a, K, V>> {
-        self.bucket.link(self.position.slot()).map(|link| link.entry(self.bare_charge))
+    pub(crate) fn entry(self) -> Option<EntryRef<'a, K, V>> {
+        self.bucket.link(self.position.slot()).map(|link| link.entry())
     }
 
+    /// For prefetching.
     #[inline(always)]
-    pub(crate) fn address_of(&self, slot: usize) -> usize {
-        self.bucket.link(slot).map_or(0, |link| link.pointer().addr().get())
+    pub(crate) fn address(self) -> usize {
+        std::ptr::from_ref(self.bucket).addr()
     }
 
     /// Gives every entry a rank of this generation; or only the volatile ones, and the others 0.
-    pub(crate) fn rank_all(&self, generation: u8, volatile_only: bool, rank: impl Fn(EntryRef<'a, K, V>) -> u16) {
+    pub(crate) fn rank_all(self, generation: u8, volatile_only: bool, rank: impl Fn(EntryRef<'a, K, V>) -> u16) {
         // A free slot's rank is 0 already.
         let occupied = self.bucket.tags().occupied();
         occupied.filter_map(|slot| self.bucket.link(slot)).for_each(Link::prefetch);
         for slot in occupied {
             let link = self.bucket.link(slot).filter(|link| link.is_volatile() || !volatile_only);
-            self.bucket.notes.set_rank(slot, link.map_or(0, |link| rank(link.entry(self.bare_charge))));
+            self.bucket.notes.set_rank(slot, link.map_or(0, |link| rank(link.entry())));
         }
         self.bucket.set_generation(generation);
     }
 
     #[inline(always)]
-    pub(crate) fn forget_ranks(&self) {
+    pub(crate) fn forget_ranks(self) {
         if self.generation() != UNRANKED {
             self.bucket.set_generation(UNRANKED);
         }

@@ -10,7 +10,7 @@ use crate::heap::size_class;
 use crate::lazyfree::Route;
 use std::ops::Range;
 
-/// A full segment of this many buckets splits. Copying its 384 entries is the longest step.
+/// A full segment of this many buckets splits. Copying its 360 entries is the longest step.
 const SPLIT_BUCKETS: usize = if cfg!(plimsoll_loom) { 3 } else { 96 };
 
 /// Neighbours merge once they hold no more than this together: well short of splitting again.
@@ -22,9 +22,9 @@ const POINTERS_PER_SEGMENT: usize = 8;
 /// The length of a new table's directory, and of its one segment.
 const SHORTEST: usize = 2;
 
-/// A segment is full at 80%, sparse below 25%, and made for at most two thirds.
+/// A segment is full at 75%, sparse below 25%, and made for at most two thirds.
 fn full_at(buckets: usize) -> usize {
-    buckets * SLOTS * 4 / 5
+    buckets * SLOTS * 3 / 4
 }
 
 fn is_sparse(buckets: usize, len: usize) -> bool {

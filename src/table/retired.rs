@@ -1,7 +1,7 @@
 //! What a table hands to its limbo, and how each kind is freed.
 
 use super::Stored;
-use super::entry::{NewEntry, OwnedEntry, bare_charge};
+use super::entry::{NewEntry, OwnedEntry};
 use super::segment::{Directory, Segment};
 use crate::lazyfree::{Disposal, Garbage, Heard};
 
@@ -62,7 +62,7 @@ impl<K: Stored, V: Stored> Garbage for Retired<K, V> {
     #[inline]
     fn prefetch_contents(&self) {
         if let Kind::Entry(entry, _) = &self.0 {
-            crate::arch::prefetch_pointees(entry.borrow(0).value());
+            crate::arch::prefetch_pointees(entry.borrow().value());
         }
     }
 
@@ -85,12 +85,12 @@ type Notice<'a, K, V> = Option<(&'a RemovalListener<K, V>, RemovalCause)>;
 #[inline]
 fn dispose_entry<K, V>(entry: OwnedEntry<K, V>, notice: Notice<'_, K, V>, disposal: &mut Disposal<'_>) {
     if let Some((listener, cause)) = notice {
-        let entry = entry.borrow(0);
+        let entry = entry.borrow();
         disposal.stats.shield(|| listener(entry.key(), entry.value(), cause));
     }
     let stats = disposal.stats;
     if std::mem::needs_drop::<(K, V)>() && std::mem::take(&mut disposal.is_audit_due) {
-        let charge = entry.borrow(bare_charge::<K, V>()).charge();
+        let charge = entry.borrow().charge();
         stats.audit.check(charge, || entry.drop_shielded(stats));
     } else {
         entry.drop_shielded(stats);
@@ -103,7 +103,6 @@ fn dispose_entry<K, V>(entry: OwnedEntry<K, V>, notice: Notice<'_, K, V>, dispos
 unsafe fn dispose_table<K, V>(directory: Directory<'_, K, V>, notice: Notice<'_, K, V>, disposal: &mut Disposal<'_>) {
     /// Waiting writers hear of progress this often.
     const REPORT_BYTES: u64 = 64 << 10;
-    let bare_charge = bare_charge::<K, V>();
     let mut segments: Vec<_> = (0..directory.len()).map(|index| directory.segment(index)).collect();
     segments.dedup_by_key(|segment| segment.raw());
     let mut bytes = 0;
@@ -111,7 +110,7 @@ unsafe fn dispose_table<K, V>(directory: Directory<'_, K, V>, notice: Notice<'_,
         for (.., link) in segment.prefetched_slots(false) {
             // SAFETY: the caller's guarantee; an entry is linked from one slot only.
             let entry = unsafe { OwnedEntry::from_raw(link.pointer()) };
-            bytes += entry.borrow(bare_charge).charge();
+            bytes += entry.borrow().charge();
             dispose_entry(entry, notice, disposal);
             if bytes >= REPORT_BYTES {
                 disposal.freed(std::mem::take(&mut bytes));

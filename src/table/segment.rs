@@ -10,7 +10,8 @@ pub(super) type Segment<'a, K, V> = Block<'a, Bucket<K, V>>;
 /// A power of two of pointers to segments, none of them null.
 pub(super) type Directory<'a, K, V> = Block<'a, SegmentPointer<K, V>>;
 
-pub(super) const LONGEST_DIRECTORY: usize = 1 << (Position::BITS - PLACE_BITS);
+pub(super) const LONGEST_DIRECTORY: usize = 1 << SEGMENT_BITS;
+const SEGMENT_BITS: u32 = 24;
 const PLACE_BITS: u32 = 25;
 
 pub(super) struct SegmentPointer<K, V>(AtomicPtr<u8>, PhantomData<*const (K, V)>);
@@ -42,7 +43,7 @@ impl<K, V> SegmentPointer<K, V> {
     }
 }
 
-/// A slot of the table: an index in the directory, a bucket of that segment, and a slot of that.
+/// A slot of the table: the top bits of a prefix that leads to a segment, a bucket of that segment, and a slot of that.
 ///
 /// It holds the same entry until that is removed, or the table grows or is tidied. After that it
 /// may hold any entry or none, or lie outside the table.
@@ -51,11 +52,11 @@ pub(crate) struct Position(u64);
 
 impl Position {
     /// How many of the low bits of [`to_bits`](Self::to_bits) are in use.
-    pub(crate) const BITS: u32 = 49;
+    pub(crate) const BITS: u32 = SEGMENT_BITS + PLACE_BITS;
 
     #[inline(always)]
-    pub(super) fn new(segment: usize, bucket: usize, slot: usize) -> Self {
-        Self(((segment << PLACE_BITS) + bucket * 8 + slot) as u64)
+    pub(super) fn new(prefix: u32, bucket: usize, slot: usize) -> Self {
+        Self((u64::from(prefix) >> (32 - SEGMENT_BITS) << PLACE_BITS) + (bucket * 8 + slot) as u64)
     }
 
     #[inline(always)]
@@ -68,19 +69,26 @@ impl Position {
         self.0
     }
 
+    /// Its low bits mean nothing, and no directory is long enough to look at them.
     #[inline(always)]
-    pub(super) fn segment(self) -> usize {
-        self.0 as usize >> PLACE_BITS
+    pub(super) fn prefix(self) -> u32 {
+        (self.0 >> (Self::BITS - 32)) as u32
     }
 
     #[inline(always)]
-    pub(super) fn bucket(self) -> usize {
+    pub(crate) fn bucket(self) -> usize {
         self.0 as usize % (1 << PLACE_BITS) / 8
     }
 
     #[inline(always)]
     pub(crate) fn slot(self) -> usize {
         self.0 as usize % 8
+    }
+
+    /// It may lie beyond the end of the segment.
+    #[inline(always)]
+    pub(super) fn next_bucket(self) -> Self {
+        Self::from_bits(self.0 + 8)
     }
 
     /// Another slot of the same bucket.
@@ -91,10 +99,15 @@ impl Position {
 }
 
 impl<'a, K: 'a, V: 'a> Directory<'a, K, V> {
+    #[inline(always)]
+    pub(super) fn index_for(self, prefix: u32) -> usize {
+        prefix as usize >> self.length_code()
+    }
+
     /// The segment that holds entries with this prefix, and its index here.
     #[inline(always)]
     pub(super) fn segment_for(self, prefix: u32) -> (usize, Segment<'a, K, V>) {
-        let index = prefix as usize >> self.length_code();
+        let index = self.index_for(prefix);
         // SAFETY: the length is 2^32 shifted by the same amount, and at least 1.
         (index, unsafe { self.items().get_unchecked(index) }.follow())
     }
@@ -106,7 +119,7 @@ impl<'a, K: 'a, V: 'a> Directory<'a, K, V> {
     /// The segment and bucket of a position, which may be from before the table changed.
     #[inline(always)]
     pub(super) fn resolve(self, position: Position) -> Option<(Segment<'a, K, V>, &'a Bucket<K, V>)> {
-        let segment = self.items().get(position.segment())?.follow();
+        let (_, segment) = self.segment_for(position.prefix());
         Some((segment, segment.items().get(position.bucket())?))
     }
 
@@ -237,8 +250,11 @@ mod tests {
     #[test]
     fn a_position_holds_the_last_slot_of_the_largest_table() {
         let buckets = *Bucket::<(), ()>::LENGTHS.iter().max().unwrap() as usize;
-        let last = Position::new(LONGEST_DIRECTORY - 1, buckets - 1, SLOTS - 1);
+        let last = Position::new(u32::MAX, buckets - 1, SLOTS - 1);
         let last = Position::from_bits(last.to_bits() | u64::MAX << Position::BITS);
-        assert_eq!((last.segment(), last.bucket(), last.slot()), (LONGEST_DIRECTORY - 1, buckets - 1, SLOTS - 1));
+        assert_eq!(
+            ((last.prefix() >> (32 - SEGMENT_BITS)) as usize, last.bucket(), last.slot()),
+            (LONGEST_DIRECTORY - 1, buckets - 1, SLOTS - 1)
+        );
     }
 }

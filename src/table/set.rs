@@ -1,6 +1,6 @@
 //! The tables of one cache, which share its grace periods.
 
-use super::{KeyHash, NewEntry, Retired, Stored, Table, Weight};
+use super::{KeyHash, Retired, Stored, Table};
 use crate::lazyfree::Reclaimer;
 use std::sync::Arc;
 
@@ -9,27 +9,13 @@ pub(crate) struct Tables<K: Stored, V: Stored, X> {
     tables: Box<[Table<K, V, X>]>,
     /// That of every table. A pin reaches it from here, and so need not wait for the key's hash.
     pub(crate) reclaimer: Arc<Reclaimer<Retired<K, V>>>,
-    pub(super) bare_charge: u64,
 }
 
 impl<K: Stored, V: Stored, X> Tables<K, V, X> {
     pub(crate) fn new(reclaimer: Arc<Reclaimer<Retired<K, V>>>, owners: impl Iterator<Item = X>) -> Self {
         let tables: Box<[_]> = owners.map(|owner| Table::new(reclaimer.clone(), owner)).collect();
         assert!(tables.len().is_power_of_two());
-        Self { bare_charge: tables[0].bare_charge, tables, reclaimer }
-    }
-
-    /// `weight` is `None` if the pair can never own anything.
-    #[inline(always)]
-    pub(crate) fn new_entry(
-        &self,
-        hash: KeyHash,
-        key: K,
-        value: V,
-        weight: Option<Weight>,
-        idles: bool,
-    ) -> NewEntry<K, V> {
-        NewEntry::new(hash, key, value, weight, idles, self.bare_charge)
+        Self { tables, reclaimer }
     }
 
     #[inline(always)]

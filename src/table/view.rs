@@ -44,7 +44,7 @@ impl<'a, K: Stored, V: Stored, X> View<'a, K, V, X> {
 
     #[inline(always)]
     fn entry<'v>(&'v self, link: Link<'v, K, V>) -> EntryRef<'v, K, V> {
-        link.entry(self.table.bare_charge)
+        link.entry()
     }
 
     #[inline(always)]

@@ -10,7 +10,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         let Some(directory) = self.root.directory() else { return (Vec::new(), None) };
         let (index, segment) = directory.segment_for(prefix);
         let slots = segment.prefetched_slots(volatile_only).into_iter();
-        let positions = slots.map(|(bucket, slot, _)| Position::new(index, bucket, slot));
+        let positions = slots.map(|(bucket, slot, _)| Position::new(prefix, bucket, slot));
         (positions.collect(), directory.first_prefix(self.state.occupancy.span(index).end).try_into().ok())
     }
 

@@ -9,7 +9,7 @@
 //! score as it is now, and errs on the cold side later.
 
 use super::{Adaptive, BURST, ONE, reuses};
-use crate::arch::{Lanes, OCTAVE};
+use crate::arch::{Lanes, OCTAVE, Vector};
 use crate::policy::{Access, Tick};
 
 const STAMP_BITS: i32 = 9;
@@ -48,12 +48,12 @@ pub(crate) struct Ranks {
     present: u32,
     /// The charge of size 0 as `f32` bits, or 0 if size plays no part.
     smallest: u32,
-    /// [`Adaptive::discounts`] at this moment.
-    discounts: u32,
+    /// The same stamp, and [`Adaptive::discounts`] at this moment, in every lane.
+    lanes: [[u16; 8]; 3],
 }
 
 impl Ranks {
-    pub(crate) const NONE: Self = Self { start: 0, shift: 0, present: 0, smallest: 0, discounts: 0 };
+    pub(crate) const NONE: Self = Self { start: 0, shift: 0, present: 0, smallest: 0, lanes: [[0; 8]; 3] };
 
     pub(crate) fn new(adaptive: &Adaptive, origin: Tick, mean_charge: u64) -> Self {
         // Half an octave less, so that sizes are rounded to the nearest.
@@ -71,7 +71,9 @@ impl Ranks {
     }
 
     pub(crate) fn follow(&mut self, adaptive: &Adaptive, now: Tick) {
-        (self.present, self.discounts) = (self.stamp(Access::new(now, 0)), adaptive.discounts.get() as u32);
+        let discounts = adaptive.discounts.get();
+        self.present = self.stamp(Access::new(now, 0));
+        self.lanes = [self.present as u16, discounts as u16, (discounts >> 16) as u16].map(|value| [value; 8]);
     }
 
     #[inline(always)]
@@ -102,13 +104,12 @@ impl Ranks {
     }
 
     #[inline(always)]
-    pub(crate) fn coldness<L: Lanes>(&self, ranks: L) -> L {
-        let age = L::splat(self.present as u16).sub(ranks).and(L::splat((1 << STAMP_BITS) - 1));
-        let idle = age.add(age).add(L::splat(1)).log2();
-        let size = ranks.shift_right::<SIZE_SHIFT>().mul(L::splat(OCTAVE));
-        let class = ranks.shift_right::<STAMP_BITS>().and(L::splat(7));
-        let (for_any_reuse, for_each_class) =
-            (L::splat(self.discounts as u16), L::splat((self.discounts >> 16) as u16));
+    pub(crate) fn coldness(&self, ranks: Vector) -> Vector {
+        let [present, for_any_reuse, for_each_class] = self.lanes.map(Vector::from_array);
+        let age = present.sub(ranks).and(Vector::splat((1 << STAMP_BITS) - 1));
+        let idle = age.add(age).add(Vector::splat(1)).log2();
+        let size = ranks.shift_right::<SIZE_SHIFT>().mul(Vector::splat(OCTAVE));
+        let class = ranks.shift_right::<STAMP_BITS>().and(Vector::splat(7));
         idle.add(size).sub(class.mul(for_each_class).add(for_any_reuse).unless_zero(class)).unless_zero(ranks)
     }
 }
