@@ -14,6 +14,12 @@ mod bytes_types;
 mod collections;
 #[cfg(feature = "serde_json")]
 mod json;
+#[cfg(any(target_os = "linux", target_os = "android"))]
+#[path = "linux_memory.rs"]
+mod memory;
+#[cfg(not(any(target_os = "linux", target_os = "android")))]
+#[path = "other_memory.rs"]
+mod memory;
 mod size;
 mod std_types;
 
