@@ -155,7 +155,8 @@ impl Clock {
 
     pub(crate) fn to_wall(&self, time: Nanos) -> SystemTime {
         let unix = i128::from(time) + i128::from(self.wall_offset().cast_signed());
-        SystemTime::UNIX_EPOCH + Duration::from_nanos_u128(unix.max(0).cast_unsigned())
+        let (seconds, nanos) = (unix.max(0) / 1_000_000_000, unix.max(0) % 1_000_000_000);
+        SystemTime::UNIX_EPOCH + Duration::new(seconds as u64, nanos as u32)
     }
 
     pub(crate) fn wall_to_nanos(&self, time: SystemTime) -> Nanos {

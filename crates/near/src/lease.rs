@@ -34,7 +34,7 @@ impl Lease {
         let renewed = |until| (until != REVOKED).then_some(clock::after(sent, term));
         // Release: pairs with the Acquire load in `until`, so that whoever sees the new term also
         // sees the removals and epoch steps that came before it.
-        if self.until.try_update(Ordering::Release, Ordering::Relaxed, renewed).is_ok() {
+        if self.until.fetch_update(Ordering::Release, Ordering::Relaxed, renewed).is_ok() {
             // Release: pairs with the Acquire load in `Stamp::is_within`, likewise.
             self.confirmed.store(sent, Ordering::Release);
         }
