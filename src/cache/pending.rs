@@ -9,7 +9,7 @@ use super::{Inner, InsertOptions, Written};
 use crate::budget::{RejectReason, Rejected};
 use crate::clock::{DEAD, NEVER, Nanos, after};
 use crate::lazyfree::caller;
-use crate::ledger::{Permit, Reservation};
+use crate::ledger::{Reservation, Usage};
 use crate::policy::Touch;
 use crate::shard::{
     Claim, Clearance, Found, KeyHash, LockedShard, Member, NewEntry, RemovalCause, Replaced, Stored, Weight,
@@ -19,8 +19,8 @@ use std::hash::{BuildHasher, Hash};
 
 /// An entry on its way in. It must outlive any shard lock, since dropping it can run users' code.
 pub(super) struct PendingWrite<'a, K: Stored, V: Stored> {
-    /// Present once a try has failed. It comes first, so that a claim ends before the entry is dropped.
-    retry: Option<Retry<'a, K, V>>,
+    /// Held by a `compute` that has had to unlock. It comes first, so that it ends before the entry is dropped.
+    claim: Option<Claim<'a, K, V>>,
     /// `None` once it is stored.
     entry: Option<NewEntry<K, V>>,
     source: Source<'a, K, V>,
@@ -32,13 +32,10 @@ pub(super) struct PendingWrite<'a, K: Stored, V: Stored> {
     is_first_in_shard: bool,
 }
 
-/// What a write carries from one try to the next.
-struct Retry<'a, K: Stored, V: Stored> {
-    claim: Option<Claim<'a, K, V>>,
+/// Why a try failed: the write needs this much room, or a wait, from the budget.
+pub(super) struct Shortage {
+    need: Usage,
     replaces: Option<Replaced>,
-    room: Reservation<'a>,
-    permit: Option<Permit<'a>>,
-    backoff: Backoff,
 }
 
 /// Who is writing, which decides what may happen while the shard is unlocked.
@@ -70,7 +67,9 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         let hash = self.hash(&key);
         self.store.prefetch_for_write(hash);
         let appraisal = self.appraise(&key, &value, options);
-        self.commit(self.pending(Source::Insert, hash, key, value, options, appraisal), None)
+        let mut write = self.pending(Source::Insert, hash, key, value, options, appraisal);
+        let first = self.lock_and_try(&mut write, None);
+        self.commit(write, first)
     }
 
     /// A pair's weight and deadline, for which users' weigher and `expire_after` run.
@@ -113,44 +112,67 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         (weight, deadline): (Option<Weight>, Nanos),
     ) -> PendingWrite<'a, K, V> {
         let entry = Some(self.store.new_entry(hash, key, value, weight));
-        PendingWrite { retry: None, entry, source, options, deadline, ticks: 0, is_first_in_shard: false }
+        PendingWrite { claim: None, entry, source, options, deadline, ticks: 0, is_first_in_shard: false }
     }
 
-    /// Tries until the write is stored, skipped or refused. `first` is the outcome of a first try that
-    /// the caller has made under a lock of its own.
+    /// Sees a write through, given the outcome of its first try. The caller holds no lock.
     #[inline(always)]
     pub(super) fn commit<'a>(
         &'a self,
-        mut write: PendingWrite<'a, K, V>,
-        mut first: Option<Option<Written>>,
+        write: PendingWrite<'a, K, V>,
+        first: Result<Written, Shortage>,
     ) -> Result<Written, Rejected> {
-        let result = loop {
-            if let Some(written) = first.take().unwrap_or_else(|| self.lock_and_try(&mut write)) {
-                break Ok(written);
-            }
-            if let Err(reason) = self.admit(&mut write) {
-                break Err(reason);
-            }
-        };
-        if write.entry.is_some() || write.retry.is_some() || write.ticks != 0 || write.is_first_in_shard {
-            self.follow_up(&mut write, result);
+        match first {
+            Ok(written) if write.entry.is_none() && write.ticks == 0 && !write.is_first_in_shard => Ok(written),
+            // By value, so that the first try can keep the write in registers.
+            _ => self.retry(write, first).map_err(Rejected::new),
         }
-        // It owns nothing any more, which the compiler cannot see.
-        std::mem::forget(write);
-        result.map_err(Rejected::new)
     }
 
-    #[inline(never)]
-    fn lock_and_try<'a>(&'a self, write: &mut PendingWrite<'a, K, V>) -> Option<Written> {
+    /// Alternates admission and tries until the write is stored, skipped or refused.
+    #[cold]
+    fn retry<'a>(
+        &'a self,
+        mut write: PendingWrite<'a, K, V>,
+        mut outcome: Result<Written, Shortage>,
+    ) -> Result<Written, RejectReason> {
+        let (store, core) = (&*self.store, self.budget.core());
+        let (mut room, mut backoff, mut permit) = (store.budget.ledger.reservation(), Backoff::default(), None);
+        let result = loop {
+            let Shortage { need, replaces } = match outcome {
+                Ok(written) => break Ok(written),
+                Err(shortage) => shortage,
+            };
+            room.want(need);
+            drop(permit.take());
+            let (shard, charge) = (store.index_of(write.entry().hash()), write.entry().charge());
+            match core.admit(store, shard, charge, replaces, &mut room, &mut backoff) {
+                Ok(granted) => permit = granted,
+                Err(reason) => break Err(reason),
+            }
+            outcome = self.lock_and_try(&mut write, Some(&mut room));
+        };
+        drop((room, permit));
+        self.follow_up(write, result);
+        result
+    }
+
+    /// One try. `room` is present once the budget has admitted the write.
+    #[inline(always)]
+    pub(super) fn lock_and_try<'a>(
+        &'a self,
+        write: &mut PendingWrite<'a, K, V>,
+        room: Option<&mut Reservation<'_>>,
+    ) -> Result<Written, Shortage> {
         let hash = write.entry().hash();
         let mut shard = self.store.lock_key(hash, write.has_claim());
         if self.is_called_off(write, &shard) {
-            return Some(Written::Skipped);
+            return Ok(Written::Skipped);
         }
         // In two arms, so that each is compiled for its own case.
         match shard.find(hash, write.entry().borrow().key()) {
-            Some(old) => self.try_locked(&mut shard, Some(old), write),
-            None => self.try_locked(&mut shard, None, write),
+            Some(old) => self.try_locked(&mut shard, Some(old), write, room),
+            None => self.try_locked(&mut shard, None, write, room),
         }
     }
 
@@ -163,18 +185,19 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         }
     }
 
-    /// One try, in place of `old`. `None` if the budget must admit the write first.
+    /// One try, in place of `old`.
     #[inline(always)]
     pub(super) fn try_locked<'a>(
         &'a self,
         shard: &mut LockedShard<'a, K, V>,
         old: Option<Found>,
         write: &mut PendingWrite<'a, K, V>,
-    ) -> Option<Written> {
+        room: Option<&mut Reservation<'_>>,
+    ) -> Result<Written, Shortage> {
         let (hash, charge, live) = (write.entry().hash(), write.entry().charge(), old.filter(|old| old.is_live));
         if write.options.requires_presence.is_some_and(|required| required != live.is_some()) {
             live.inspect(|&old| shard.touch(old, Touch::Read));
-            return Some(Written::Skipped);
+            return Ok(Written::Skipped);
         }
         if !matches!(write.source, Source::Load(_)) {
             self.flights.invalidate(hash, write.entry().borrow().key());
@@ -185,66 +208,35 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         };
         if deadline == DEAD {
             old.inspect(|&old| shard.remove(old, RemovalCause::Expired));
-            return Some(Written::Expired);
+            return Ok(Written::Expired);
         }
-        let clearance = match &mut write.retry {
+        let clearance = match room {
             _ if write.options.overdraft || self.store.ignores_limit() => Clearance::Overdraft,
-            Some(retry) => Clearance::Admitted(&mut retry.room),
+            Some(room) => Clearance::Admitted(room),
             None => Clearance::None,
         };
         write.is_first_in_shard = old.is_none() && shard.is_unused();
         if let Err(need) = shard.reserve(hash, charge, old, clearance) {
-            self.prepare_retry(shard, old.map(Replaced::from), write, deadline).want(need);
-            return None;
+            let replaces = old.map(Replaced::from);
+            if write.has_claim() && write.claim.is_none() {
+                write.claim = Some(shard.claim(hash, replaces));
+                // The old entry may expire before the next try, so fix what depends on it.
+                (write.options.requires_presence, write.deadline) = (None, deadline);
+            }
+            return Err(Shortage { need, replaces });
         }
         write.ticks = shard.store(write.entry.take().expect("the entry is not stored yet"), deadline, old);
-        Some(if live.is_some() { Written::Replaced } else { Written::Inserted })
+        Ok(if live.is_some() { Written::Replaced } else { Written::Inserted })
     }
 
-    /// Readies a write for the unlock, and returns its reservation.
-    #[cold]
-    fn prepare_retry<'a, 'w>(
-        &'a self,
-        shard: &mut LockedShard<'a, K, V>,
-        old: Option<Replaced>,
-        write: &'w mut PendingWrite<'a, K, V>,
-        deadline: Nanos,
-    ) -> &'w mut Reservation<'a> {
-        let (hash, room) = (write.entry().hash(), self.store.budget.ledger.reservation());
-        let new = || Retry { claim: None, replaces: None, room, permit: None, backoff: Backoff::default() };
-        let retry = write.retry.get_or_insert_with(new);
-        retry.replaces = old;
-        if matches!(write.source, Source::Compute) && retry.claim.is_none() {
-            retry.claim = Some(shard.claim(hash, old));
-            // The old entry may expire before the next try, so fix what depends on it.
-            (write.options.requires_presence, write.deadline) = (None, deadline);
-        }
-        &mut retry.room
-    }
-
-    #[cold]
-    fn admit<'a>(&'a self, write: &mut PendingWrite<'a, K, V>) -> Result<(), RejectReason> {
-        let (shard, charge) = (self.store.index_of(write.entry().hash()), write.entry().charge());
-        let Retry { replaces, room, permit, backoff, .. } = write.retry.as_mut().expect("a try has failed");
-        *permit = None;
-        *permit = self
-            .budget
-            .core()
-            .admit(&*self.store, shard, charge, *replaces, room, backoff)
-            .inspect_err(|_| room.release())?;
-        Ok(())
-    }
-
-    /// What is left to do with no lock held. It leaves the write owning nothing.
-    #[cold]
-    fn follow_up<'a>(&'a self, write: &mut PendingWrite<'a, K, V>, result: Result<Written, RejectReason>) {
+    /// What is left to do with no lock held.
+    fn follow_up<'a>(&'a self, mut write: PendingWrite<'a, K, V>, result: Result<Written, RejectReason>) {
         let (store, core) = (&*self.store, self.budget.core());
         if let Err(reason) = result {
             self.counters.rejected.count(reason);
-            self.forget_stale(write);
+            self.forget_stale(&write);
         }
-        let claim = write.retry.take().and_then(|retry| retry.claim);
-        match (claim, write.entry.take()) {
+        match (write.claim.take(), write.entry.take()) {
             // A claimed write has no condition left, so only a `clear` can have called it off.
             (Some(claim), Some(entry)) if result == Ok(Written::Skipped) => {
                 claim.yield_to_clear(entry);

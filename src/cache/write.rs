@@ -27,7 +27,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     /// # Errors
     /// As for [`insert`](Self::insert).
     pub fn insert_with_ttl(&self, key: K, value: V, ttl: Duration) -> Result<(), Rejected> {
-        self.inner.insert(key, value, InsertOptions::default().ttl(ttl)).map(drop)
+        self.insert_with_options(key, value, InsertOptions::default().ttl(ttl)).map(drop)
     }
 
     /// Stores a value under the given conditions, and says what happened.

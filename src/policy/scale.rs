@@ -145,12 +145,13 @@ impl Scale {
         }
     }
 
-    /// Below 2^15, and 0 exactly where the rank is. The random ranking [shuffles](Self::shuffle) instead.
+    /// Below 2^15, and 0 exactly where the rank is.
     #[inline(always)]
-    pub(crate) fn coldness(&self, ranks: Vector) -> Vector {
-        if self.ranking == Ranking::Adaptive { self.adaptive.coldness(ranks) } else { ranks }
+    pub(crate) fn adaptive_coldness(&self, ranks: Vector) -> Vector {
+        self.adaptive.coldness(ranks)
     }
 
+    /// The random ranking's coldness.
     pub(crate) fn shuffle(ranks: Vector, random: Vector) -> Vector {
         random.shift_right::<2>().add(Vector::splat(1)).unless_zero(ranks)
     }

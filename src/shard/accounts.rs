@@ -61,7 +61,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     }
 
     /// Tops the credit up to `need`, from the free room or else by evicting. Says whether that sufficed.
-    #[inline(always)]
+    #[inline(never)]
     fn make_room(&mut self, need: Usage, replaced: usize) -> bool {
         let ledger = &*self.store.budget.ledger;
         let mut free = ledger.free_room().unwrap_or_else(|| self.give_up_credit());

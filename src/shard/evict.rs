@@ -27,7 +27,7 @@ pub(crate) struct Evictions {
 impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     /// Evicts towards a need that the free room falls short of, and says whether it did. It does not
     /// unless the shard has quota and surely has enough, and no better source of room is in sight.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn evict_on_quota(&mut self, shortfall: Usage, replaced: usize) -> bool {
         let (budget, state, quota) = (&*self.store.budget, self.table.owner(), self.stats.eviction_quota.get());
         let (bytes, entries) = match budget.settings.scope() {

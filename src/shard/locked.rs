@@ -154,9 +154,8 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     /// Returns its room, which has become the shard's credit.
     #[inline(always)]
     pub(super) fn unlink(&mut self, position: Position, cause: RemovalCause, ghost_note: Option<u8>) -> Usage {
-        let (store, mut charge, mut was_volatile) = (self.store, 0, false);
-        self.table.remove(position, cause, ghost_note, |entry, is_volatile| {
-            (charge, was_volatile) = (entry.charge(), is_volatile);
+        let store = self.store;
+        let (charge, was_volatile) = self.table.remove(position, cause, ghost_note, |entry| {
             store.announce(|| Change::Remove { key: entry.key(), cause });
             store.route(cause, entry.is_big(), 1)
         });

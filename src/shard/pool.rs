@@ -82,9 +82,8 @@ impl Pool {
         if self.size > KEYS {
             self.hold_in_reserve(if coldness > worst { (worst, self.candidates[place]) } else { (coldness, sample) });
         }
-        if coldness > worst {
-            (self.keys[place], self.candidates[place]) = (key(coldness, place), sample);
-        }
+        let (held, offered) = ((self.keys[place], self.candidates[place]), (key(coldness, place), sample));
+        (self.keys[place], self.candidates[place]) = std::hint::select_unpredictable(coldness > worst, offered, held);
     }
 
     #[cold]

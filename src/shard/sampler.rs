@@ -33,11 +33,16 @@ const MAX_REFILLS: u32 = 4;
 pub(super) struct Sampler {
     cursor: Position,
     random: u64,
-    /// Entries still to examine before the next victim is chosen.
-    samples_due: u32,
+    /// Entries still to examine before the next victim is chosen. Below zero, it is a surplus.
+    samples_due: i32,
     /// `maxmemory-samples`.
-    samples: u32,
+    samples: i32,
+    /// Buckets come whole, so some victims get more samples than they are due. This many of those may
+    /// count towards the next, which spares most a further bucket.
+    max_surplus: i32,
     is_small: bool,
+    /// Whether the samples for a victim are taken as soon as the one before it has been replaced.
+    samples_ahead: bool,
     /// The reading of the LRU clock at which all that follows from settings was last brought up to
     /// date. Every change of a setting moves the clock.
     as_of: u64,
@@ -59,9 +64,9 @@ pub(super) fn facts_of<K, V>(entry: EntryRef<'_, K, V>) -> Facts {
 
 impl Sampler {
     pub(super) fn new(seed: u64) -> Self {
-        let (cursor, samples_due, samples, is_small, as_of) = Default::default();
+        let (cursor, samples_due, samples, max_surplus, is_small, samples_ahead, as_of) = Default::default();
         let (random, scale) = (scramble(seed), Scale::NONE);
-        Self { cursor, random, samples_due, samples, is_small, as_of, scale, pool: Pool::new() }
+        Self { cursor, random, samples_due, samples, max_surplus, is_small, samples_ahead, as_of, scale, pool: Pool::new() }
     }
 
     /// A step of a linear congruential generator, whose top half is random enough.
@@ -86,7 +91,7 @@ impl Sampler {
     #[cold]
     pub(super) fn catch_up(&mut self, budget: &BudgetState, entries: usize, survey: Option<Survey>) -> bool {
         let (reading, ranker) = (budget.lru_clock.reading_after_settings(), budget.ranker());
-        let samples = budget.settings.get(Setting::Samples) as u32;
+        let samples = budget.settings.get(Setting::Samples) as i32;
         if !self.scale.follow(&ranker) {
             let Some(survey) = survey else { return false };
             if self.scale.review(&ranker, &survey) {
@@ -96,6 +101,10 @@ impl Sampler {
         }
         self.pool.size = budget.settings.get(Setting::PoolSize) as usize;
         (self.as_of, self.samples, self.is_small) = (reading, samples, entries < SMALL_SHARD);
+        // A small shard samples at the last moment, so that it sees every entry.
+        self.samples_ahead = !self.is_small && self.pool.size != 0;
+        self.max_surplus = if self.samples_ahead && self.scale.ranking == Ranking::Adaptive { samples - 1 } else { 0 };
+        self.count(0);
         true
     }
 
@@ -133,42 +142,51 @@ impl Sampler {
             return stats.upcoming.forget();
         }
         let rank = self.scale.rank(facts, budget.decay());
-        // Where nearly all entries are worth keeping, as in a loop, the adaptive ranking needs to
-        // see each new one. Under the others that would cost it its chance to be read.
-        let is_adaptive = self.scale.ranking == Ranking::Adaptive;
-        written.set_rank(if is_adaptive { rank } else { 0 });
-        let examined = if self.pool.size != 0 { self.sample(written, budget) } else { 0 };
-        written.set_rank(rank);
-        // A small shard walks at the last moment, so that it sees every entry.
-        if self.samples_due != 0 && !self.is_small {
-            // The cursor always has its turn, or entries in buckets that nobody writes would stay for
-            // ever. It never repeats itself, so where the exact order matters only its samples count.
-            self.samples_due = self.samples_due.saturating_sub(if is_adaptive { examined } else { 0 }).max(1);
-            stats.upcoming.set_cursor(self.step(buckets, budget).address());
-            if self.samples_due != 0 {
-                self.walk(buckets, budget);
-            }
+        if self.samples_due > 0 && self.samples_ahead && self.scale.ranking == Ranking::Adaptive {
+            // Where nearly all entries are worth keeping, as in a loop, the adaptive ranking needs to
+            // see each new one.
+            written.set_rank(rank);
+            // The cursor always has its turn, or entries in buckets that nobody writes would stay for ever.
+            let next = buckets.next(&mut self.cursor, self.scale.volatile_only);
+            let examined = self.sample([written, next], budget, |sampler, ranks| sampler.scale.adaptive_coldness(ranks));
+            self.count(examined);
+            stats.upcoming.set_cursor(next.address());
+        } else {
+            self.sample_written(written, rank, budget);
+        }
+        if self.samples_due > 0 && self.samples_ahead {
+            self.walk(buckets, budget);
         }
         if let Some(bucket) = self.pool.best().and_then(|(best, _)| buckets.get(best.position())) {
             stats.upcoming.set_victim(bucket.address(), bucket.entry().map_or(0, EntryRef::address));
         }
     }
 
-    /// Samples the bucket at the cursor. It must be up to date, as for what follows.
+    /// This sample is over and above those that are due: unlike the cursor's it may be a repeat.
+    #[inline(never)]
+    fn sample_written<K, V>(&mut self, written: BucketRef<'_, K, V>, rank: u16, budget: &BudgetState) {
+        // Under most rankings, offering the new entry would cost it its chance to be read.
+        written.set_rank(if self.scale.ranking == Ranking::Adaptive { rank } else { 0 });
+        if self.pool.size != 0 {
+            self.sample_one(written, budget);
+        }
+        written.set_rank(rank);
+    }
+
     #[inline(always)]
-    fn step<'b, K, V>(&mut self, buckets: Buckets<'b, K, V>, budget: &BudgetState) -> BucketRef<'b, K, V> {
-        let bucket = buckets.next(&mut self.cursor, self.scale.volatile_only);
-        self.samples_due = self.samples_due.saturating_sub(self.sample(bucket, budget));
-        bucket
+    fn count(&mut self, examined: i32) {
+        self.samples_due = (self.samples_due - examined).max(-self.max_surplus);
     }
 
     /// Takes the samples that are due.
     #[inline(never)]
     fn walk<K, V>(&mut self, buckets: Buckets<'_, K, V>, budget: &BudgetState) {
-        self.samples_due = buckets.entries(self.scale.volatile_only).min(self.samples_due as usize) as u32;
+        self.samples_due = buckets.entries(self.scale.volatile_only).min(self.samples_due as usize) as i32;
         let mut steps = 0;
-        while self.samples_due != 0 {
-            self.step(buckets, budget);
+        while self.samples_due > 0 {
+            let next = buckets.next(&mut self.cursor, self.scale.volatile_only);
+            let examined = self.sample_one(next, budget);
+            self.count(examined);
             steps += 1;
             if steps > buckets.lap() && self.pool.best().is_none() {
                 // There are candidates, so their ranks hide them: they were spared, or the generations
@@ -181,23 +199,42 @@ impl Sampler {
         }
     }
 
-    /// Offers the pool a bucket's coldest candidate, and says how many it has.
     #[inline(always)]
-    fn sample<K, V>(&mut self, bucket: BucketRef<'_, K, V>, budget: &BudgetState) -> u32 {
-        if bucket.generation() != self.scale.generation {
-            self.rank_all(bucket, budget);
-        }
+    fn sample_one<K, V>(&mut self, bucket: BucketRef<'_, K, V>, budget: &BudgetState) -> i32 {
         if self.is_small {
             self.pool.forget(bucket.position);
         }
-        let ranks = bucket.ranks();
-        let (coldness, slot) = match self.scale.ranking {
-            Ranking::Random => self.random_coldness(ranks),
-            _ => self.scale.coldness(ranks),
+        self.sample([bucket], budget, |sampler, ranks| match sampler.scale.ranking {
+            Ranking::Adaptive => sampler.scale.adaptive_coldness(ranks),
+            Ranking::Random => sampler.random_coldness(ranks),
+            _ => ranks,
+        })
+    }
+
+    /// Offers the pool each bucket's coldest candidate, and says how many candidates they have.
+    #[inline(always)]
+    fn sample<K, V, const N: usize>(
+        &mut self,
+        buckets: [BucketRef<'_, K, V>; N],
+        budget: &BudgetState,
+        coldness: impl Fn(&mut Self, Vector) -> Vector,
+    ) -> i32 {
+        for bucket in buckets {
+            if bucket.generation() != self.scale.generation {
+                self.rank_all(bucket, budget);
+            }
         }
-        .highest();
-        self.pool.offer(coldness, Candidate::new(bucket.rank_of(slot), bucket.position.with_slot(slot)));
-        Slots::from_bits(ranks.nonzero()).len() as u32
+        let (mut offers, mut examined) = ([(0, Candidate::default()); N], 0);
+        for (bucket, offer) in buckets.into_iter().zip(&mut offers) {
+            let ranks = bucket.ranks();
+            let (coldness, slot) = coldness(self, ranks).highest();
+            *offer = (coldness, Candidate::new(bucket.rank_of(slot), bucket.position.with_slot(slot)));
+            examined += Slots::from_bits(ranks.nonzero()).len() as i32;
+        }
+        for (coldness, candidate) in offers {
+            self.pool.offer(coldness, candidate);
+        }
+        examined
     }
 
     #[inline(never)]
@@ -223,7 +260,7 @@ impl Sampler {
         budget: &BudgetState,
         is_spared: impl Fn(usize) -> bool + Copy,
     ) -> Option<Victim> {
-        if self.samples_due != 0 {
+        if self.samples_due > 0 {
             self.walk(buckets, budget);
         }
         match self.check_best(buckets, budget, is_spared) {
@@ -266,13 +303,14 @@ impl Sampler {
                     let bucket = buckets.get(victim.position)?;
                     bucket.set_rank(rank);
                     self.pool.vacate(victim.place);
-                    self.sample(bucket, budget);
-                    (self.samples_due, corrections) = ((corrections < MAX_MAKE_UPS).into(), corrections + 1);
+                    self.sample_one(bucket, budget);
+                    self.samples_due += i32::from(corrections < MAX_MAKE_UPS);
+                    corrections += 1;
                 }
                 (None, Some((_, place))) => self.pool.vacate(place),
                 (None, None) => (self.samples_due, refills) = (self.samples, refills + 1),
             }
-            if self.samples_due != 0 {
+            if self.samples_due > 0 {
                 self.walk(buckets, budget);
             }
         }
@@ -283,6 +321,6 @@ impl Sampler {
     #[inline(always)]
     pub(super) fn take(&mut self, victim: Victim) {
         self.pool.take(victim.place);
-        self.samples_due = self.samples;
+        self.samples_due = self.samples_due.min(0) + self.samples;
     }
 }

@@ -167,24 +167,25 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         // SAFETY: the table takes the entry over.
         bucket.set_link(position.slot(), Some(unsafe { Link::new(entry.into_raw(), due != NEVER) }));
         // SAFETY: it has just been unlinked.
-        state.retire(table, unsafe { OwnedEntry::from_raw(old.pointer()) }, RemovalCause::Replaced, route);
+        state.retire(table, unsafe { OwnedEntry::from_raw(old.pointer()) }, old.entry().charge(), RemovalCause::Replaced, route);
         (BucketRef { bucket, position }, &mut state.owner)
     }
 
     /// Unlinks an entry, and leaves a ghost of it if there is a note for one. First it gives
-    /// `prepare` the entry and whether it is volatile, to say who frees it. Other positions stay as they are.
+    /// `prepare` the entry, to say who frees it. Returns its charge, and whether it was volatile.
+    /// Other positions stay as they are.
     #[inline(always)]
     pub(crate) fn remove(
         &mut self,
         position: Position,
         cause: RemovalCause,
         ghost_note: Option<u8>,
-        prepare: impl FnOnce(EntryRef<'_, K, V>, bool) -> Route,
-    ) {
+        prepare: impl FnOnce(EntryRef<'_, K, V>) -> Route,
+    ) -> (u64, bool) {
         let (table, state) = (self.root.0, &mut **self.state);
         let (index, segment, bucket, link) = self.root.occupied(position);
-        let route = prepare(link.entry(), link.is_volatile());
-        let prefix = link.prefix();
+        let route = prepare(link.entry());
+        let (prefix, charge) = (link.prefix(), link.entry().charge());
         bucket.notes.set_rank(position.slot(), 0);
         let home = segment.remove(prefix, bucket, position.slot());
         if let Some(note) = ghost_note {
@@ -192,7 +193,8 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         }
         state.occupancy.count_out(index, link.is_volatile(), segment.len(), prefix);
         // SAFETY: it has just been unlinked.
-        state.retire(table, unsafe { OwnedEntry::from_raw(link.pointer()) }, cause, route);
+        state.retire(table, unsafe { OwnedEntry::from_raw(link.pointer()) }, charge, cause, route);
+        (charge, link.is_volatile())
     }
 
     /// Records that an entry's deadline has changed.
@@ -205,7 +207,8 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
 
     /// Retires an entry that was never linked, so that the listener hears of it in its turn.
     pub(crate) fn retire_unlinked(&mut self, entry: NewEntry<K, V>, cause: RemovalCause, route: Route) {
-        self.state.retire(self.root.0, entry.owned, cause, route);
+        let charge = entry.charge();
+        self.state.retire(self.root.0, entry.owned, charge, cause, route);
     }
 
     /// Retires the whole table in constant time. Its entries are charged `entry_bytes` in all.
@@ -244,8 +247,8 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
 impl<K: Stored, V: Stored, X> WriterState<K, V, X> {
     /// The limbo keeps table rule 3.
     #[inline(always)]
-    fn retire(&mut self, table: &Table<K, V, X>, entry: OwnedEntry<K, V>, cause: RemovalCause, route: Route) {
-        let (charge, ledger) = (entry.borrow().charge(), &table.reclaimer.ledger);
+    fn retire(&mut self, table: &Table<K, V, X>, entry: OwnedEntry<K, V>, charge: u64, cause: RemovalCause, route: Route) {
+        let ledger = &table.reclaimer.ledger;
         self.limbo.retire(Retired(Kind::Entry(entry, Some(cause))), charge, route, ledger, self.occupancy.len);
         if self.limbo.is_due() && ledger.needs_permit(charge) {
             self.limbo.note_permit_size(charge);
