@@ -80,13 +80,6 @@ impl BudgetState {
         }
     }
 
-    /// As [`touched`](Self::touched) for a word that is not fresh, if the ranking is the default one.
-    #[inline(always)]
-    pub(crate) fn read_adaptively(&self, access: Access, random: u32) -> Option<Access> {
-        (self.settings.ranking() == Ranking::Adaptive)
-            .then(|| self.adaptive.touched(access, self.lru_clock.stamp(), random))
-    }
-
     /// Fits the LRU clock's pace, the shards' credit and the adaptive ranking to what the budget now holds.
     pub(crate) fn recalibrate(&self) {
         let (live, limit) = (self.ledger.live(), self.ledger.limit());

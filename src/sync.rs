@@ -71,7 +71,7 @@ impl<T> Mutex<T> {
 }
 
 /// A statistic, setting or hint. Every access is `Relaxed` and pairs with nothing: no other
-/// memory is ever published through a gauge.
+/// memory is ever published through one.
 #[derive(Debug, Default)]
 pub(crate) struct RelaxedU64(std::sync::atomic::AtomicU64);
 
@@ -98,7 +98,7 @@ impl RelaxedU64 {
         }
     }
 
-    /// Adds without a locked instruction. For gauges with one writer at a time.
+    /// Adds without a locked instruction. For values with one writer at a time.
     #[inline]
     pub(crate) fn bump(&self, amount: u64) {
         self.set(self.get().wrapping_add(amount));

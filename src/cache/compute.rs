@@ -70,9 +70,9 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         };
         let appraisal = store.under_lock(|| inner.appraise(&key, &value, options));
         write = inner.pending(Source::Compute, hash, key, value, options, appraisal);
-        let first = inner.try_locked(&mut shard, old, &mut write, None);
+        let first = inner.try_locked(&mut shard, old, &mut write, Source::Compute, options, None);
         drop(shard);
-        inner.commit(write, first).map(|_| output)
+        inner.commit(&mut write, first).map(|_| output)
     }
 
     /// Changes a value in place, through its interior mutability, and weighs it again. Gives `None`

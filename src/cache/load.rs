@@ -262,11 +262,8 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Leader<'_, K, V, S> 
     {
         let (cache, hash) = (self.cache, self.hash);
         self.has_loaded = true;
-        let (copy, options) = (value.clone(), InsertOptions::default().if_absent());
-        let appraisal = cache.appraise(&key, &copy, options);
-        let mut write = cache.pending(Source::Load(&self.flight), hash, key, copy, options, appraisal);
-        let first = cache.lock_and_try(&mut write, None);
-        let rejected = cache.commit(write, first).err();
+        let options = InsertOptions::default().if_absent();
+        let rejected = cache.write(Source::Load(&self.flight), hash, key, value.clone(), options).err();
         self.land(|| Landing::Loaded(Arc::new(value.clone()), rejected));
         Loaded { value, was_hit: false, rejected }
     }

@@ -48,16 +48,26 @@ pub(super) enum Source<'a, K, V> {
     Compute,
 }
 
+impl<K, V> Clone for Source<'_, K, V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<K, V> Copy for Source<'_, K, V> {}
+
+impl<K, V> Source<'_, K, V> {
+    /// A `compute` makes its first try under the lock that its closure ran under.
+    #[inline(always)]
+    fn has_claim(self) -> bool {
+        matches!(self, Self::Compute)
+    }
+}
+
 impl<K: Stored, V: Stored> PendingWrite<'_, K, V> {
     #[inline(always)]
     fn entry(&self) -> &NewEntry<K, V> {
         self.entry.as_ref().expect("the entry is not stored yet")
-    }
-
-    /// A `compute` makes its first try under the lock that its closure ran under.
-    #[inline(always)]
-    fn has_claim(&self) -> bool {
-        matches!(self.source, Source::Compute)
     }
 }
 
@@ -66,10 +76,22 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
     pub(super) fn insert(&self, key: K, value: V, options: InsertOptions) -> Result<Written, Rejected> {
         let hash = self.hash(&key);
         self.store.prefetch_for_write(hash);
+        self.write(Source::Insert, hash, key, value, options)
+    }
+
+    #[inline(always)]
+    pub(super) fn write(
+        &self,
+        source: Source<'_, K, V>,
+        hash: KeyHash,
+        key: K,
+        value: V,
+        options: InsertOptions,
+    ) -> Result<Written, Rejected> {
         let appraisal = self.appraise(&key, &value, options);
-        let mut write = self.pending(Source::Insert, hash, key, value, options, appraisal);
+        let mut write = self.pending(source, hash, key, value, options, appraisal);
         let first = self.lock_and_try(&mut write, None);
-        self.commit(write, first)
+        self.commit(&mut write, first)
     }
 
     /// A pair's weight and deadline, for which users' weigher and `expire_after` run.
@@ -119,12 +141,11 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
     #[inline(always)]
     pub(super) fn commit<'a>(
         &'a self,
-        write: PendingWrite<'a, K, V>,
+        write: &mut PendingWrite<'a, K, V>,
         first: Result<Written, Shortage>,
     ) -> Result<Written, Rejected> {
         match first {
             Ok(written) if write.entry.is_none() && write.ticks == 0 && !write.is_first_in_shard => Ok(written),
-            // By value, so that the first try can keep the write in registers.
             _ => self.retry(write, first).map_err(Rejected::new),
         }
     }
@@ -133,7 +154,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
     #[cold]
     fn retry<'a>(
         &'a self,
-        mut write: PendingWrite<'a, K, V>,
+        write: &mut PendingWrite<'a, K, V>,
         mut outcome: Result<Written, Shortage>,
     ) -> Result<Written, RejectReason> {
         let (store, core) = (&*self.store, self.budget.core());
@@ -150,7 +171,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
                 Ok(granted) => permit = granted,
                 Err(reason) => break Err(reason),
             }
-            outcome = self.lock_and_try(&mut write, Some(&mut room));
+            outcome = self.lock_and_try(write, Some(&mut room));
         };
         drop((room, permit));
         self.follow_up(write, result);
@@ -159,29 +180,30 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
 
     /// One try. `room` is present once the budget has admitted the write.
     #[inline(always)]
-    pub(super) fn lock_and_try<'a>(
+    fn lock_and_try<'a>(
         &'a self,
         write: &mut PendingWrite<'a, K, V>,
         room: Option<&mut Reservation<'_>>,
     ) -> Result<Written, Shortage> {
-        let hash = write.entry().hash();
-        let mut shard = self.store.lock_key(hash, write.has_claim());
-        if self.is_called_off(write, &shard) {
+        // Read before the lock, where the compiler still knows them.
+        let (hash, source, options) = (write.entry().hash(), write.source, write.options);
+        let mut shard = self.store.lock_key(hash, source.has_claim());
+        if self.is_called_off(source, hash, &shard) {
             return Ok(Written::Skipped);
         }
         // In two arms, so that each is compiled for its own case.
         match shard.find(hash, write.entry().borrow().key()) {
-            Some(old) => self.try_locked(&mut shard, Some(old), write, room),
-            None => self.try_locked(&mut shard, None, write, room),
+            Some(old) => self.try_locked(&mut shard, Some(old), write, source, options, room),
+            None => self.try_locked(&mut shard, None, write, source, options, room),
         }
     }
 
     #[inline(always)]
-    fn is_called_off(&self, write: &PendingWrite<'_, K, V>, shard: &LockedShard<'_, K, V>) -> bool {
-        match write.source {
+    fn is_called_off(&self, source: Source<'_, K, V>, hash: KeyHash, shard: &LockedShard<'_, K, V>) -> bool {
+        match source {
             Source::Insert => false,
             Source::Load(flight) => !self.flights.is_current(flight),
-            Source::Compute => shard.was_cleared_under_claim(write.entry().hash()),
+            Source::Compute => shard.was_cleared_under_claim(hash),
         }
     }
 
@@ -192,18 +214,20 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         shard: &mut LockedShard<'a, K, V>,
         old: Option<Found>,
         write: &mut PendingWrite<'a, K, V>,
+        source: Source<'a, K, V>,
+        options: InsertOptions,
         room: Option<&mut Reservation<'_>>,
     ) -> Result<Written, Shortage> {
         let (hash, charge, live) = (write.entry().hash(), write.entry().charge(), old.filter(|old| old.is_live));
-        if write.options.requires_presence.is_some_and(|required| required != live.is_some()) {
+        if options.requires_presence.is_some_and(|required| required != live.is_some()) {
             live.inspect(|&old| shard.touch(old, Touch::Read));
             return Ok(Written::Skipped);
         }
-        if !matches!(write.source, Source::Load(_)) {
+        if !matches!(source, Source::Load(_)) {
             self.flights.invalidate(hash, write.entry().borrow().key());
         }
         let deadline = match live {
-            Some(old) if matches!(write.options.expiry, Expiry::Kept) => old.deadline,
+            Some(old) if matches!(options.expiry, Expiry::Kept) => old.deadline,
             _ => write.deadline,
         };
         if deadline == DEAD {
@@ -211,14 +235,14 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
             return Ok(Written::Expired);
         }
         let clearance = match room {
-            _ if write.options.overdraft || self.store.ignores_limit() => Clearance::Overdraft,
+            _ if options.overdraft || self.store.ignores_limit() => Clearance::Overdraft,
             Some(room) => Clearance::Admitted(room),
             None => Clearance::None,
         };
         write.is_first_in_shard = old.is_none() && shard.is_unused();
         if let Err(need) = shard.reserve(hash, charge, old, clearance) {
             let replaces = old.map(Replaced::from);
-            if write.has_claim() && write.claim.is_none() {
+            if source.has_claim() && write.claim.is_none() {
                 write.claim = Some(shard.claim(hash, replaces));
                 // The old entry may expire before the next try, so fix what depends on it.
                 (write.options.requires_presence, write.deadline) = (None, deadline);
@@ -230,11 +254,11 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
     }
 
     /// What is left to do with no lock held.
-    fn follow_up<'a>(&'a self, mut write: PendingWrite<'a, K, V>, result: Result<Written, RejectReason>) {
+    fn follow_up<'a>(&'a self, write: &mut PendingWrite<'a, K, V>, result: Result<Written, RejectReason>) {
         let (store, core) = (&*self.store, self.budget.core());
         if let Err(reason) = result {
             self.counters.rejected.count(reason);
-            self.forget_stale(&write);
+            self.forget_stale(write);
         }
         match (write.claim.take(), write.entry.take()) {
             // A claimed write has no condition left, so only a `clear` can have called it off.
@@ -260,9 +284,10 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         if write.options.requires_presence == Some(false) {
             return;
         }
-        let mut shard = self.store.lock_key(write.entry().hash(), write.has_claim());
-        if !self.is_called_off(write, &shard)
-            && let Some(old) = shard.find(write.entry().hash(), write.entry().borrow().key())
+        let hash = write.entry().hash();
+        let mut shard = self.store.lock_key(hash, write.source.has_claim());
+        if !self.is_called_off(write.source, hash, &shard)
+            && let Some(old) = shard.find(hash, write.entry().borrow().key())
             && self.store.budget.settings.scope().covers(old.is_volatile())
         {
             shard.remove(old, RemovalCause::Removed);

@@ -4,9 +4,9 @@
 //! overlapping the next one's. The wall clock's second is a single load. So we note, for the current
 //! second, a time that the monotonic clock cannot reach within it.
 //!
-//! Only equality with that second is trusted, so setting the wall clock makes the note be taken
-//! again. To be misled, the whole process would have to stand still while the wall clock was set back
-//! by that very time, to the second: otherwise maintenance renews the note.
+//! Only equality with that second is trusted, so setting the wall clock makes the next reader take the
+//! note again. Maintenance takes it too, in case the wall clock stands still. To be misled, both would
+//! have to be idle while the wall clock was set back, until the very second that was noted came again.
 
 use super::Nanos;
 use crate::arch::wall_second;
@@ -25,6 +25,11 @@ static HORIZON: RelaxedU64 = RelaxedU64::new(u64::MAX);
 #[inline(always)]
 pub(crate) fn is_far_off(deadline: impl FnOnce() -> Nanos) -> bool {
     wall_second().is_some_and(|second| is_beyond(HORIZON.get(), second, deadline()))
+}
+
+#[inline]
+pub(crate) fn is_out_of_date() -> bool {
+    wall_second().is_some_and(|second| (HORIZON.get() ^ second) & SECOND_MASK != 0)
 }
 
 /// Takes the note for this second.

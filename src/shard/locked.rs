@@ -104,10 +104,16 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     fn replace(&mut self, old: Found, new: NewEntry<K, V>, deadline: Nanos) {
         let (store, entries) = (self.store, self.table.len());
         let due = new.borrow().due(deadline);
-        let (bucket, state) = self.table.replace(old.position, new, due, |old, new, state| {
-            new.set_access(store.budget.touched(old.access(), Touch::Write, || state.sampler.draw()));
-            store.route(RemovalCause::Replaced, old.is_big(), 1)
-        });
+        let (bucket, state) = self.table.replace(
+            old.position,
+            new,
+            due,
+            #[inline(always)]
+            |old, new, state| {
+                new.set_access(store.budget.touched(old.access(), Touch::Write, || state.sampler.draw()));
+                store.route(RemovalCause::Replaced, old.is_big(), 1)
+            },
+        );
         state.sampler.note_change(bucket, &store.budget, entries);
         store.announce(|| store.put_of(bucket.entry().expect("it has just been linked"), deadline));
     }

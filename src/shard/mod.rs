@@ -52,6 +52,8 @@ pub(crate) struct State {
 }
 
 impl State {
+    const WRITTEN_BYTES: usize = std::mem::offset_of!(Self, sampler) + sampler::Sampler::WRITTEN_BYTES;
+
     fn new(index: usize, shards: usize, seed: u64) -> Self {
         Self {
             credit: Usage::ZERO,

@@ -55,6 +55,8 @@ fn coldness_and_place(key: u32) -> (u16, usize) {
 }
 
 impl Pool {
+    pub(super) const WRITTEN_BYTES: usize = std::mem::offset_of!(Self, size);
+
     pub(super) fn new() -> Self {
         let keys = std::array::from_fn(|place| key(0, place));
         Self { keys, candidates: Default::default(), size: KEYS, reserve: Vec::new() }

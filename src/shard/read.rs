@@ -5,6 +5,7 @@ use super::{State, Store};
 use crate::clock::{DEAD, NEVER, Nanos, after, horizon};
 use crate::lazyfree::ReaderSlot;
 use crate::policy::{Touch, scramble};
+use crate::settings::Ranking;
 use crate::table::{EntryRef, Glance, Hit, KeyHash, Stored, View};
 use equivalent::Equivalent;
 use std::time::Duration;
@@ -52,10 +53,15 @@ impl<K: Stored, V: Stored> Store<K, V> {
         hits.bump(1);
         let (access, budget) = (entry.access(), &*self.budget);
         if !budget.lru_clock.is_fresh(access) {
-            // Any random number will do here, and there is no time for a better.
-            let random = (hits.get() as u32).wrapping_mul(0x9e37_79b1);
-            let Some(access) = budget.read_adaptively(access, random) else { return self.record_and_serve(hit, visit) };
-            entry.set_access(access);
+            match budget.settings.ranking() {
+                Ranking::Adaptive => {
+                    // Any random number will do here, and there is no time for a better.
+                    let random = (hits.get() as u32).wrapping_mul(0x9e37_79b1);
+                    entry.set_access(budget.adaptive.touched(access, budget.lru_clock.stamp(), random));
+                }
+                Ranking::Lrm => {}
+                _ => return self.record_and_serve(hit, visit),
+            }
         }
         Some(visit(entry))
     }
@@ -77,6 +83,9 @@ impl<K: Stored, V: Stored> Store<K, V> {
     /// For an entry that can go idle, or may be near its deadline.
     #[inline(never)]
     fn read_expiring<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
+        if self.has_plain_deadlines && horizon::is_out_of_date() {
+            self.budget.clock.renew_horizon();
+        }
         self.count_read(Some(hit.entry()), hit.reader()).map(visit)
     }
 

@@ -46,8 +46,8 @@ pub(super) struct Sampler {
     /// The reading of the LRU clock at which all that follows from settings was last brought up to
     /// date. Every change of a setting moves the clock.
     as_of: u64,
-    pub(super) scale: Scale,
     pool: Pool,
+    pub(super) scale: Scale,
 }
 
 #[derive(Clone, Copy)]
@@ -63,10 +63,24 @@ pub(super) fn facts_of<K, V>(entry: EntryRef<'_, K, V>) -> Facts {
 }
 
 impl Sampler {
+    /// How much of it an eviction writes.
+    pub(super) const WRITTEN_BYTES: usize = std::mem::offset_of!(Self, pool) + Pool::WRITTEN_BYTES;
+
     pub(super) fn new(seed: u64) -> Self {
         let (cursor, samples_due, samples, max_surplus, is_small, samples_ahead, as_of) = Default::default();
         let (random, scale) = (scramble(seed), Scale::NONE);
-        Self { cursor, random, samples_due, samples, max_surplus, is_small, samples_ahead, as_of, scale, pool: Pool::new() }
+        Self {
+            cursor,
+            random,
+            samples_due,
+            samples,
+            max_surplus,
+            is_small,
+            samples_ahead,
+            as_of,
+            scale,
+            pool: Pool::new(),
+        }
     }
 
     /// A step of a linear congruential generator, whose top half is random enough.
@@ -148,7 +162,8 @@ impl Sampler {
             written.set_rank(rank);
             // The cursor always has its turn, or entries in buckets that nobody writes would stay for ever.
             let next = buckets.next(&mut self.cursor, self.scale.volatile_only);
-            let examined = self.sample([written, next], budget, |sampler, ranks| sampler.scale.adaptive_coldness(ranks));
+            let examined =
+                self.sample([written, next], budget, |sampler, ranks| sampler.scale.adaptive_coldness(ranks));
             self.count(examined);
             stats.upcoming.set_cursor(next.address());
         } else {

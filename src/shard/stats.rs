@@ -33,8 +33,9 @@ pub(crate) struct ShardStats {
     pub(super) upcoming: Upcoming,
 }
 
-/// The addresses that the shard's next eviction is likely to touch, so that a writer can fetch them
-/// all at once before it locks. They are only ever prefetched.
+/// The addresses that the shard's next eviction is likely to touch. They are only ever prefetched: by
+/// the writer that notes them, which brings them from memory, and again by the next one before it
+/// locks, since that may be on another core.
 #[derive(Debug, Default)]
 pub(super) struct Upcoming {
     /// 0 while the shard is not evicting.
@@ -43,15 +44,24 @@ pub(super) struct Upcoming {
     last_sampled_bucket: RelaxedU64,
 }
 
+const BUCKET_BYTES: u64 = 64;
+
+#[inline(always)]
+fn at(address: u64) -> *const u8 {
+    std::ptr::without_provenance(address as usize)
+}
+
 impl Upcoming {
     #[inline(always)]
     pub(super) fn set_victim(&self, bucket: usize, entry: usize) {
+        prefetch(at(entry as u64));
         self.victim_bucket.set(bucket as u64);
         self.victim.set(entry as u64);
     }
 
     #[inline(always)]
     pub(super) fn set_cursor(&self, last_sampled_bucket: usize) {
+        prefetch(at(last_sampled_bucket as u64 + 2 * BUCKET_BYTES));
         self.last_sampled_bucket.set(last_sampled_bucket as u64);
     }
 
@@ -63,12 +73,11 @@ impl Upcoming {
     /// Says whether there was anything to fetch.
     #[inline(always)]
     pub(super) fn prefetch(&self) -> bool {
-        let at = |address: u64| std::ptr::without_provenance::<u8>(address as usize);
         let bucket = self.victim_bucket.get();
         if bucket != 0 {
             prefetch_for_write(at(bucket));
             prefetch(at(self.victim.get()));
-            prefetch(at(self.last_sampled_bucket.get() + 64));
+            prefetch(at(self.last_sampled_bucket.get() + BUCKET_BYTES));
         }
         bucket != 0
     }

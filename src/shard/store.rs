@@ -127,7 +127,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         let stats = &self.stats[self.index_of(hash)];
         if stats.upcoming.prefetch() {
             crate::arch::prefetch_for_write(stats);
-            self.shards.of(hash).prefetch_state();
+            self.shards.of(hash).prefetch_state(State::WRITTEN_BYTES);
         }
         self.shards.prefetch_for_write(hash);
     }

@@ -52,10 +52,11 @@ impl<K: Stored, V: Stored, X> Table<K, V, X> {
         Locked { state: ManuallyDrop::new(self.writer.lock()), root: Root(self) }
     }
 
-    /// Fetches the writer's state in one go. Its last writer was probably on another core.
+    /// Fetches the writer's state in one go, as far as the first `owner_bytes` of its owner's part. Its
+    /// last writer was probably on another core.
     #[inline(always)]
-    pub(crate) fn prefetch_state(&self) {
-        for offset in (64..size_of::<WriterState<K, V, X>>()).step_by(64) {
+    pub(crate) fn prefetch_state(&self, owner_bytes: usize) {
+        for offset in (64..std::mem::offset_of!(WriterState<K, V, X>, owner) + owner_bytes).step_by(64) {
             crate::arch::prefetch_for_write((&raw const self.writer).wrapping_byte_add(offset));
         }
     }
@@ -167,7 +168,13 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         // SAFETY: the table takes the entry over.
         bucket.set_link(position.slot(), Some(unsafe { Link::new(entry.into_raw(), due != NEVER) }));
         // SAFETY: it has just been unlinked.
-        state.retire(table, unsafe { OwnedEntry::from_raw(old.pointer()) }, old.entry().charge(), RemovalCause::Replaced, route);
+        state.retire(
+            table,
+            unsafe { OwnedEntry::from_raw(old.pointer()) },
+            old.entry().charge(),
+            RemovalCause::Replaced,
+            route,
+        );
         (BucketRef { bucket, position }, &mut state.owner)
     }
 
@@ -247,7 +254,14 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
 impl<K: Stored, V: Stored, X> WriterState<K, V, X> {
     /// The limbo keeps table rule 3.
     #[inline(always)]
-    fn retire(&mut self, table: &Table<K, V, X>, entry: OwnedEntry<K, V>, charge: u64, cause: RemovalCause, route: Route) {
+    fn retire(
+        &mut self,
+        table: &Table<K, V, X>,
+        entry: OwnedEntry<K, V>,
+        charge: u64,
+        cause: RemovalCause,
+        route: Route,
+    ) {
         let ledger = &table.reclaimer.ledger;
         self.limbo.retire(Retired(Kind::Entry(entry, Some(cause))), charge, route, ledger, self.occupancy.len);
         if self.limbo.is_due() && ledger.needs_permit(charge) {

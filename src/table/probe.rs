@@ -99,10 +99,6 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
         // SAFETY: the pin outlives `bucket`.
         let Some(bucket) = (unsafe { self.home(hash) }) else { return };
         prefetch_for_write(bucket);
-        // An entry to overwrite. Once the lock is taken, a wait for it overlaps nothing.
-        if let Some(link) = bucket.tags().matching(hash.tag_byte()).next().and_then(|slot| bucket.link(slot)) {
-            link.prefetch();
-        }
     }
 }
 
