@@ -1,6 +1,6 @@
 //! Criterion suites, at one thread and at all cores:
 //!
-//! - `peers/WORKLOAD/SUBJECT/THREADS`: the six workloads beside other caches and maps
+//! - `peers/WORKLOAD/SUBJECT/THREADS`: each workload beside other caches and maps
 //! - `policy/WORKLOAD/POLICY/THREADS`: the cost of each eviction policy
 //! - `ttl/WORKLOAD/SUBJECT/THREADS`: reads of entries without and with a TTL
 
@@ -23,11 +23,11 @@ fn suite(criterion: &mut Criterion, name: &str, workloads: &[Workload], subjects
         // Lazy, so that a filter on the command line also skips the filling.
         let streams = LazyCell::new(|| Streams::generate(workload, core_count()));
         for subject in subjects.iter().filter(|subject| subject.supports(workload)) {
-            let mut rig = LazyCell::new(|| subject.prepare(workload, &streams));
+            let mut rig = None;
             for threads in default_thread_counts() {
                 group.throughput(Throughput::Elements((threads * BATCH) as u64));
                 group.bench_function(BenchmarkId::new(subject.to_string(), threads), |bencher| {
-                    let rig = LazyCell::force_mut(&mut rig);
+                    let rig = rig.get_or_insert_with(|| subject.prepare(workload, &streams));
                     let time = Duration::MAX;
                     bencher.iter_custom(|batches| rig.run(threads, Stop { batches, time }).elapsed);
                 });

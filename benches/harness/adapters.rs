@@ -7,34 +7,43 @@ use std::time::Duration;
 
 use foldhash::fast::RandomState;
 use plimsoll::{Cache, CacheBuilder, Policy};
+use quick_cache::Weighter;
 
+use super::Workload;
 use super::keys::Key;
+use super::values::{Buffer, Value, real_bytes};
 
 /// A byte limit that is enforced on every insert but leaves `max_entries` the one that binds.
 const BYTES_PER_ENTRY: u64 = 128;
 /// Long enough that nothing expires during a run.
-const TTL: Duration = Duration::from_secs(24 * 3600);
+pub const TTL: Duration = Duration::from_secs(24 * 3600);
 
-pub trait Store<K: Key>: Sync {
-    fn get(&self, key: &K::Query) -> Option<u64>;
+pub trait Store<K: Key, V = u64>: Sync {
+    fn get(&self, key: &K::Query) -> Option<V>;
     /// Inserts or overwrites.
-    fn insert(&self, key: K, value: u64);
+    fn insert(&self, key: K, value: V);
     /// Finishes the upkeep that filling left behind, so that it is not timed.
     fn settle(&self) {}
 }
 
 /// A builder with both limits set, for `capacity` entries.
-pub fn sized_builder<K: Key>(capacity: u64) -> CacheBuilder<K, u64> {
+pub fn sized_builder<K: Key, V: Value>(capacity: u64) -> CacheBuilder<K, V> {
     Cache::builder().max_entries(capacity).max_memory(capacity * (BYTES_PER_ENTRY + K::HEAP_BYTES))
 }
 
-pub struct Plimsoll<K: Key> {
-    cache: Cache<K, u64>,
+pub struct Plimsoll<K: Key, V: Value> {
+    cache: Cache<K, V>,
     with_ttl: bool,
 }
 
-pub fn plimsoll<K: Key>(capacity: usize, policy: Option<Policy>, with_ttl: bool) -> Plimsoll<K> {
-    let mut builder = sized_builder(capacity as u64);
+pub fn plimsoll<K: Key, V: Value>(workload: Workload, policy: Option<Policy>, with_ttl: bool) -> Plimsoll<K, V> {
+    let mut builder = match workload.byte_limit() {
+        Some(bytes) => Cache::builder().max_memory(bytes),
+        None => sized_builder(workload.capacity() as u64),
+    };
+    if workload.has_ttl() {
+        builder = builder.time_to_live(TTL);
+    }
     if let Some(policy) = policy {
         builder = builder.policy(policy);
     }
@@ -42,14 +51,14 @@ pub fn plimsoll<K: Key>(capacity: usize, policy: Option<Policy>, with_ttl: bool)
     Plimsoll { cache, with_ttl }
 }
 
-impl<K: Key> Store<K> for Plimsoll<K> {
+impl<K: Key, V: Value> Store<K, V> for Plimsoll<K, V> {
     #[inline]
-    fn get(&self, key: &K::Query) -> Option<u64> {
+    fn get(&self, key: &K::Query) -> Option<V> {
         self.cache.get(key)
     }
 
     #[inline]
-    fn insert(&self, key: K, value: u64) {
+    fn insert(&self, key: K, value: V) {
         let outcome =
             if self.with_ttl { self.cache.insert_with_ttl(key, value, TTL) } else { self.cache.insert(key, value) };
         // A refusal is cheaper than an insert, and must not pass for one.
@@ -65,30 +74,52 @@ pub fn quick_cache<K: Key>(capacity: usize) -> quick_cache::sync::Cache<K, u64> 
     quick_cache::sync::Cache::new(capacity)
 }
 
-impl<K: Key> Store<K> for quick_cache::sync::Cache<K, u64> {
+#[derive(Clone)]
+pub struct ByRealBytes;
+
+impl Weighter<String, Buffer> for ByRealBytes {
     #[inline]
-    fn get(&self, key: &K::Query) -> Option<u64> {
+    fn weight(&self, key: &String, value: &Buffer) -> u64 {
+        real_bytes(key, value)
+    }
+}
+
+pub fn weighing_quick_cache(entries: usize, bytes: u64) -> quick_cache::sync::Cache<String, Buffer, ByRealBytes> {
+    quick_cache::sync::Cache::with_weighter(entries, bytes, ByRealBytes)
+}
+
+impl<K: Key, V: Value, W: Weighter<K, V> + Clone + Send + Sync> Store<K, V> for quick_cache::sync::Cache<K, V, W> {
+    #[inline]
+    fn get(&self, key: &K::Query) -> Option<V> {
         self.get(key)
     }
 
     #[inline]
-    fn insert(&self, key: K, value: u64) {
+    fn insert(&self, key: K, value: V) {
         self.insert(key, value);
     }
 }
 
-pub fn moka<K: Key>(capacity: usize) -> moka::sync::Cache<K, u64, RandomState> {
-    moka::sync::Cache::builder().max_capacity(capacity as u64).build_with_hasher(RandomState::default())
+pub fn moka<K: Key>(capacity: usize, with_ttl: bool) -> moka::sync::Cache<K, u64, RandomState> {
+    let builder = moka::sync::Cache::builder().max_capacity(capacity as u64);
+    if with_ttl { builder.time_to_live(TTL) } else { builder }.build_with_hasher(RandomState::default())
 }
 
-impl<K: Key> Store<K> for moka::sync::Cache<K, u64, RandomState> {
+pub fn weighing_moka(bytes: u64) -> moka::sync::Cache<String, Buffer, RandomState> {
+    moka::sync::Cache::builder()
+        .max_capacity(bytes)
+        .weigher(|key: &String, value| real_bytes(key, value) as u32)
+        .build_with_hasher(RandomState::default())
+}
+
+impl<K: Key, V: Value> Store<K, V> for moka::sync::Cache<K, V, RandomState> {
     #[inline]
-    fn get(&self, key: &K::Query) -> Option<u64> {
+    fn get(&self, key: &K::Query) -> Option<V> {
         self.get(key)
     }
 
     #[inline]
-    fn insert(&self, key: K, value: u64) {
+    fn insert(&self, key: K, value: V) {
         self.insert(key, value);
     }
 

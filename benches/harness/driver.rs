@@ -1,11 +1,13 @@
 //! The timed loop. A batch is compiled for each subject, so no operation is a dynamic call.
 
 use std::hint::black_box;
+use std::marker::PhantomData;
 use std::sync::{Barrier, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::adapters::Store;
 use super::keys::Key;
+use super::values::Value;
 use super::{Streams, Workload, on_pinned_threads};
 
 /// Operations between looks at the clock.
@@ -33,22 +35,27 @@ pub trait Rig {
     fn run(&mut self, threads: usize, stop: Stop) -> Sample;
 }
 
-struct Filled<'a, K: Key, S> {
-    target: Target<'a, K, S>,
+struct Filled<'a, K: Key, V, S> {
+    target: Target<'a, K, V, S>,
     /// Batches done so far by each thread.
     positions: Vec<u64>,
 }
 
 /// What the threads of a run share.
-struct Target<'a, K: Key, S> {
+struct Target<'a, K: Key, V, S> {
     store: S,
+    values: PhantomData<V>,
     workload: Workload,
     names: K::Names,
     streams: &'a Streams,
 }
 
-pub fn fill<'a, K: Key>(store: impl Store<K> + 'a, workload: Workload, streams: &'a Streams) -> Box<dyn Rig + 'a> {
-    let target = Target { store, workload, names: K::names(workload.keys()), streams };
+pub fn fill<'a, K: Key, V: Value>(
+    store: impl Store<K, V> + 'a,
+    workload: Workload,
+    streams: &'a Streams,
+) -> Box<dyn Rig + 'a> {
+    let target = Target { store, values: PhantomData, workload, names: K::names(workload.keys()), streams };
     let mut positions = vec![0; streams.threads()];
     if workload.evicts() {
         for batch in 0..SETTLING_BATCHES {
@@ -62,10 +69,10 @@ pub fn fill<'a, K: Key>(store: impl Store<K> + 'a, workload: Workload, streams: 
     Box::new(Filled { target, positions })
 }
 
-impl<K: Key, S: Store<K>> Target<'_, K, S> {
+impl<K: Key, V: Value, S: Store<K, V>> Target<'_, K, V, S> {
     #[inline(always)]
     fn insert(&self, id: u64) {
-        self.store.insert(K::query(&self.names, &id).to_owned(), id);
+        self.store.insert(K::query(&self.names, &id).to_owned(), V::of(id));
     }
 
     /// Returns the number of misses, 0 or 1.
@@ -73,7 +80,7 @@ impl<K: Key, S: Store<K>> Target<'_, K, S> {
     fn look_up(&self, id: u32) -> u64 {
         let id = u64::from(id);
         if let Some(value) = self.store.get(K::query(&self.names, &id)) {
-            black_box(value);
+            black_box(value.glance());
             return 0;
         }
         self.insert(id);
@@ -108,7 +115,7 @@ impl<K: Key, S: Store<K>> Target<'_, K, S> {
     }
 }
 
-impl<K: Key, S: Store<K>> Rig for Filled<'_, K, S> {
+impl<K: Key, V: Value, S: Store<K, V>> Rig for Filled<'_, K, V, S> {
     fn run(&mut self, threads: usize, stop: Stop) -> Sample {
         let target = &self.target;
         time_laps(&mut self.positions[..threads], stop, &|thread, batch| target.run_batch(thread, batch))

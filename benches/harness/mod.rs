@@ -5,6 +5,7 @@ mod driver;
 mod keys;
 mod subject;
 mod threads;
+mod values;
 mod workload;
 
 pub use driver::{BATCH, Rig, Stop};

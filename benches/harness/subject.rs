@@ -6,6 +6,7 @@ use plimsoll::Policy;
 
 use super::driver::fill;
 use super::keys::Key;
+use super::values::{Buffer, Value};
 use super::{Rig, Streams, Workload, adapters};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,32 +34,47 @@ impl Subject {
         Policy::ALL.iter().copied().map(Self::PlimsollUnder)
     }
 
-    /// What cannot evict sits out the workloads that need it to.
+    /// What cannot evict, or cannot weigh, sits out the workloads that need it to.
     pub fn supports(self, workload: Workload) -> bool {
-        let never_evicts = matches!(self, Self::DashMap | Self::Papaya | Self::PlimsollUnder(Policy::NoEviction));
-        !(never_evicts && workload.evicts())
+        match self {
+            Self::DashMap | Self::Papaya | Self::PlimsollUnder(Policy::NoEviction) => !workload.evicts(),
+            Self::Scc | Self::MutexLru => workload.byte_limit().is_none(),
+            _ => true,
+        }
     }
 
     /// Builds the subject and brings it to the workload's steady state.
     pub fn prepare(self, workload: Workload, streams: &Streams) -> Box<dyn Rig + '_> {
-        match workload {
-            Workload::ReadString => self.prepare_for::<String>(workload, streams),
-            _ => self.prepare_for::<u64>(workload, streams),
+        assert!(self.supports(workload), "{self} cannot run {workload}");
+        match workload.byte_limit() {
+            Some(bytes) => self.limited_by_bytes(bytes, workload, streams),
+            None if workload == Workload::ReadString => self.limited_by_entries::<String>(workload, streams),
+            None => self.limited_by_entries::<u64>(workload, streams),
         }
     }
 
-    fn prepare_for<K: Key>(self, workload: Workload, streams: &Streams) -> Box<dyn Rig + '_> {
-        let capacity = workload.capacity();
-        let ours = |policy, with_ttl| {
-            let cache = adapters::plimsoll::<K>(capacity, policy, with_ttl);
-            fill(cache, workload, streams)
+    fn ours<K: Key, V: Value>(self, workload: Workload, streams: &Streams) -> Box<dyn Rig + '_> {
+        let (policy, with_ttl) = match self {
+            Self::PlimsollUnder(policy) => (Some(policy), policy.to_string().starts_with("volatile-")),
+            _ => (None, self == Self::PlimsollTtl),
         };
+        fill(adapters::plimsoll::<K, V>(workload, policy, with_ttl), workload, streams)
+    }
+
+    fn limited_by_bytes(self, bytes: u64, workload: Workload, streams: &Streams) -> Box<dyn Rig + '_> {
         match self {
-            Self::Plimsoll => ours(None, false),
-            Self::PlimsollTtl => ours(None, true),
-            Self::PlimsollUnder(policy) => ours(Some(policy), policy.to_string().starts_with("volatile-")),
+            Self::QuickCache => fill(adapters::weighing_quick_cache(workload.capacity(), bytes), workload, streams),
+            Self::Moka => fill(adapters::weighing_moka(bytes), workload, streams),
+            _ => self.ours::<String, Buffer>(workload, streams),
+        }
+    }
+
+    fn limited_by_entries<K: Key>(self, workload: Workload, streams: &Streams) -> Box<dyn Rig + '_> {
+        let capacity = workload.capacity();
+        match self {
+            Self::Plimsoll | Self::PlimsollTtl | Self::PlimsollUnder(_) => self.ours::<K, u64>(workload, streams),
             Self::QuickCache => fill(adapters::quick_cache::<K>(capacity), workload, streams),
-            Self::Moka => fill(adapters::moka::<K>(capacity), workload, streams),
+            Self::Moka => fill(adapters::moka::<K>(capacity, workload.has_ttl()), workload, streams),
             Self::Scc => fill(adapters::scc::<K>(capacity), workload, streams),
             Self::DashMap => fill(adapters::dashmap::<K>(capacity), workload, streams),
             Self::Papaya => fill(adapters::papaya::<K>(capacity), workload, streams),

@@ -17,7 +17,7 @@ const NEW_KEY_COUNTER: usize = 5;
 
 /// The percentage of victims that are among the oldest `ADDED` keys, which exact LRU would evict.
 fn lru_agreement(samples: usize, pool_size: usize, seed: u64) -> f64 {
-    let builder = sized_builder::<u64>(FILLED).policy(Policy::AllKeysLru);
+    let builder = sized_builder::<u64, u64>(FILLED).policy(Policy::AllKeysLru);
     let cache = builder.samples(samples).seed(seed).build().expect("valid settings");
     cache.config_set("eviction-pool-size", &pool_size.to_string()).expect("a valid pool size");
     for key in 0..FILLED + ADDED {

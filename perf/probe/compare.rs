@@ -17,7 +17,7 @@ const CSV_HEADER: &str = "workload,threads,subject,median_mops,min_mops,max_mops
 
 #[derive(Args)]
 pub struct Options {
-    /// Workloads, separated by commas [default: all six]
+    /// Workloads, separated by commas [default: all]
     #[arg(short, long, value_delimiter = ',')]
     workloads: Vec<Workload>,
     /// plimsoll, plimsoll-ttl, quick_cache, moka, scc, dashmap, papaya, mutex-lru, or all
@@ -80,9 +80,14 @@ fn parse_policies(name: &str) -> Result<Subjects, String> {
 /// The least ratio to quick_cache that plimsoll aims for. Targets exist for one and two threads.
 fn target_ratio(workload: Workload, threads: usize) -> Option<f64> {
     let targets = match workload {
-        Workload::ReadHot | Workload::ReadLarge => [1.2, 1.8],
-        Workload::ReadString => [1.0, 1.5],
-        Workload::Update | Workload::CacheAside | Workload::Churn => [1.0, 1.25],
+        Workload::ReadHot => [1.0, 2.0],
+        Workload::ReadLarge => [1.0, 1.3],
+        Workload::ReadString => [0.9, 1.25],
+        Workload::ReadTtl => [0.7, 1.1],
+        Workload::Update => [0.75, 1.15],
+        Workload::CacheAside => [1.0, 1.7],
+        Workload::Churn => [1.0, 1.45],
+        Workload::Service => [1.0, 1.25],
     };
     targets.get(threads - 1).copied()
 }

@@ -122,7 +122,7 @@ pub fn entry_size() {
     // Sizes between powers of two as well, since a table is emptiest just after it grows.
     for capacity in [10_000, 30_000, 100_000, 200_000, 350_000, 500_000, 1_000_000, 2_500_000] {
         let before = allocated();
-        let cache = sized_builder::<u64>(capacity).build().expect("valid settings");
+        let cache = sized_builder::<u64, u64>(capacity).build().expect("valid settings");
         // jemalloc counts a thread's cache of freed blocks as allocated until the thread ends.
         on_pinned_threads("caller", [()], |()| {
             for key in 0..3 * capacity {

@@ -27,7 +27,8 @@ pub struct RunOptions {
 pub fn run(options: &RunOptions) -> io::Result<()> {
     let &RunOptions { workload, subject, threads, seconds } = options;
     if !subject.supports(workload) {
-        return Err(io::Error::other(format!("{workload} needs eviction, which {subject} lacks")));
+        let need = if workload.byte_limit().is_some() { "eviction by bytes" } else { "eviction" };
+        return Err(io::Error::other(format!("{workload} needs {need}, which {subject} lacks")));
     }
     let threads = threads.map_or_else(core_count, NonZeroUsize::get);
     let streams = Streams::generate(workload, threads);

@@ -123,7 +123,7 @@ pub fn growth() {
         "Inserts while growing to ten million entries, in thread CPU time",
         &["Loop", "Worst, µs", "At call", "Calls over 100 µs", "Over 1 ms", "Target"],
     );
-    let cache = sized_builder::<u64>(ENTRIES).build().expect("valid settings");
+    let cache = sized_builder::<u64, u64>(ENTRIES).build().expect("valid settings");
     let inserts = Tail::of(cpu_micros(ENTRIES, |key| {
         cache.insert(key, key).expect("the insert is admitted");
     }));
