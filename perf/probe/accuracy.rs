@@ -32,7 +32,7 @@ pub fn lru() {
         &format!("Victims that exact LRU would also pick, {LRU_RUNS} runs"),
         &["Samples", "Pool", "Mean", "Lowest", "Target"],
     );
-    let cases = [(5, 16, Some(83.0)), (10, 16, Some(91.0)), (5, 0, None), (10, 0, None)];
+    let cases = [(5, 16, Some(90.0)), (10, 16, Some(91.0)), (5, 0, None), (10, 0, None)];
     for (samples, pool_size, target) in cases {
         let runs: Vec<_> = (0..LRU_RUNS).map(|seed| lru_agreement(samples, pool_size, seed)).collect();
         let mean = runs.iter().sum::<f64>() / LRU_RUNS as f64;

@@ -65,12 +65,12 @@ pub fn peak() {
                 || peak = peak.max(allocated()),
             );
             let (ratio, stats) = (share_of_limit(peak), cache.stats());
-            let met = (0.90..=1.05).contains(&ratio) && stats.rejected == 0;
+            let met = (0.90..=1.04).contains(&ratio) && stats.rejected == 0;
             println!(
                 "| {writers} | {value_bytes} | {} | {ratio:.3} | {} | {} |",
                 stats.entries,
                 stats.rejected,
-                verdict("0.90 to 1.05, none rejected", met),
+                verdict("0.90 to 1.04, none rejected", met),
             );
         }
     }
@@ -136,7 +136,7 @@ pub fn entry_size() {
             "| {} | {bytes:.1} | {:.1} | {} |",
             stats.entries,
             stats.used_memory as f64 / stats.entries as f64,
-            verdict("at most 72", bytes <= 72.0),
+            verdict("at most 56", bytes <= 56.0),
         );
         // Likewise, so that what this cache frees is not still counted in the next `before`.
         on_pinned_threads("caller", [cache], drop);
