@@ -3,13 +3,14 @@
 pub mod adapters;
 mod driver;
 mod keys;
+mod rig;
 mod subject;
 mod threads;
 mod values;
 mod workload;
 
-pub use driver::{BATCH, Rig, Stop};
 pub use keys::Streams;
+pub use rig::{BATCH, Rig, Stop};
 pub use subject::Subject;
 pub use threads::{core_count, default_thread_counts, on_pinned_threads};
 pub use workload::Workload;

@@ -44,7 +44,7 @@ impl Subject {
     }
 
     /// Builds the subject and brings it to the workload's steady state.
-    pub fn prepare(self, workload: Workload, streams: &Streams) -> Box<dyn Rig + '_> {
+    pub fn prepare(self, workload: Workload, streams: &Streams) -> Rig<'_> {
         assert!(self.supports(workload), "{self} cannot run {workload}");
         match workload.byte_limit() {
             Some(bytes) => self.limited_by_bytes(bytes, workload, streams),
@@ -53,7 +53,7 @@ impl Subject {
         }
     }
 
-    fn ours<K: Key, V: Value>(self, workload: Workload, streams: &Streams) -> Box<dyn Rig + '_> {
+    fn ours<K: Key, V: Value>(self, workload: Workload, streams: &Streams) -> Rig<'_> {
         let (policy, with_ttl) = match self {
             Self::PlimsollUnder(policy) => (Some(policy), policy.to_string().starts_with("volatile-")),
             _ => (None, self == Self::PlimsollTtl),
@@ -61,7 +61,7 @@ impl Subject {
         fill(adapters::plimsoll::<K, V>(workload, policy, with_ttl), workload, streams)
     }
 
-    fn limited_by_bytes(self, bytes: u64, workload: Workload, streams: &Streams) -> Box<dyn Rig + '_> {
+    fn limited_by_bytes(self, bytes: u64, workload: Workload, streams: &Streams) -> Rig<'_> {
         match self {
             Self::QuickCache => fill(adapters::weighing_quick_cache(workload.capacity(), bytes), workload, streams),
             Self::Moka => fill(adapters::weighing_moka(bytes), workload, streams),
@@ -69,7 +69,7 @@ impl Subject {
         }
     }
 
-    fn limited_by_entries<K: Key>(self, workload: Workload, streams: &Streams) -> Box<dyn Rig + '_> {
+    fn limited_by_entries<K: Key>(self, workload: Workload, streams: &Streams) -> Rig<'_> {
         let capacity = workload.capacity();
         match self {
             Self::Plimsoll | Self::PlimsollTtl | Self::PlimsollUnder(_) => self.ours::<K, u64>(workload, streams),

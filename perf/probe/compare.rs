@@ -204,7 +204,7 @@ pub fn run(options: &Options) -> io::Result<()> {
         subjects.retain(|subject| subject.supports(workload));
         let mut rigs: Vec<_> = subjects.iter().map(|s| s.prepare(workload, &streams)).collect();
         for &threads in &thread_counts {
-            let results = interleave(rigs.len(), options.rounds.get(), |index| turn(&mut *rigs[index], threads, time));
+            let results = interleave(rigs.len(), options.rounds.get(), |index| turn(&mut rigs[index], threads, time));
             let figures = figures(&subjects, results);
             print_row(workload, threads, &columns, &figures);
             for figure in &figures {

@@ -11,7 +11,7 @@ pub struct Round {
     pub misses_per_operation: f64,
 }
 
-pub fn run_for(rig: &mut dyn Rig, threads: usize, time: Duration) -> Round {
+pub fn run_for(rig: &mut Rig, threads: usize, time: Duration) -> Round {
     let batches = u64::MAX;
     let sample = rig.run(threads, Stop { batches, time });
     Round {
@@ -21,7 +21,7 @@ pub fn run_for(rig: &mut dyn Rig, threads: usize, time: Duration) -> Round {
 }
 
 /// Times one turn, after an untimed lead-in that wins the CPU's caches back from the last subject.
-pub fn turn(rig: &mut dyn Rig, threads: usize, time: Duration) -> Round {
+pub fn turn(rig: &mut Rig, threads: usize, time: Duration) -> Round {
     run_for(rig, threads, time / 4);
     run_for(rig, threads, time)
 }

@@ -33,7 +33,7 @@ pub fn run(options: &RunOptions) -> io::Result<()> {
     let threads = threads.map_or_else(core_count, NonZeroUsize::get);
     let streams = Streams::generate(workload, threads);
     let mut rig = subject.prepare(workload, &streams);
-    let round = run_for(&mut *rig, threads, Duration::from_secs(seconds.get()));
+    let round = run_for(&mut rig, threads, Duration::from_secs(seconds.get()));
     println!(
         "{workload}, {subject}, threads: {threads}: {:.1} million operations a second, {:.1}% miss",
         round.mops,
@@ -48,7 +48,7 @@ pub fn ttl_read() {
     for workload in [Workload::ReadHot, Workload::ReadLarge] {
         let streams = Streams::generate(workload, 1);
         let mut rigs = [Subject::Plimsoll, Subject::PlimsollTtl].map(|s| s.prepare(workload, &streams));
-        let results = interleave(rigs.len(), 9, |index| turn(&mut *rigs[index], 1, Duration::from_millis(80)));
+        let results = interleave(rigs.len(), 9, |index| turn(&mut rigs[index], 1, Duration::from_millis(80)));
         let (plain, with_ttl) = (&results[0], &results[1]);
         let added = median(with_ttl.iter().zip(plain).map(|(a, b)| nanos(a) - nanos(b)));
         println!(
@@ -68,7 +68,7 @@ pub fn oversubscribed() {
         let streams = Streams::generate(workload, counts[1]);
         let mut rig = Subject::Plimsoll.prepare(workload, &streams);
         // A turn spans many time slices, so that threads are preempted while they hold locks.
-        let results = interleave(counts.len(), 5, |index| turn(&mut *rig, counts[index], Duration::from_millis(200)));
+        let results = interleave(counts.len(), 5, |index| turn(&mut rig, counts[index], Duration::from_millis(200)));
         let kept = 100.0 * median_ratio(&results[1], &results[0]);
         println!(
             "| {workload} | {:.1} | {:.1} | {kept:.0}% | {} |",
