@@ -3,7 +3,7 @@
 pub mod adapters;
 mod driver;
 mod keys;
-mod rig;
+pub mod rig;
 mod subject;
 mod threads;
 mod values;

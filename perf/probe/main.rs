@@ -7,11 +7,13 @@ mod accuracy;
 mod chart;
 mod compare;
 mod expiry;
+mod get_many;
 mod hit_ratio;
 mod memory;
 mod report;
 mod resident;
 mod rounds;
+mod shared_budget;
 mod soak;
 mod speed;
 mod stalls;
@@ -72,6 +74,10 @@ enum Probe {
     TtlRead,
     /// Throughput with four threads to a core, against one
     Oversubscribed,
+    /// `get_many` against loops over `get` and quick_cache
+    GetMany,
+    /// An evicting insert as 1 to 1,000 caches share a budget
+    SharedBudget,
 }
 
 impl Probe {
@@ -88,6 +94,8 @@ impl Probe {
             Self::ExpiryMemory => expiry::resident_memory(),
             Self::TtlRead => speed::ttl_read(),
             Self::Oversubscribed => speed::oversubscribed(),
+            Self::GetMany => get_many::run(),
+            Self::SharedBudget => shared_budget::run(),
         }
     }
 }

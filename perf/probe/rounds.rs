@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::harness::rig::Sample;
 use crate::harness::{Rig, Stop};
 use crate::report::median;
 
@@ -11,13 +12,17 @@ pub struct Round {
     pub misses_per_operation: f64,
 }
 
-pub fn run_for(rig: &mut Rig, threads: usize, time: Duration) -> Round {
-    let batches = u64::MAX;
-    let sample = rig.run(threads, Stop { batches, time });
-    Round {
-        mops: sample.operations as f64 / sample.elapsed.as_secs_f64() / 1e6,
-        misses_per_operation: sample.misses as f64 / sample.operations as f64,
+impl From<Sample> for Round {
+    fn from(sample: Sample) -> Self {
+        Self {
+            mops: sample.operations as f64 / sample.elapsed.as_secs_f64() / 1e6,
+            misses_per_operation: sample.misses as f64 / sample.operations as f64,
+        }
     }
+}
+
+fn run_for(rig: &mut Rig, threads: usize, time: Duration) -> Round {
+    rig.run(threads, Stop { batches: u64::MAX, time }).into()
 }
 
 /// Times one turn, after an untimed lead-in that wins the CPU's caches back from the last subject.

@@ -7,9 +7,9 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 
 use crate::compare::parse_subject;
-use crate::harness::{Streams, Subject, Workload, core_count};
+use crate::harness::{BATCH, Stop, Streams, Subject, Workload, core_count};
 use crate::report::{median, table, verdict};
-use crate::rounds::{Round, interleave, median_mops, median_ratio, run_for, turn};
+use crate::rounds::{Round, interleave, median_mops, median_ratio, turn};
 
 #[derive(Args)]
 pub struct RunOptions {
@@ -22,10 +22,13 @@ pub struct RunOptions {
     threads: Option<NonZeroUsize>,
     #[arg(long, default_value = "5")]
     seconds: NonZeroU64,
+    /// Stops after this many on each thread instead, rounded up to whole batches of 1,024
+    #[arg(long, conflicts_with = "seconds")]
+    operations: Option<NonZeroU64>,
 }
 
 pub fn run(options: &RunOptions) -> io::Result<()> {
-    let &RunOptions { workload, subject, threads, seconds } = options;
+    let &RunOptions { workload, subject, threads, seconds, operations } = options;
     if !subject.supports(workload) {
         let need = if workload.byte_limit().is_some() { "eviction by bytes" } else { "eviction" };
         return Err(io::Error::other(format!("{workload} needs {need}, which {subject} lacks")));
@@ -33,7 +36,11 @@ pub fn run(options: &RunOptions) -> io::Result<()> {
     let threads = threads.map_or_else(core_count, NonZeroUsize::get);
     let streams = Streams::generate(workload, threads);
     let mut rig = subject.prepare(workload, &streams);
-    let round = run_for(&mut rig, threads, Duration::from_secs(seconds.get()));
+    let stop = match operations {
+        Some(count) => Stop { batches: count.get().div_ceil(BATCH as u64), time: Duration::MAX },
+        None => Stop { batches: u64::MAX, time: Duration::from_secs(seconds.get()) },
+    };
+    let round = Round::from(rig.run(threads, stop));
     println!(
         "{workload}, {subject}, threads: {threads}: {:.1} million operations a second, {:.1}% miss",
         round.mops,
