@@ -48,7 +48,7 @@ impl Subject {
         assert!(self.supports(workload), "{self} cannot run {workload}");
         match workload.byte_limit() {
             Some(bytes) => self.limited_by_bytes(bytes, workload, streams),
-            None if workload == Workload::ReadString => self.limited_by_entries::<String>(workload, streams),
+            None if workload.has_string_keys() => self.limited_by_entries::<String>(workload, streams),
             None => self.limited_by_entries::<u64>(workload, streams),
         }
     }

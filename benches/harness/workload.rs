@@ -51,6 +51,10 @@ impl Workload {
         matches!(self, Self::CacheAside | Self::Churn | Self::Service)
     }
 
+    pub fn has_string_keys(self) -> bool {
+        matches!(self, Self::ReadString | Self::Service)
+    }
+
     /// The limit, for a workload that is bound by bytes rather than by entries.
     pub fn byte_limit(self) -> Option<u64> {
         (self == Self::Service).then_some(64 << 20)

@@ -27,7 +27,7 @@ fn uniform_keys() -> Vec<u64> {
 
 fn zipf_keys() -> Vec<u64> {
     let streams = Streams::generate(WORKLOAD, 1);
-    (0..STREAM_BATCHES as u64).flat_map(|batch| streams.batch(0, batch)).map(|&id| id.into()).collect()
+    (0..STREAM_BATCHES as u64).flat_map(|batch| streams.batch(0, batch).ids).map(|&id| id.into()).collect()
 }
 
 /// Starts at the batch `first`, so that two rigs on one cache do not warm it for each other.
