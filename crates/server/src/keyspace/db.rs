@@ -151,7 +151,7 @@ impl<'a> Db<'a> {
     pub(crate) fn replace_string(self, key: &[u8], make: impl FnOnce(Option<&[u8]>) -> Outcome<Value>) -> Outcome {
         self.keyspace.store(self.index).compute(key.into(), |old| {
             let made = match old {
-                Some(old) => old.with_string(|old| make(Some(old))).flatten(),
+                Some(old) => old.with_string(|old| make(Some(old))).and_then(|made| made),
                 None => make(None),
             };
             match made {
