@@ -1,6 +1,6 @@
 //! Measures plimsoll-server beside redis-server, each in a process of its own.
 //!
-//! `cargo bench -p plimsoll-server -- [throughput] [bytes-per-key] [big-hash]`
+//! `cargo bench -p plimsoll-server -- [throughput] [large-keyspace] [small-keyspace] [bytes-per-key] [big-hash]`
 
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/server/wire.rs"]
@@ -13,14 +13,19 @@ use wire::{Client, Process};
 type Start = fn(&[&str]) -> Process;
 
 const SERVERS: [(&str, Start); 2] = [("plimsoll-server", Process::plimsoll), ("redis-server", Process::redis)];
-const MEASUREMENTS: [(&str, fn()); 3] =
-    [("throughput", throughput), ("bytes-per-key", bytes_per_key), ("big-hash", big_hash)];
+const MEASUREMENTS: [(&str, fn()); 5] = [
+    ("throughput", throughput),
+    ("large-keyspace", || batches(1_000_000)),
+    ("small-keyspace", || batches(1000)),
+    ("bytes-per-key", bytes_per_key),
+    ("big-hash", big_hash),
+];
 const ROUNDS: usize = 5;
 
 fn main() -> ExitCode {
     let (flags, names): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
     if let Some(name) = names.iter().find(|name| MEASUREMENTS.iter().all(|(known, _)| known != name)) {
-        eprintln!("{name} is not one of throughput, bytes-per-key and big-hash");
+        eprintln!("{name} is not one of throughput, large-keyspace, small-keyspace, bytes-per-key and big-hash");
         return ExitCode::FAILURE;
     }
     // `cargo test --benches` runs this too, without the flag.
@@ -70,6 +75,46 @@ fn throughput() {
 
 fn small_keys(keys: std::ops::Range<u64>, options: &str) -> impl Iterator<Item = String> {
     keys.map(move |key| format!("set key:{key:012} {}{options}", "v".repeat(64)))
+}
+
+/// Requests per second for one command, in which each `__rand_int__` is drawn from `0..keys`.
+fn rate_of(server: &Process, command: &str, keys: u64, pipeline: u32, requests: u32) -> f64 {
+    let args = format!("-p {} -r {keys} -P {pipeline} -n {requests} --csv {command}", server.port);
+    let output = Command::new("redis-benchmark").args(args.split(' ')).output().expect("redis-benchmark is installed");
+    let table = String::from_utf8_lossy(&output.stdout).replace('"', "");
+    let rate = table.lines().last().and_then(|line| line.split(',').nth(1)?.parse().ok());
+    rate.unwrap_or_else(|| panic!("redis-benchmark gave no rate: {output:?}"))
+}
+
+/// `PLIMSOLL_BASELINE` names another build of the server, which then takes Redis's place.
+fn batches(keys: u64) {
+    let (rival, other) = match std::env::var("PLIMSOLL_BASELINE") {
+        Ok(program) => ("Baseline", Process::plimsoll_at(&program, &[])),
+        Err(_) => ("redis-server", Process::redis(&[])),
+    };
+    println!("Keys per second, drawn evenly from {keys} with 64-byte values, median of {ROUNDS} alternating rounds\n");
+    println!("| Pipeline | Command | plimsoll-server | {rival} | Ratio |\n|---|---|---|---|---|");
+    let servers = [Process::plimsoll(&[]), other];
+    servers.iter().for_each(|server| server.client().load(small_keys(0..keys, "")));
+    let key = " key:__rand_int__";
+    let (get, set) = (format!("get{key}"), format!("set{key} {}", "v".repeat(64)));
+    for (name, command, width, pipeline, requests) in [
+        ("MGET of 100", &format!("mget{}", key.repeat(100)), 100.0, 1, 5000),
+        ("GET", &get, 1.0, 64, 500_000),
+        ("SET", &set, 1.0, 64, 300_000),
+        ("GET", &get, 1.0, 16, 300_000),
+        ("SET", &set, 1.0, 16, 300_000),
+        ("GET", &get, 1.0, 1, 50_000),
+    ] {
+        let rounds =
+            [(); ROUNDS].map(|()| servers.each_ref().map(|server| rate_of(server, command, keys, pipeline, requests)));
+        let [ours, theirs] = [0, 1].map(|server| width * median(rounds.iter().map(|round| round[server])));
+        println!("| {pipeline} | {name} | {ours:.0} | {theirs:.0} | {:.2} |", ours / theirs);
+    }
+    for server in &servers {
+        assert_eq!(server.client().figure("keyspace_misses"), 0, "the benchmark asks for the keys that were loaded");
+    }
+    println!();
 }
 
 fn bytes_per_key() {

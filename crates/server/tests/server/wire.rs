@@ -121,7 +121,11 @@ pub struct Process {
 
 impl Process {
     pub fn plimsoll(args: &[&str]) -> Self {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_plimsoll-server"));
+        Self::plimsoll_at(env!("CARGO_BIN_EXE_plimsoll-server"), args)
+    }
+
+    pub fn plimsoll_at(program: &str, args: &[&str]) -> Self {
+        let mut command = Command::new(program);
         command.args(args).args(["--port", "0"]).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut process = Self { child: command.spawn().unwrap(), port: 0 };
         let ready = BufReader::new(process.child.stdout.as_mut().unwrap()).lines().next().expect("it starts").unwrap();
