@@ -4,7 +4,8 @@
 //! Its requests are still read, up to a bound, since many clients write a whole pipeline before
 //! they read anything and would otherwise wait for us as we wait for them.
 
-use crate::error::Error;
+use crate::error::{Error, Outcome};
+use crate::lookahead::Window;
 use crate::resp::{Parser, Reply};
 use crate::session::Session;
 use std::io;
@@ -28,6 +29,8 @@ pub(crate) struct Connection<'a, R, W> {
     input: Vec<u8>,
     /// The length of the requests in `input` that have been served.
     served: usize,
+    /// How many requests the last window left unserved. No other looks at them, which keeps the work linear.
+    prefetched: usize,
     parser: Parser,
     out: Reply,
     has_input_ended: bool,
@@ -36,7 +39,7 @@ pub(crate) struct Connection<'a, R, W> {
 impl<'a, R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Connection<'a, R, W> {
     pub(crate) fn new(reader: R, writer: W, session: Session<'a>) -> Self {
         let (input, parser, out) = (Vec::new(), Parser::default(), Reply::new());
-        Self { reader, writer, session, input, served: 0, parser, out, has_input_ended: false }
+        Self { reader, writer, session, input, served: 0, prefetched: 0, parser, out, has_input_ended: false }
     }
 
     pub(crate) async fn serve(mut self) -> io::Result<()> {
@@ -73,23 +76,27 @@ impl<'a, R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Connection<'a, R, W> {
 
     /// Serves requests until a batch of replies is ready. Says whether it ran out of them first.
     fn run_batch(&mut self) -> bool {
-        let Self { session, out, parser, .. } = self;
-        session.refresh(out);
-        while out.buffer.len() < REPLY_BATCH.min(out.limit / 2 + 1) && !session.is_closing && !out.has_overflowed {
+        self.session.refresh(&mut self.out);
+        while has_room(&self.session, &self.out) {
+            let Self { session, out, parser, .. } = self;
             let pending = &self.input[self.served..];
-            let parsed = parser.parse(pending, session.request_limits()).and_then(|len| {
-                let held = len.unwrap_or(pending.len()) + parser.memory() + session.transaction.bytes;
-                let too_much = Error::fixed("ERR Protocol error: request exceeds client-query-buffer-limit");
-                if held as u64 > session.limits.query_buffer { Err(too_much) } else { Ok(len) }
-            });
+            let parsed = parser
+                .parse(pending, session.request_limits())
+                .and_then(|len| check_held(session, len.unwrap_or(pending.len()) + parser.memory()).map(|()| len));
             match parsed {
                 Ok(None) => return true,
+                Ok(Some(len))
+                    if Window::can_open(pending, len) && self.prefetched == 0 && session.prefetcher().is_some() =>
+                {
+                    self.run_window();
+                }
                 Ok(Some(len)) => {
                     if let args @ [_, ..] = &*parser.args(pending) {
                         session.handle(args, out);
                     }
                     parser.reset();
                     self.served += len;
+                    self.prefetched = self.prefetched.saturating_sub(1);
                 }
                 Err(error) => {
                     session.report(&error, out);
@@ -98,6 +105,34 @@ impl<'a, R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Connection<'a, R, W> {
             }
         }
         false
+    }
+
+    /// Prefetches the keys of the next requests, and serves as many as the batch has room for.
+    #[inline(never)]
+    fn run_window(&mut self) {
+        let Self { session, out, parser, .. } = self;
+        let mut window = Window::default();
+        window.fill(parser, &self.input[self.served..], session.request_limits());
+        // One key has no other's wait to overlap with.
+        if let keys @ [_, _, ..] = window.keys()
+            && let Some(prefetcher) = session.prefetcher()
+        {
+            prefetcher.fetch(keys.iter().copied());
+        }
+        session.restart_timer();
+        self.prefetched = window.requests().len();
+        for (request, args) in window.requests() {
+            if !has_room(session, out) || check_held(session, request.len + request.parser_memory).is_err() {
+                break;
+            }
+            match request.command {
+                Some(command) => session.handle_command(command, args, out),
+                None if args.is_empty() => {}
+                None => session.handle(args, out),
+            }
+            self.served += request.len;
+            self.prefetched -= 1;
+        }
     }
 
     async fn send(&mut self) -> io::Result<()> {
@@ -156,6 +191,22 @@ impl<'a, R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Connection<'a, R, W> {
     fn publish(&mut self) {
         self.session.input_bytes = self.input.capacity() + self.parser.memory();
         self.session.publish(&self.out);
+    }
+}
+
+/// Whether another request may be served before the replies are sent.
+#[inline]
+fn has_room(session: &Session, out: &Reply) -> bool {
+    out.buffer.len() < REPLY_BATCH.min(out.limit / 2 + 1) && !session.is_closing && !out.has_overflowed
+}
+
+#[inline]
+fn check_held(session: &Session, request_bytes: usize) -> Outcome {
+    let too_much = Error::fixed("ERR Protocol error: request exceeds client-query-buffer-limit");
+    if (request_bytes + session.transaction.bytes) as u64 > session.limits.query_buffer {
+        Err(too_much)
+    } else {
+        Ok(())
     }
 }
 

@@ -5,7 +5,7 @@ use crate::commands::transaction::{Transaction, aborted};
 use crate::commands::{self, Command, Handler};
 use crate::config::Limits;
 use crate::error::{Error, Outcome};
-use crate::keyspace::Db;
+use crate::keyspace::{Db, Prefetcher};
 use crate::observed::Observed;
 use crate::resp::{Args, Reply, RequestLimits};
 use crate::state::State;
@@ -70,6 +70,11 @@ impl<'a> Session<'a> {
         (self.counters, self.last_active) = (self.server.stats.of_this_thread(), Instant::now());
     }
 
+    /// Keeps the time since the last command out of the next one's statistics.
+    pub(crate) fn restart_timer(&mut self) {
+        self.last_active = Instant::now();
+    }
+
     /// Shows the connection's state to others, and applies `maxmemory-clients`.
     pub(crate) fn publish(&self, out: &Reply) {
         let mut details = self.client.details.lock();
@@ -102,20 +107,31 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// `None` where looking ahead in a pipeline is not worth it, or not the client's due.
+    #[inline]
+    pub(crate) fn prefetcher(&self) -> Option<Prefetcher<'_>> {
+        self.database().worth_prefetching().filter(|_| self.is_authenticated())
+    }
+
     pub(crate) fn selected_cache(&self) -> Option<&'a dyn Observed> {
         self.server.caches().into_iter().find(|&(index, _)| index == self.db).map(|(_, cache)| cache)
     }
 
     #[inline]
     pub(crate) fn handle(&mut self, args: Args, out: &mut Reply) {
-        let command = match commands::find(args, self.server.is_admin()) {
-            Ok(command) => command,
+        match commands::find(args, self.server.is_admin()) {
+            Ok(command) => self.handle_command(command, args, out),
             // A web page may be making a browser send us commands in a form.
             Err(_) if [&b"post"[..], b"host:"].iter().any(|word| word.eq_ignore_ascii_case(args[0])) => {
-                return self.is_closing = true;
+                self.is_closing = true;
             }
-            Err(error) => return self.refuse(None, &error, out),
-        };
+            Err(error) => self.refuse(None, &error, out),
+        }
+    }
+
+    /// As [`handle`](Self::handle), for a request whose command has been looked up.
+    #[inline]
+    pub(crate) fn handle_command(&mut self, command: &'static Command, args: Args, out: &mut Reply) {
         self.last_command = command.name;
         if let Err(error) = self.admit(command, args) {
             return self.refuse(Some(command), &error, out);

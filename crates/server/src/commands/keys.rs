@@ -16,17 +16,21 @@ const SAME_OBJECT: Error = Error::fixed("ERR source and destination objects are 
 const PAGE: usize = 1024;
 
 /// Replies with the number of keys for which `action` is true.
-pub(super) fn count_keys(args: Args, out: &mut Reply, action: impl Fn(&[u8]) -> bool) -> Outcome {
-    out.integer(args[1..].iter().filter(|key| action(key)).count());
+pub(super) fn count_keys(db: Db, args: Args, out: &mut Reply, action: impl Fn(&[u8]) -> bool) -> Outcome {
+    out.integer(db.prefetching(&args[1..], |key| key).filter(|key| action(key)).count());
     Ok(())
 }
 
 pub(super) fn del(db: Db, args: Args, out: &mut Reply) -> Outcome {
-    count_keys(args, out, |key| if db.limits.deletes_lazily { db.remove(key) } else { db.remove_now(key) })
+    count_keys(db, args, out, |key| if db.limits.deletes_lazily { db.remove(key) } else { db.remove_now(key) })
 }
 
 pub(super) fn exists(db: Db, args: Args, out: &mut Reply) -> Outcome {
-    count_keys(args, out, |key| db.counted(db.peek(key, |_| ())).is_some())
+    count_keys(db, args, out, |key| db.counted(db.peek(key, |_| ())).is_some())
+}
+
+pub(super) fn touch(db: Db, args: Args, out: &mut Reply) -> Outcome {
+    count_keys(db, args, out, |key| db.read(key, |_| ()).is_some())
 }
 
 pub(super) fn type_of(db: Db, args: Args, out: &mut Reply) -> Outcome {

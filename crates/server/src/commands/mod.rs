@@ -94,8 +94,9 @@ impl Command {
         !is_admin || matches!(self.handler, Handler::Control(_) | Handler::Parent)
     }
 
+    /// The caller has checked the arity.
     #[inline]
-    fn keys_in<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> {
+    pub(crate) fn keys_in<'a>(&self, args: &[&'a [u8]]) -> impl ExactSizeIterator<Item = &'a [u8]> {
         let (keys, step) = match self.keys {
             Keys::None | Keys::All => (None, 1),
             Keys::Span(first, -1, step) => (args.get(first..), step),

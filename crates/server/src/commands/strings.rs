@@ -25,7 +25,7 @@ pub(super) fn get(db: Db, args: Args, out: &mut Reply) -> Outcome {
 
 pub(super) fn mget(db: Db, args: Args, out: &mut Reply) -> Outcome {
     out.array(args.len() - 1);
-    for key in &args[1..] {
+    for key in db.prefetching(&args[1..], |key| key) {
         reply_with_value(db, key, out).map(drop).unwrap_or_else(|_| out.null());
     }
     Ok(())
@@ -124,7 +124,8 @@ pub(super) fn setnx(db: Db, args: Args, out: &mut Reply) -> Outcome {
 fn put_pairs(db: Db, pairs: &[[&[u8]; 2]]) -> Outcome {
     // The request was weighed as a whole, so no pair can be refused after another is stored.
     let db = Db { incoming: 0, ..db };
-    pairs.iter().try_for_each(|&[key, value]| db.put(key, Value::string(value), InsertOptions::default()).map(drop))
+    db.prefetching(pairs, |[key, _]| key)
+        .try_for_each(|&[key, value]| db.put(key, Value::string(value), InsertOptions::default()).map(drop))
 }
 
 pub(super) fn mset(db: Db, args: Args, out: &mut Reply) -> Outcome {
@@ -134,7 +135,7 @@ pub(super) fn mset(db: Db, args: Args, out: &mut Reply) -> Outcome {
 
 pub(super) fn msetnx(db: Db, args: Args, out: &mut Reply) -> Outcome {
     let (pairs, []) = args[1..].as_chunks() else { return Err(Error::arity("msetnx")) };
-    let are_absent = pairs.iter().all(|[key, _]| db.touch(key, |_| ()).is_none());
+    let are_absent = db.prefetching(pairs, |[key, _]| key).all(|[key, _]| db.touch(key, |_| ()).is_none());
     out.flag(are_absent);
     if are_absent { put_pairs(db, pairs) } else { Ok(()) }
 }

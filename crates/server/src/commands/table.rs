@@ -97,10 +97,10 @@ const KEYS: &[Row] = &[
     ("rename", 3, TWO, Writes, Data(|db, args, out| keys::rename(db, args, out, true))),
     ("renamenx", 3, TWO, Writes, Data(|db, args, out| keys::rename(db, args, out, false))),
     ("scan", -2, ALL, Reads, Data(scan::scan)),
-    ("touch", -2, MANY, Reads, Data(|db, args, out| keys::count_keys(args, out, |key| db.read(key, |_| ()).is_some()))),
+    ("touch", -2, MANY, Reads, Data(keys::touch)),
     ("ttl", 2, ONE, Reads, Data(|db, args, out| expiry::ttl(db, args, out, Scale::Ex))),
     ("type", 2, ONE, Reads, Data(keys::type_of)),
-    ("unlink", -2, MANY, Writes, Data(|db, args, out| keys::count_keys(args, out, |key| db.remove(key)))),
+    ("unlink", -2, MANY, Writes, Data(|db, args, out| keys::count_keys(db, args, out, |key| db.remove(key)))),
 ];
 
 const HASHES: &[Row] = &[

@@ -2,11 +2,13 @@
 
 mod db;
 mod locks;
+mod prefetch;
 
 use crate::value::{Blob, Value};
 pub(crate) use db::Db;
 pub(crate) use locks::{Alarm, Locks, Stripes};
 use plimsoll::{Budget, Cache, Clock};
+pub(crate) use prefetch::{MANY_KEYS, PREFETCHED_KEYS, Prefetcher};
 use std::hash::RandomState;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;

@@ -115,15 +115,22 @@ impl Parser {
     #[inline]
     pub(crate) fn args<'a>(&'a self, input: &'a [u8]) -> ArgList<'a> {
         if self.inline.is_empty() {
-            self.bulks.iter().map(|bulk| &input[bulk.clone()]).collect()
+            self.bulks(input).collect()
         } else {
             self.inline.iter().map(Vec::as_slice).collect()
         }
     }
 
+    /// The arguments of a request that is not inline. They outlast a [`reset`](Self::reset).
+    #[inline]
+    pub(crate) fn bulks<'a>(&self, input: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+        self.bulks.iter().map(|bulk| &input[bulk.clone()])
+    }
+
+    /// Forgets the request, whole or not.
     #[inline]
     pub(crate) fn reset(&mut self) {
-        (self.position, self.searched, self.missing_args) = (0, 0, None);
+        (self.position, self.searched, self.missing_args, self.bulk_len) = (0, 0, None, None);
         self.inline = Vec::new();
         self.bulks.clear();
         self.bulks.shrink_to(KEPT_ARGS);

@@ -5,6 +5,7 @@ mod collections;
 mod config;
 mod differential;
 mod memory;
+mod prefetch;
 mod protocol;
 mod real_clients;
 mod transactions;
