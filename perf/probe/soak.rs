@@ -95,7 +95,8 @@ fn conduct(cache: &BytesCache, minutes: usize, stage_number: &AtomicUsize) -> Ve
     (0..minutes).map(one_minute).collect()
 }
 
-/// The tables' share cannot be read by itself, so it is shown to be right by emptying them.
+/// The tables' share cannot be read by itself. So values are emptied first, which leaves the tables as
+/// they are and must take exactly the charges' difference off the ledger, and then the tables.
 fn check_books(cache: &BytesCache, empty: u64) -> io::Result<()> {
     // With no limit and no deadline left, nothing moves while the books are checked.
     cache.set_max_memory(None);
@@ -103,6 +104,10 @@ fn check_books(cache: &BytesCache, empty: u64) -> io::Result<()> {
     cache.settle();
     let charges: Vec<u64> = (0..KEYS).filter_map(|key| Some(cache.inspect(&key)?.bytes)).collect();
     let (charged, ledger, stats) = (charges.iter().sum::<u64>(), cache.budget().used_memory(), cache.stats());
+    (0..KEYS).filter(|key| cache.contains_key(key)).for_each(|key| cache.insert(key, Vec::new()).expect("no limit"));
+    cache.settle();
+    let bare: u64 = (0..KEYS).filter_map(|key| Some(cache.inspect(&key)?.bytes)).sum();
+    let has_followed_charges = cache.budget().used_memory() + charged == ledger + bare;
     (0..KEYS).for_each(|key| _ = cache.remove(&key));
     cache.settle();
     let left = cache.budget().used_memory();
@@ -110,7 +115,7 @@ fn check_books(cache: &BytesCache, empty: u64) -> io::Result<()> {
     println!("\n{stats:?}");
     println!("{} entries were charged {charged} bytes, and the ledger held {ledger}.", charges.len());
     println!("Removing them one by one left {left}; the new cache held {empty}.");
-    let balance = stats.entries == charges.len() as u64 && stats.used_memory == ledger && ledger >= empty + charged;
+    let balance = stats.entries == charges.len() as u64 && stats.used_memory == ledger && has_followed_charges;
     if balance && left == empty { Ok(()) } else { Err(io::Error::other("the books do not balance")) }
 }
 

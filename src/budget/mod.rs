@@ -63,8 +63,18 @@ impl Budget {
     }
 
     /// The bytes that `max_memory` is compared with: entries, tables and the caches themselves.
+    ///
+    /// It reads a counter of each shard. To check before every write, use [`excess_memory`](Self::excess_memory).
     pub fn used_memory(&self) -> u64 {
         self.core().used_memory()
+    }
+
+    /// The bytes by which the budget is over `max_memory` or its share of the process limit, after
+    /// an overdraft or a lowered limit: about what [`make_room`](Self::make_room) would evict. It
+    /// takes no lock.
+    #[inline]
+    pub fn excess_memory(&self) -> u64 {
+        self.core().state.ledger.excess().bytes
     }
 
     /// The limit on [`used_memory`](Self::used_memory), if there is one.

@@ -22,7 +22,7 @@ const VICTIMS_PER_VISIT: usize = 32;
 
 /// A shard that is found about as cold as any may evict this share of its entries, up to a limit,
 /// before it is compared again. A small one is compared every time.
-const ENTRIES_PER_QUOTA: u64 = 32;
+const ENTRIES_PER_QUOTA: u64 = 64;
 const MAX_QUOTA: u64 = 256;
 
 /// For each victim of that quota, a choice may pass over this many shards that have none.

@@ -35,6 +35,9 @@ const GAP_PER_REUSE: u32 = 8;
 /// The fixed point of [`Adaptive::stretch`] and [`Adaptive::credence`].
 const ONE: u64 = 16;
 
+/// A burst is then days long. It keeps the products in [`Adaptive::touched`] within 64 bits.
+const MAX_STRETCH: u64 = ONE << 19;
+
 #[inline]
 pub(crate) const fn reuses(access: Access) -> u8 {
     let reuses = access.count().saturating_sub(Access::INITIAL_COUNT);
@@ -152,7 +155,7 @@ impl Adaptive {
     pub(crate) fn learn(&self, evidence: Evidence, ticks: u64, now: Tick) {
         let mut learner = self.learner.lock();
         learner.observe(evidence, ticks, now);
-        let stretch = (learner.stretch() * ONE as f32) as u64;
+        let stretch = ((learner.stretch() * ONE as f32) as u64).min(MAX_STRETCH);
         if stretch.abs_diff(self.stretch.get()) * 8 > stretch {
             self.stretch.set(stretch);
         }
@@ -176,4 +179,17 @@ impl Adaptive {
 /// Half the score: these scores spread far wider than ages do.
 pub(super) fn nearly_as_cold(score: Score) -> Score {
     (f32::from_bits(score as u32) / 2.0).to_bits().into()
+}
+
+#[cfg(all(test, not(plimsoll_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_favourite_keeps_its_count_in_a_cache_that_admits_next_to_nothing() {
+        let adaptive = Adaptive::default();
+        (1..20_000).for_each(|step| adaptive.learn(Evidence::default(), 1, step << 28));
+        let favourite = Access::new(0, Access::INITIAL_COUNT + MAX_REUSES);
+        assert_eq!(adaptive.touched(favourite, Access::new(1 << 23, 0), u32::MAX).count(), favourite.count());
+    }
 }

@@ -167,5 +167,5 @@ fn compress<const BITS: u32, const PRECISION: u32>(value: i64) -> u16 {
     (if value < 0 { middle - magnitude } else { middle + magnitude }) as u16
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(plimsoll_loom)))]
 mod tests;

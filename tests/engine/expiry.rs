@@ -116,3 +116,20 @@ fn no_timer_runs_under_a_manual_clock() {
     wait_until("maintenance has run", || timed.is_empty());
     assert_eq!(manual.len(), 1);
 }
+
+#[test]
+fn a_deadline_that_was_far_off_is_still_kept() {
+    // As a replica it removes nothing, so only the read can hide the entry.
+    let (cache, ttl) = (seeded(&Clock::system()).build().unwrap(), 4 * SECOND);
+    cache.set_replica(true);
+    cache.insert_with_ttl(0, 0u64, ttl).unwrap();
+    let latest = Instant::now() + ttl;
+    loop {
+        let asked = Instant::now();
+        if cache.get(&0).is_none() {
+            return assert!(Instant::now() + SECOND > latest, "expired early");
+        }
+        assert!(asked <= latest, "served {:?} late", asked - latest);
+        std::thread::sleep(MILLISECOND);
+    }
+}

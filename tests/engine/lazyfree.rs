@@ -157,3 +157,21 @@ fn a_clone_that_settles_does_not_wait_for_its_own_read() {
     assert!(cache.get(&1).is_some() && cache.get_with_ttl(&1).is_some() && cache.peek(&1).is_some());
     assert!(cache.load(&1, || Err(())).is_ok_and(|loaded| loaded.was_hit()));
 }
+
+#[test]
+fn a_clone_of_plain_data_that_settles_does_not_wait_for_its_own_read() {
+    static CACHE: std::sync::LazyLock<Cache<u64, Settles>> = std::sync::LazyLock::new(|| Cache::with_max_entries(10));
+    struct Settles;
+    impl Clone for Settles {
+        fn clone(&self) -> Self {
+            CACHE.insert(2, Self).unwrap();
+            CACHE.remove(&2);
+            CACHE.settle();
+            Self
+        }
+    }
+    CACHE.insert(1, Settles).unwrap();
+    let reader = std::thread::spawn(|| CACHE.get(&1).is_some());
+    wait_until("the read ends", || reader.is_finished());
+    assert!(reader.join().unwrap());
+}

@@ -5,10 +5,12 @@
 
 mod adaptive;
 mod backlog;
+mod batches;
 mod bounded_work;
 #[cfg(target_os = "linux")]
 mod cgroup;
 mod config;
+mod credit;
 mod drops;
 mod eviction;
 mod expiry;

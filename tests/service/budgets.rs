@@ -184,3 +184,30 @@ fn making_room_before_each_overdraft_bounds_the_excess() {
         assert!(peaks.iter().all(|&peak| peak <= LIMIT + LIMIT / 10), "{peaks:?}");
     });
 }
+
+#[test]
+fn the_excess_is_what_an_overdraft_adds_beyond_the_limit() {
+    let (budget, _, blobs) = shared(&Clock::manual(), Policy::AllKeysLru);
+    overdraw(&blobs, 0, LIMIT as usize / 2);
+    assert_eq!(budget.excess_memory(), 0);
+    overdraw(&blobs, 1, LIMIT as usize * 3 / 4);
+    assert_eq!(budget.excess_memory(), budget.used_memory() - LIMIT);
+    budget.make_room().unwrap();
+    assert_eq!(budget.excess_memory(), 0);
+}
+
+#[test]
+fn cold_entries_make_way_wherever_they_are_among_many_caches() {
+    let clock = Clock::manual();
+    let builder = Budget::builder().max_entries(20_000).policy(Policy::AllKeysLru);
+    let budget = builder.clock(clock.clone()).build().unwrap();
+    let new = |seed| Cache::builder().budget(&budget).seed(seed).shards(1).build().unwrap();
+    let caches: Vec<Numbers> = (0..200).map(new).collect();
+    caches.iter().for_each(|cache| (0..100).for_each(|key| cache.insert(key, key).unwrap()));
+    clock.advance(60 * SECOND);
+    let (hot, cold): (Vec<_>, Vec<_>) = caches.iter().enumerate().partition(|(index, _)| index % 4 != 3);
+    hot.iter().for_each(|(_, cache)| (0..100).for_each(|key| assert!(cache.get(&key).is_some())));
+    (100..4_100).for_each(|key| caches[0].insert(key, key).unwrap());
+    let cold_left: usize = cold.iter().map(|(_, cache)| cache.len()).sum();
+    assert!(cold_left <= 1_200, "{cold_left} of 5,000 cold entries are left after 4,000 evictions");
+}

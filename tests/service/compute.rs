@@ -191,3 +191,13 @@ fn updates_of_one_key_exclude_each_other() {
     in_parallel(4, |_| (0..20_000).for_each(|_| cache.update(&1, increment_in_two_steps).unwrap()));
     assert_eq!(cache.read(&1, |count| count.load(SeqCst)), Some(80_000));
 }
+
+#[test]
+fn a_read_inside_the_closure_counts_for_the_new_value() {
+    let cache: Numbers = builder(&Clock::manual()).policy(plimsoll::Policy::AllKeysLfu).build().unwrap();
+    cache.config_set("lfu-log-factor", "0").unwrap();
+    cache.insert(1, 1).unwrap();
+    cache.compute(1, |_| put((0..10).filter_map(|_| cache.get(&1)).sum())).unwrap();
+    // Five to begin with, ten reads and the write.
+    assert_eq!(cache.inspect(&1).unwrap().frequency, 16);
+}

@@ -42,6 +42,7 @@ impl Drop for Session<'_> {
 
 impl<'a> Session<'a> {
     pub(crate) fn new(server: &'a State, client: &'a Client) -> Self {
+        server.keyspace.review_prefetching();
         let limits = server.settings.limits();
         Self {
             server,

@@ -41,12 +41,11 @@ impl State {
         stores.chain(self.hosted.as_deref().map(|cache| (0, cache))).collect()
     }
 
-    /// How far over `maxmemory` the server is, if its policy evicts.
+    /// How far over its limit the server is, if its policy evicts.
     #[inline]
     fn evictable_excess(&self) -> u64 {
         let budget = &self.keyspace.budget;
-        let limit = budget.max_memory().filter(|_| budget.policy() != Policy::NoEviction);
-        limit.map_or(0, |limit| budget.used_memory().saturating_sub(limit))
+        if budget.policy() == Policy::NoEviction { 0 } else { budget.excess_memory() }
     }
 
     /// Redis's check before a command that adds data. Only a standalone server has those.
@@ -86,6 +85,7 @@ impl State {
             tokio::time::sleep(HOUSEKEEPING_PERIOD).await;
             let rate = self.stats.commands().saturating_sub(commands) as f64 / since.elapsed().as_secs_f64();
             self.stats.commands_per_second.set(rate as u64);
+            self.keyspace.review_prefetching();
             let limits = self.settings.limits();
             self.evict_clients(&limits);
             if let Some(timeout) = limits.timeout {

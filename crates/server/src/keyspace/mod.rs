@@ -11,8 +11,8 @@ use plimsoll::{Budget, Cache, Clock};
 pub(crate) use prefetch::{MANY_KEYS, PREFETCHED_KEYS, Prefetcher};
 use std::hash::RandomState;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::UNIX_EPOCH;
 
 /// Keys come from the network, so they are hashed with std's keyed SipHash.
@@ -34,12 +34,21 @@ pub(crate) struct Keyspace {
     stores: Box<[OnceLock<Store>]>,
     /// What the stores cost when empty. It orders nothing.
     fixed_bytes: AtomicU64,
+    /// Whether it held enough to be worth prefetching, when that was last reviewed. It orders nothing.
+    prefetches: AtomicBool,
 }
 
 impl Keyspace {
     pub(crate) fn new(budget: Budget, clock: Clock, databases: usize) -> Self {
         let stores = (0..databases).map(|_| OnceLock::new()).collect();
-        let keyspace = Self { budget, locks: Locks::default(), clock, stores, fixed_bytes: AtomicU64::new(0) };
+        let keyspace = Self {
+            budget,
+            locks: Locks::default(),
+            clock,
+            stores,
+            fixed_bytes: AtomicU64::new(0),
+            prefetches: AtomicBool::new(false),
+        };
         if databases != 0 {
             keyspace.store(0);
         }

@@ -1,6 +1,7 @@
 //! Fetching keys ahead of their use, so that their waits for memory overlap.
 
-use super::{Db, Store};
+use super::{Db, Keyspace, Store};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Enough keys to keep the memory system busy, and few enough to still be at hand when used.
 pub(crate) const PREFETCHED_KEYS: usize = 32;
@@ -14,11 +15,21 @@ const PREFETCHED_FROM: u64 = 4 << 20;
 /// Hashing a longer key takes more time than the wait that it would save.
 const LONGEST_KEY: usize = 256;
 
+impl Keyspace {
+    /// Too slow for every request. All databases count, as they share the processor's cache.
+    pub(crate) fn review_prefetching(&self) {
+        let pays = self.budget.used_memory() >= PREFETCHED_FROM;
+        if self.prefetches.load(Relaxed) != pays {
+            self.prefetches.store(pays, Relaxed);
+        }
+    }
+}
+
 impl<'a> Db<'a> {
-    /// The store, if prefetching pays. All databases count, as they share the processor's cache.
+    /// The store, if prefetching pays.
     #[inline]
     pub(crate) fn worth_prefetching(self) -> Option<Prefetcher<'a>> {
-        self.existing().filter(|_| self.keyspace.budget.used_memory() >= PREFETCHED_FROM).map(Prefetcher)
+        self.existing().filter(|_| self.keyspace.prefetches.load(Relaxed)).map(Prefetcher)
     }
 
     /// Yields a command's items in order, with their keys prefetched a batch at a time.

@@ -8,10 +8,6 @@ use std::ops::{Index, IndexMut};
 
 const CHUNK: usize = 128;
 
-/// A big collection gives up the core after dropping this many items. The lazy-free worker would
-/// otherwise keep it for a whole time slice, some milliseconds, from a thread that serves clients.
-pub(super) const DROPS_PER_TURN: usize = 512;
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum End {
     Front,
@@ -28,15 +24,6 @@ pub(super) struct Chunked<T> {
 impl<T> Default for Chunked<T> {
     fn default() -> Self {
         Self { chunks: VecDeque::new(), len: 0 }
-    }
-}
-
-impl<T> Drop for Chunked<T> {
-    fn drop(&mut self) {
-        while let Some(rest @ 1..) = self.chunks.len().checked_sub(DROPS_PER_TURN / CHUNK) {
-            self.chunks.truncate(rest);
-            std::thread::yield_now();
-        }
     }
 }
 

@@ -1,7 +1,6 @@
 //! The order of a big sorted set: a weight-balanced tree, whose subtree sizes also give ranks.
 
 use super::blob::{Blob, Owned, report_many};
-use super::chunked::DROPS_PER_TURN;
 use plimsoll::{HeapSize, Sizer};
 use std::ops::Range;
 
@@ -111,21 +110,6 @@ fn collect<'a>(link: &'a Link, ranks: Range<usize>, into: &mut Vec<Scored<'a>>) 
         into.push(node.scored());
     }
     collect(&node.children[HIGHER], ranks.start.saturating_sub(rank + 1)..ranks.end.saturating_sub(rank + 1), into);
-}
-
-fn drop_in_turns(link: Link) {
-    if let Some(node) = link.filter(|node| node.size > DROPS_PER_TURN) {
-        for child in node.children {
-            drop_in_turns(child);
-            std::thread::yield_now();
-        }
-    }
-}
-
-impl Drop for Tree {
-    fn drop(&mut self) {
-        drop_in_turns(self.root.take());
-    }
 }
 
 impl Tree {

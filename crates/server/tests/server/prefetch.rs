@@ -7,8 +7,9 @@ use std::io::Write;
 /// A server with enough data to prefetch, and a client for which database 0 is otherwise empty.
 fn large(args: &str) -> (Local, Client) {
     let local = Local::start(args);
-    let mut client = local.client();
-    client.script("select 9 => OK\n setrange ballast 33554431 x => 33554432\n select 0 => OK");
+    local.client().script("select 9 => OK\n setrange ballast 33554431 x => 33554432");
+    // The server looks at its size when a client connects.
+    let client = local.client();
     (local, client)
 }
 
