@@ -117,3 +117,21 @@ impl Core {
         self.refresh_next_due(roster);
     }
 }
+
+#[cfg(all(test, not(plimsoll_loom)))]
+mod tests {
+    use super::*;
+    use crate::{Cache, Clock};
+
+    /// While anything seems due, every evicting insert in the budget takes the slow path.
+    #[test]
+    fn nothing_is_due_after_a_sweep_of_shards_that_nobody_writes() {
+        let clock = Clock::manual();
+        let cache = Cache::builder().clock(clock.clone()).build().unwrap();
+        (0..10_000u64).for_each(|key| cache.insert(key, key).unwrap());
+        (0..100).for_each(|key| cache.insert_with_ttl(key, key, Duration::from_secs(1)).unwrap());
+        clock.advance(Duration::from_secs(1));
+        cache.settle();
+        assert_eq!((cache.len(), cache.budget().core().state.next_due.get()), (9_900, NEVER));
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use plimsoll::{Cache, Clock};
+use plimsoll::{Budget, Cache, Clock, Policy};
 
 use crate::support::*;
 
@@ -135,4 +135,20 @@ fn one_scan_call_lists_a_bounded_part_of_the_cache() {
     let (cursor, keys) = cache.scan(0, 10);
     assert_ne!(cursor, 0);
     assert!((1..=STEP).contains(&(keys.len() as u64)), "{}", keys.len());
+}
+
+#[test]
+fn growing_a_shards_only_volatile_key_does_not_walk_its_table() {
+    let budget = Budget::builder().policy(Policy::VolatileLru).clock(Clock::manual()).build().unwrap();
+    let [lasting, volatile] = [1, 2].map(|seed| Cache::builder().budget(&budget).seed(seed).shards(1).build().unwrap());
+    fill(&lasting, 0..2 * KEYS, 0);
+    lasting.insert_with_ttl(u64::MAX, Claim(0), HOUR).unwrap();
+    (0..2_000).for_each(|key| volatile.insert_with_ttl(key, Claim(KIB), HOUR).unwrap());
+    budget.set_max_memory(Some(budget.used_memory()));
+    // With a walk for each, these would take a quarter of an hour.
+    let writer = thread::spawn(move || {
+        (1..500).for_each(|step| lasting.insert_with_ttl(u64::MAX, Claim(step * 2 * KIB), HOUR).unwrap());
+    });
+    wait_until("the writes end", || writer.is_finished());
+    writer.join().unwrap();
 }

@@ -56,3 +56,13 @@ fn a_cache_full_of_mixed_sizes_leaves_little_room_unused() {
         }
     }
 }
+
+#[test]
+fn a_sharply_lowered_limit_is_still_filled() {
+    let cache = seeded(&Clock::manual()).shards(16).max_memory(4 * LIMIT).build().unwrap();
+    fill(&cache, 0..300_000, 1_000);
+    cache.set_max_memory(Some(MIB / 2));
+    cache.settle();
+    let used = cache.budget().used_memory();
+    assert!((MIB / 2 - 16 * KIB..=MIB / 2).contains(&used), "{used}");
+}

@@ -207,3 +207,12 @@ fn calls_that_store_nothing_leave_nothing_behind() {
     cache.settle();
     assert_eq!(cache.stats().used_memory, before);
 }
+
+#[test]
+fn being_over_the_entry_limit_evicts_nothing_for_bytes() {
+    let cache = seeded(&Clock::manual()).shards(1).max_entries(10_000).build().unwrap();
+    fill(&cache, 0..10_010, 10);
+    cache.insert_with_options(20_000, Claim(10), InsertOptions::default().overdraft()).unwrap();
+    cache.insert(20_001, Claim(12_000)).unwrap();
+    assert_eq!(cache.len(), 10_001);
+}

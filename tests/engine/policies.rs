@@ -1,9 +1,12 @@
 //! What each policy evicts.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use plimsoll::{Cache, Clock, InsertOptions, Policy};
+use plimsoll::{Budget, Cache, Change, Clock, InsertOptions, Policy};
 use rand::prelude::*;
 
 use crate::support::*;
@@ -277,4 +280,45 @@ fn inspect_reports_the_time_since_the_last_access() {
     }
     cache.get(&0);
     assert!(idle(0) < SECOND);
+}
+
+#[test]
+fn a_change_to_noeviction_in_the_middle_of_an_eviction_takes_no_key_without_a_ttl() {
+    let budget = Budget::builder().policy(Policy::VolatileLru).max_memory(MIB).clock(Clock::manual()).build().unwrap();
+    let (is_armed, settings) = (Arc::new(AtomicBool::new(false)), budget.clone());
+    let hook = {
+        let is_armed = is_armed.clone();
+        move |change: Change<'_, u64, Claim>| {
+            if matches!(change, Change::Remove { .. }) && is_armed.swap(false, SeqCst) {
+                std::thread::scope(|scope| _ = scope.spawn(|| settings.set_policy(Policy::NoEviction)));
+            }
+        }
+    };
+    let cache = Cache::builder().budget(&budget).seed(1).shards(1).on_change(hook).build().unwrap();
+    fill(&cache, 0..2_000, 100);
+    (2_000..20_000).for_each(|key| cache.insert_with_ttl(key, Claim(100), HOUR).unwrap());
+    is_armed.store(true, SeqCst);
+    _ = cache.insert(20_000, Claim(30 * KIB));
+    assert_eq!((cache.policy(), count_present(&cache, 0..2_000)), (Policy::NoEviction, 2_000));
+}
+
+#[test]
+fn volatile_ttl_tells_near_deadlines_apart_after_evicting_distant_ones() {
+    let (distant, near) = (365 * 24 * HOUR, 100_000..105_000);
+    for by_lowering_the_limit in [false, true] {
+        let builder = seeded(&Clock::manual()).shards(1).policy(Policy::VolatileTtl);
+        let cache = builder.max_entries(10_000).build().unwrap();
+        let put = |key, ttl| cache.insert_with_ttl(key, Claim(0), ttl).unwrap();
+        (0..40_000).for_each(|key| put(key, distant));
+        (0..40_000).filter(|key| cache.len() > 5_000 && cache.remove(key)).count();
+        near.clone().for_each(|key| put(key, if key % 2 == 0 { MINUTE } else { HOUR }));
+        if by_lowering_the_limit {
+            cache.config_set("maxentries", "9000").unwrap();
+            cache.settle();
+        } else {
+            (40_000..41_000).for_each(|key| put(key, distant));
+        }
+        let wrong = near.clone().filter(|key| key % 2 == 1 && !cache.contains_key(key)).count();
+        assert!(wrong < 100, "{wrong} of 1,000 victims had an hour left, beside keys with a minute");
+    }
 }
