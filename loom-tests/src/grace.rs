@@ -1,12 +1,13 @@
 //! Retirement against a reader, under each kind of pin.
 
 use crate::support::{Probe, Value, cache, model, spawn};
-use plimsoll::Cache;
+use plimsoll::{Cache, InsertOptions, Op};
 
 /// Reads a key `reads` times while another thread overwrites it `writes` times.
 fn reads_against_overwrites(prepare: fn(&Cache<u64, Value>), reads: usize, writes: u64) {
     let (cache, first) = (cache(), Probe::default());
-    cache.insert(0, first.small(0)).unwrap();
+    // Unlike `insert` this takes no pin, so the thread has no slot yet.
+    cache.compute(0, |_| (Op::Put(first.small(0), InsertOptions::default()), ())).unwrap();
     prepare(&cache);
     let writer = spawn(&cache, move |cache| {
         let overwrite = |id| {
