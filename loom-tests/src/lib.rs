@@ -10,4 +10,5 @@ mod limits;
 mod loading;
 mod support;
 mod table;
+mod visibility;
 mod worker;

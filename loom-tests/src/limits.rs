@@ -1,11 +1,8 @@
 //! Admission and eviction.
 
-use crate::support::{assert_ledger_balances, builder, model, outcomes, spawn};
+use crate::support::{APART, assert_ledger_balances, builder, model, outcomes, spawn};
 use plimsoll::{Cache, Clock, Policy, RejectReason};
 use std::time::Duration;
-
-/// Keys that live in different shards of [`two_shards`].
-const APART: [u64; 2] = [0, 2];
 
 /// A cache whose memory limit has room for either of the keys, and not for both.
 fn two_shards(policy: Policy) -> (Cache<u64, u64>, u64) {

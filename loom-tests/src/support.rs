@@ -23,7 +23,7 @@ pub fn model(preemptions: usize, run: impl Fn() + Send + Sync + 'static) {
 }
 
 /// As [`model`], and returns every distinct result in order, to show which races were reached.
-pub fn outcomes(preemptions: usize, run: fn() -> u64) -> Vec<u64> {
+pub fn outcomes(preemptions: usize, run: impl Fn() -> u64 + Send + Sync + 'static) -> Vec<u64> {
     let results = Arc::new(Mutex::new(BTreeSet::new()));
     let seen = results.clone();
     model(preemptions, move || {
@@ -43,6 +43,9 @@ pub fn spawn<C: Clone + 'static, R: 'static>(handle: &C, run: impl FnOnce(&C) ->
 pub fn builder<V: HeapSize + Send + Sync + 'static>(clock: &Clock) -> CacheBuilder<u64, V> {
     Cache::builder().clock(clock.clone()).policy(Policy::AllKeysLru).shards(1).seed(1)
 }
+
+/// Keys that live in different shards when a [`builder`] is given two.
+pub const APART: [u64; 2] = [0, 2];
 
 pub fn cache<V: HeapSize + Send + Sync + 'static>() -> Cache<u64, V> {
     builder(&Clock::manual()).build().unwrap()
