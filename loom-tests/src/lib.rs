@@ -4,6 +4,7 @@
 #![cfg(all(test, plimsoll_loom))]
 
 mod compute;
+mod credit;
 mod expiry;
 mod grace;
 mod limits;

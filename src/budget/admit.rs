@@ -44,6 +44,8 @@ impl Core {
 
         let mut spared = Spared { replaced: replaces.map_or(0, |old| old.address), claimed: true };
         while !room.is_met() {
+            // The room that we saw before may have been advanced since.
+            self.recall_advances(&roster, room.shortfall());
             self.reclaim_expired(&roster, room, false);
             if self.evict(&roster, Some(home), room, spared) {
                 break;
@@ -82,7 +84,7 @@ impl Core {
 
     /// Comes before any eviction, so that there is none while shards hold room ahead of need.
     pub(super) fn recall_advances(&self, roster: &Roster<'_>, shortfall: Usage) {
-        if shortfall != Usage::ZERO && self.state.ledger.has_advanced(shortfall) {
+        if self.state.ledger.must_recall(shortfall) {
             self.recall_credit(roster);
         }
     }

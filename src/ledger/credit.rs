@@ -10,10 +10,10 @@
 //!   among all shards, at most. That is recalled before a write is given up.
 
 use super::{Ledger, Usage};
-use crate::sync::{AtomicU64, Ordering, RelaxedU64};
+use crate::sync::{AtomicU64, Ordering, RelaxedU64, fence};
 
 /// All shards together may keep this part of what is live.
-const BYTES_PER_CREDIT: u64 = if cfg!(plimsoll_loom) { u64::MAX } else { 1024 };
+const BYTES_PER_CREDIT: u64 = 1024;
 const ENTRIES_PER_CREDIT: u64 = if cfg!(plimsoll_loom) { 1 } else { 256 };
 
 /// A limit is far off while this part of it is free.
@@ -64,6 +64,8 @@ impl Ledger {
             if lending.status.load(Ordering::Relaxed) & flag == 0 {
                 lending.status.fetch_or(flag, Ordering::Relaxed);
             }
+            // Release: pairs with the fence in `must_recall`, by way of the counter that `take` raises.
+            fence(Ordering::Release);
             advance
         };
         let bytes = advance(&lending.share_of_bytes, free.bytes, limit.bytes, BYTES_ADVANCED);
@@ -95,6 +97,13 @@ impl Ledger {
             unless_zero(shortfall.bytes, BYTES_ADVANCED) | unless_zero(shortfall.entries, ENTRIES_ADVANCED);
         // Acquire: pairs with the Release update in `recall`, so the room that it freed is seen.
         self.lending.status.load(Ordering::Acquire) & !irrelevant != 0
+    }
+
+    /// As [`has_advanced`](Self::has_advanced), but it misses no advance that the shortfall reflects.
+    pub(crate) fn must_recall(&self, shortfall: Usage) -> bool {
+        // Acquire: pairs with the fence in `lend`.
+        fence(Ordering::Acquire);
+        shortfall != Usage::ZERO && self.has_advanced(shortfall)
     }
 
     /// `visit_shards` locks each shard in turn, and releases its credit.
