@@ -4,10 +4,12 @@
 #![cfg(all(test, plimsoll_loom))]
 
 mod compute;
+mod credit;
 mod expiry;
 mod grace;
 mod limits;
 mod loading;
 mod support;
 mod table;
+mod visibility;
 mod worker;
