@@ -26,7 +26,7 @@ impl Core {
     ) -> Result<Option<Permit<'_>>, RejectReason> {
         let (ledger, roster, home) = (&self.state.ledger, self.roster_with(own), ShardRef::new(own, index));
         let (needs_permit, displaced) = (ledger.needs_permit(charge), replaces.map_or(0, |old| old.charge));
-        self.recall_advances(&roster, room.shortfall());
+        self.recall_advances(room.shortfall());
 
         let limited_by_process = self.governor.ceiling() < self.state.settings.get(Setting::MaxMemory);
         if needs_permit && limited_by_process && room.shortfall().bytes != 0 {
@@ -45,14 +45,14 @@ impl Core {
         let mut spared = Spared { replaced: replaces.map_or(0, |old| old.address), claimed: true };
         while !room.is_met() {
             // The room that we saw before may have been advanced since.
-            self.recall_advances(&roster, room.shortfall());
+            self.recall_advances(room.shortfall());
             self.reclaim_expired(&roster, room, false);
             if self.evict(&roster, Some(home), room, spared) {
                 break;
             }
             // Other writers hold the rest. Let go, so that one of us can take all it needs.
             room.release();
-            self.recall_change(&roster);
+            self.recall_leftovers(&roster);
             self.check_feasible(&roster, home, charge, replaces, room)?;
             if !backoff.pause_within(LONGEST_WAIT) {
                 return Err(RejectReason::Backlog);
@@ -83,20 +83,21 @@ impl Core {
     }
 
     /// Comes before any eviction, so that there is none while shards hold room ahead of need.
-    pub(super) fn recall_advances(&self, roster: &Roster<'_>, shortfall: Usage) {
+    pub(super) fn recall_advances(&self, shortfall: Usage) {
         if self.state.ledger.must_recall(shortfall) {
-            self.recall_credit(roster);
+            self.recall_credit();
         }
     }
 
     /// For when there is nothing left to evict.
-    pub(super) fn recall_change(&self, roster: &Roster<'_>) {
+    pub(super) fn recall_leftovers(&self, roster: &Roster<'_>) {
         if roster.shards().any(|shard| shard.stats.credit_bytes.get() != 0) {
-            self.recall_credit(roster);
+            self.recall_credit();
         }
     }
 
-    fn recall_credit(&self, roster: &Roster<'_>) {
-        self.state.ledger.recall(|| roster.members().for_each(Member::release_credit));
+    /// The roster is taken inside the recall, so a cache that is not in it has yet to be advanced anything.
+    fn recall_credit(&self) {
+        self.state.ledger.recall(|| self.roster().members().for_each(Member::release_credit));
     }
 }

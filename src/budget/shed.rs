@@ -14,12 +14,12 @@ impl Core {
     /// Takes one bounded step towards the limits. Says whether it freed anything.
     pub(super) fn shed(&self, roster: &Roster<'_>) -> bool {
         let ledger = &self.state.ledger;
-        self.recall_advances(roster, ledger.excess());
+        self.recall_advances(ledger.excess());
         let (excess, mut room) = (ledger.excess(), ledger.reservation());
         room.want(Usage { bytes: excess.bytes.min(SHED_STEP.bytes), entries: excess.entries.min(SHED_STEP.entries) });
         self.reclaim_expired(roster, &mut room, self.state.settings.scope() != Scope::AllKeys);
         if !self.evict(roster, None, &mut room, Spared { replaced: 0, claimed: true }) {
-            self.recall_change(roster);
+            self.recall_leftovers(roster);
         }
         room.held() != Usage::ZERO
     }

@@ -57,9 +57,10 @@ impl<K, V> Clone for Source<'_, K, V> {
 impl<K, V> Copy for Source<'_, K, V> {}
 
 impl<K, V> Source<'_, K, V> {
-    /// A `compute` makes its first try under the lock that its closure ran under.
+    /// Whether a claim on the key is this write's own. A `compute` makes its first try under the lock
+    /// that its closure ran under, so it never meets another's.
     #[inline(always)]
-    fn has_claim(self) -> bool {
+    fn is_claimant(self) -> bool {
         matches!(self, Self::Compute)
     }
 }
@@ -146,13 +147,13 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
     ) -> Result<Written, Rejected> {
         match first {
             Ok(written) if write.entry.is_none() && write.ticks == 0 && !write.is_first_in_shard => Ok(written),
-            _ => self.retry(write, first).map_err(Rejected::new),
+            _ => self.finish(write, first).map_err(Rejected::new),
         }
     }
 
-    /// Alternates admission and tries until the write is stored, skipped or refused.
+    /// Alternates admission and tries until the write is stored, skipped or refused, and follows it up.
     #[cold]
-    fn retry<'a>(
+    fn finish<'a>(
         &'a self,
         write: &mut PendingWrite<'a, K, V>,
         mut outcome: Result<Written, Shortage>,
@@ -187,7 +188,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
     ) -> Result<Written, Shortage> {
         // Read before the lock, where the compiler still knows them.
         let (hash, source, options) = (write.entry().hash(), write.source, write.options);
-        let mut shard = self.store.lock_key(hash, source.has_claim());
+        let mut shard = self.store.lock_key(hash, source.is_claimant());
         if self.is_called_off(source, hash, &shard) {
             return Ok(Written::Skipped);
         }
@@ -237,12 +238,12 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         let clearance = match room {
             _ if options.overdraft || self.store.ignores_limit() => Clearance::Overdraft,
             Some(room) => Clearance::Admitted(room),
-            None => Clearance::None,
+            None => Clearance::FirstTry,
         };
         write.is_first_in_shard = old.is_none() && shard.is_unused();
         if let Err(need) = shard.reserve(hash, charge, old, clearance) {
             let replaces = old.map(Replaced::from);
-            if source.has_claim() && write.claim.is_none() {
+            if source.is_claimant() && write.claim.is_none() {
                 write.claim = Some(shard.claim(hash, replaces));
                 // The old entry may expire before the next try, so fix what depends on it.
                 (write.options.requires_presence, write.deadline) = (None, deadline);
@@ -285,7 +286,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
             return;
         }
         let hash = write.entry().hash();
-        let mut shard = self.store.lock_key(hash, write.source.has_claim());
+        let mut shard = self.store.lock_key(hash, write.source.is_claimant());
         if !self.is_called_off(write.source, hash, &shard)
             && let Some(old) = shard.find(hash, write.entry().borrow().key())
             && self.store.budget.settings.scope().covers(old.is_volatile())

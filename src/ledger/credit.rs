@@ -6,8 +6,8 @@
 //! - Shards get an *advance*, beyond what a write needs, only while a limit is far off. All credit
 //!   is recalled before anything is evicted for a limit that there have been advances against.
 //! - Near the limit on entries a shard keeps none of them, so that limit is exact.
-//! - Near the limit on bytes it keeps the change from its victims: a thousandth of the live bytes
-//!   among all shards, at most. That is recalled before a write is given up.
+//! - Near the limit on bytes it keeps the *leftovers* of its victims: a thousandth of the live bytes
+//!   among all shards, at most. Those are recalled before a write is given up.
 
 use super::{Ledger, Usage};
 use crate::sync::{AtomicU64, Ordering, RelaxedU64, fence};
@@ -34,10 +34,24 @@ pub(super) struct Lending {
     status: AtomicU64,
 }
 
+/// What shards may hold ahead of need, at one moment.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Advances(u64);
+
+impl Advances {
+    #[inline(always)]
+    pub(crate) fn may_go_towards(self, shortfall: Usage) -> bool {
+        let unless_zero = |amount: u64, flag: u64| if amount == 0 { flag } else { 0 };
+        let irrelevant =
+            unless_zero(shortfall.bytes, BYTES_ADVANCED) | unless_zero(shortfall.entries, ENTRIES_ADVANCED);
+        self.0 & !irrelevant != 0
+    }
+}
+
 impl Ledger {
-    /// Fits the shards' shares to what the budget now holds.
+    /// Fits the shards' shares to what the budget now holds within its limits.
     pub(crate) fn share_credit_among(&self, shards: u64) {
-        let (live, shards) = (self.live(), shards.max(1));
+        let (live, shards) = (self.live().beyond(self.excess()), shards.max(1));
         self.lending.share_of_bytes.publish(coarse(live.bytes / BYTES_PER_CREDIT / shards));
         self.lending.share_of_entries.publish(coarse(live.entries / ENTRIES_PER_CREDIT / shards));
     }
@@ -89,21 +103,18 @@ impl Ledger {
         self.release(surplus);
     }
 
-    /// Whether shards may hold advances that would go towards this shortfall.
+    /// Read it before the free room, which then includes all that a finished recall has released.
     #[inline(always)]
-    pub(crate) fn has_advanced(&self, shortfall: Usage) -> bool {
-        let unless_zero = |amount: u64, flag: u64| if amount == 0 { flag } else { 0 };
-        let irrelevant =
-            unless_zero(shortfall.bytes, BYTES_ADVANCED) | unless_zero(shortfall.entries, ENTRIES_ADVANCED);
-        // Acquire: pairs with the Release update in `recall`, so the room that it freed is seen.
-        self.lending.status.load(Ordering::Acquire) & !irrelevant != 0
+    pub(crate) fn advances(&self) -> Advances {
+        // Acquire: pairs with the Release update in `recall`.
+        Advances(self.lending.status.load(Ordering::Acquire))
     }
 
-    /// As [`has_advanced`](Self::has_advanced), but it misses no advance that the shortfall reflects.
+    /// Whether advances may go towards a shortfall that has been read. It misses none that the shortfall reflects.
     pub(crate) fn must_recall(&self, shortfall: Usage) -> bool {
         // Acquire: pairs with the fence in `lend`.
         fence(Ordering::Acquire);
-        shortfall != Usage::ZERO && self.has_advanced(shortfall)
+        shortfall != Usage::ZERO && self.advances().may_go_towards(shortfall)
     }
 
     /// `visit_shards` locks each shard in turn, and releases its credit.
@@ -113,7 +124,7 @@ impl Ledger {
         let _ =
             status.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |was| Some(was - was % ONE_RECALL + ONE_RECALL));
         visit_shards();
-        // Release: pairs with the Acquire load in `has_advanced`.
+        // Release: pairs with the Acquire load in `advances`.
         status.fetch_sub(ONE_RECALL, Ordering::Release);
     }
 }

@@ -14,7 +14,7 @@ use super::{Access, Facts, Score, Tick};
 use crate::arch::OCTAVE;
 use crate::sync::{Mutex, RelaxedU64};
 use learner::{Curve, Learner};
-pub(super) use rank::Ranks;
+pub(super) use rank::AdaptiveScale;
 
 /// Reuses are counted up to here, which is what a ghost has room for.
 const MAX_REUSES: u8 = 15;

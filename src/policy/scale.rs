@@ -16,7 +16,7 @@
 //! Reads leave ranks alone. A read can only make an entry warmer, so a rank that is out of date
 //! errs on the cold side, and is put right when its entry comes up as a victim.
 
-use super::adaptive::Ranks;
+use super::adaptive::AdaptiveScale;
 use super::{Access, Decay, Facts, Ranker, Tick, lfu};
 use crate::arch::{Lanes, Vector};
 use crate::clock::{NEVER, Nanos};
@@ -34,6 +34,7 @@ const LRU_LIVES: Tick = 8;
 
 /// Deadlines are ranked in about milliseconds.
 const DEADLINE_SHIFT: u32 = 20;
+const DEADLINE_PRECISION: u32 = 8;
 
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
@@ -42,7 +43,7 @@ pub(crate) struct Scale {
     pub(crate) volatile_only: bool,
     /// Never 0 once a scale has been made.
     pub(crate) generation: u8,
-    adaptive: Ranks,
+    adaptive: AdaptiveScale,
     review_at: Tick,
     now: Tick,
     /// A tick, or under TTL a deadline. Ranks are finest near it.
@@ -57,8 +58,9 @@ pub(crate) struct Survey {
     pub(crate) mean_charge: u64,
     /// Of a recent victim.
     pub(crate) age: u64,
-    /// No later than that of the next victim under TTL.
+    /// Of a recent victim.
     pub(crate) deadline: Nanos,
+    pub(crate) time: Nanos,
 }
 
 impl Scale {
@@ -66,7 +68,7 @@ impl Scale {
         ranking: Ranking::Random,
         volatile_only: false,
         generation: 0,
-        adaptive: Ranks::NONE,
+        adaptive: AdaptiveScale::NONE,
         review_at: 0,
         now: 0,
         origin: 0,
@@ -89,9 +91,17 @@ impl Scale {
         is_in_force
     }
 
+    /// Under TTL: whether victims are now due so long before the origin that a step of a rank is more
+    /// than a sixty-fourth of the time that they have left.
+    pub(crate) fn is_astray(&self, survey: &Survey) -> bool {
+        let [deadline, time] = [survey.deadline, survey.time].map(|nanos| nanos >> DEADLINE_SHIFT);
+        let step = self.origin.saturating_sub(deadline) >> DEADLINE_PRECISION;
+        self.ranking == Ranking::Ttl && step > 1 + deadline.saturating_sub(time) / 64
+    }
+
     /// Puts it in force, and moves on to the ranker's moment. Says whether that took a new generation.
     pub(crate) fn review(&mut self, ranker: &Ranker<'_>, survey: &Survey) -> bool {
-        let adaptive = Ranks::new(ranker.adaptive, ranker.now, survey.mean_charge);
+        let adaptive = AdaptiveScale::new(ranker.adaptive, ranker.now, survey.mean_charge);
         let life = match ranker.ranking {
             Ranking::Lru | Ranking::Lrm => SHORTEST_LIFE + LRU_LIVES * survey.age,
             Ranking::Lfu | Ranking::Ttl => SHORTEST_LIFE,
@@ -99,12 +109,13 @@ impl Scale {
             Ranking::Adaptive => self.adaptive.life(&adaptive),
         };
         self.review_at = ranker.now + REVIEW_PERIOD;
-        let is_spent = self.version != ranker.version || self.review_at - self.made_at > life;
+        let is_spent = self.version != ranker.version || self.review_at - self.made_at > life || self.is_astray(survey);
         if is_spent {
             let is_ttl = ranker.ranking == Ranking::Ttl;
             *self = Self {
                 ranking: ranker.ranking,
-                volatile_only: ranker.scope == Scope::Volatile,
+                // `noeviction` may come in the middle of an eviction under a `volatile-*` policy.
+                volatile_only: ranker.scope != Scope::AllKeys,
                 adaptive,
                 origin: if is_ttl { survey.deadline >> DEADLINE_SHIFT } else { ranker.now },
                 made_at: ranker.now,
@@ -140,7 +151,7 @@ impl Scale {
         match self.ranking {
             Ranking::Lru | Ranking::Lrm => compress::<15, 9>(idle),
             Ranking::Lfu => lfu::rank(lfu::decayed(access, self.now, decay)) << 10 | compress::<10, 4>(idle),
-            Ranking::Ttl => compress::<15, 8>(before_origin(deadline >> DEADLINE_SHIFT)),
+            Ranking::Ttl => compress::<15, DEADLINE_PRECISION>(before_origin(deadline >> DEADLINE_SHIFT)),
             Ranking::Random | Ranking::Adaptive => 1,
         }
     }

@@ -14,7 +14,7 @@ use crate::table::{Growth, KeyHash, Stored};
 /// How far a write has been cleared to take its room.
 pub(crate) enum Clearance<'r, 'a> {
     /// Not at all: it must be small and need no wait, and may evict on the shard's quota.
-    None,
+    FirstTry,
     /// The budget has admitted it, and this holds what it last needed.
     Admitted(&'r mut Reservation<'a>),
     /// It takes its room whatever the limits.
@@ -41,9 +41,9 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             }
         };
         let is_covered = match clearance {
-            Clearance::None => {
+            Clearance::FirstTry => {
                 self.store.budget.ledger.lets_through(charge)
-                    && (need == Usage::ZERO || self.make_room(need, old.map_or(0, |old| old.address)))
+                    && (need == Usage::ZERO || self.raise_credit(need, old.map_or(0, |old| old.address)))
             }
             Clearance::Admitted(room) => self.draw_on(room, need),
             Clearance::Overdraft => {
@@ -62,9 +62,10 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
 
     /// Tops the credit up to `need`, from the free room or else by evicting. Says whether that sufficed.
     #[inline(never)]
-    fn make_room(&mut self, need: Usage, replaced: usize) -> bool {
+    fn raise_credit(&mut self, need: Usage, replaced: usize) -> bool {
         let ledger = &*self.store.budget.ledger;
-        let mut free = ledger.free_room().unwrap_or_else(|| self.give_up_credit());
+        let advances = ledger.advances();
+        let free = ledger.free_room().unwrap_or_else(|| self.give_up_credit());
         loop {
             let credit = &mut self.table.owner_mut().credit;
             if need.fits_in(*credit) {
@@ -72,12 +73,9 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             }
             let shortfall = need.beyond(*credit).beyond(free);
             if shortfall == Usage::ZERO {
-                // The free room is as it was some victims ago.
-                free = Usage::ZERO;
-                if ledger.lend(credit, need) {
-                    return true;
-                }
-            } else if !self.evict_on_quota(shortfall, replaced) {
+                return ledger.lend(credit, need);
+            }
+            if advances.may_go_towards(shortfall) || !self.evict_on_quota(shortfall, replaced) {
                 return false;
             }
         }
@@ -88,7 +86,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     fn give_up_credit(&mut self) -> Usage {
         let ledger = &self.store.budget.ledger;
         ledger.release(self.withdraw_credit());
-        ledger.free_room().unwrap_or_default()
+        ledger.limit().beyond(ledger.live())
     }
 
     /// Tops the credit up to `need` from a reservation, unless it falls short.
@@ -125,13 +123,13 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     #[inline(always)]
     pub(super) fn deposit_credit(&mut self, usage: Usage) {
         self.table.owner_mut().credit += usage;
-        self.is_unsettled = true;
+        self.is_unbalanced = true;
     }
 
     #[inline(always)]
     fn spend_credit(&mut self, usage: Usage) {
         self.table.owner_mut().credit -= usage;
-        self.is_unsettled = true;
+        self.is_unbalanced = true;
     }
 
     /// Passes on the room of something that was removed for another's sake.
@@ -142,7 +140,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
 
     pub(super) fn withdraw_credit(&mut self) -> Usage {
         let credit = std::mem::take(&mut self.table.owner_mut().credit);
-        self.is_unsettled |= credit != Usage::ZERO;
+        self.is_unbalanced |= credit != Usage::ZERO;
         credit
     }
 
@@ -170,7 +168,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     pub(super) fn recount(&mut self, old: Found, charge: u64, deadline: Nanos) -> u64 {
         let is_volatile = deadline != NEVER;
         if charge == old.charge && is_volatile == old.is_volatile() {
-            self.is_unsettled |= is_volatile && self.table.earliest() != self.stats.earliest.get();
+            self.is_unbalanced |= is_volatile && self.table.earliest() != self.stats.earliest.get();
             return 0;
         }
         self.count_out(old.charge, old.is_volatile());
@@ -192,7 +190,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
 
     /// Tidies the table, returns surplus credit, and publishes the totals.
     #[inline(always)]
-    fn settle(&mut self) {
+    fn balance(&mut self) {
         let (budget, stats) = (&self.store.budget, self.stats);
         let saved = self.table.tidy();
         let share = if self.table.len() == 0 { Usage::ZERO } else { budget.ledger.credit_share() };
@@ -217,8 +215,8 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
 impl<K: Stored, V: Stored> Drop for LockedShard<'_, K, V> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.is_unsettled {
-            self.settle();
+        if self.is_unbalanced {
+            self.balance();
         }
     }
 }

@@ -77,9 +77,9 @@ impl<K: Stored, V: Stored> Drop for Claim<'_, K, V> {
 impl<K: Stored, V: Stored> Store<K, V> {
     /// Locks the key's shard, once nobody else has a claim on the key.
     #[inline(always)]
-    pub(crate) fn lock_key(&self, hash: KeyHash, has_claim: bool) -> LockedShard<'_, K, V> {
+    pub(crate) fn lock_key(&self, hash: KeyHash, is_claimant: bool) -> LockedShard<'_, K, V> {
         let shard = self.lock(self.index_of(hash));
-        if shard.table.owner().claims.0.is_empty() || has_claim {
+        if shard.table.owner().claims.0.is_empty() || is_claimant {
             return shard;
         }
         drop(shard);

@@ -35,8 +35,8 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             Scope::Volatile => (state.volatile_bytes, self.table.volatile_len()),
             Scope::Nothing => return false,
         };
-        // With this margin the spared entry, which is small if we are here, does not matter.
-        if quota == 0 || entries < 2 || shortfall.bytes > bytes / 8 || budget.ledger.has_advanced(shortfall) {
+        // The margin is for entries that are spared. If they are most of the shard, the budget finds the rest.
+        if quota == 0 || entries < 2 || shortfall.bytes > bytes / 8 {
             return false;
         }
         let (next_due, mut time) = (budget.next_due.get(), DEAD);
@@ -61,6 +61,10 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         spared: Spared,
     ) -> Evictions {
         let (ranker, mut count) = (self.store.budget.ranker(), 0);
+        if ranker.ranking == Ranking::Ttl {
+            // The clock may not tick while a lowered limit drains, and the scale must follow the victims.
+            self.catch_up();
+        }
         let time = if self.table.volatile_len() == 0 { DEAD } else { self.store.budget.clock.approximate() };
         while let Some(victim) = (ranker.scope != Scope::Nothing).then(|| self.choose(spared)).flatten() {
             let score = if self.has_expired(victim, time) { EXPIRED } else { ranker.score(victim.facts) };
@@ -97,6 +101,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             mean_charge: self.table.owner().entry_bytes / entries.max(1) as u64,
             age: self.stats.hint().map_or(0, |hint| hint.access.age(budget.lru_clock.now())),
             deadline: self.stats.coldest_deadline(),
+            time: if self.table.volatile_len() == 0 { DEAD } else { budget.clock.approximate() },
         };
         self.table.owner_mut().sampler.catch_up(budget, entries, Some(survey));
     }

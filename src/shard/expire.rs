@@ -17,6 +17,8 @@ pub(crate) struct Sweep {
 impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     /// Sweeps the next segment that may hold an entry due by `now`, if there is one.
     pub(super) fn sweep(&mut self, now: Nanos, room: &mut Reservation<'_>) -> Option<Sweep> {
+        // Finding nothing due puts the earliest deadline off, which the budget must hear of.
+        self.is_unbalanced = true;
         let prefix = self.table.next_due_segment(self.table.owner().expiry_cursor, now)?;
         let (positions, next) = self.table.segment_positions(prefix, true);
         let mut sweep = Sweep { visited: positions.len(), expired: 0 };

@@ -9,13 +9,13 @@ use crate::settings::Ranking;
 use crate::table::{EntryRef, KeyHash, Locked, NewEntry, Position, RemovalCause, Stored, Weight};
 use equivalent::Equivalent;
 
-/// Dropping it [settles the accounts](super::accounts) if they have changed, unlocks, and frees
+/// Dropping it [balances the accounts](super::accounts) if they have changed, unlocks, and frees
 /// what is ripe.
 pub(crate) struct LockedShard<'a, K: Stored, V: Stored> {
     pub(super) store: &'a Store<K, V>,
     pub(super) stats: &'a ShardStats,
     pub(super) table: Locked<'a, K, V, State>,
-    pub(super) is_unsettled: bool,
+    pub(super) is_unbalanced: bool,
 }
 
 /// An entry as a writer found it. It means nothing after the unlock.
@@ -220,14 +220,9 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         self.recount(found, charge, found.deadline)
     }
 
-    #[inline(always)]
     pub(crate) fn touch(&mut self, found: Found, touch: Touch) {
-        self.touch_at(found.position, touch);
-    }
-
-    fn touch_at(&mut self, position: Position, touch: Touch) {
         let (store, random) = (self.store, self.table.owner_mut().sampler.draw());
-        let entry = self.table.entry(position);
+        let entry = self.table.entry(found.position);
         entry.set_access(store.budget.touched(entry.access(), touch, || random));
         store.restart_idle_time(entry);
     }

@@ -66,7 +66,8 @@ impl Pool {
         *self = Self { size: self.size, ..Self::new() };
     }
 
-    /// Drops the candidates of a bucket, for a small shard whose samples come round again.
+    /// Drops the candidates of a bucket, for a small shard whose samples come round again. It does not
+    /// tell segments apart, since many prefixes lead to each; a candidate that is lost is only sampled again.
     pub(super) fn forget(&mut self, bucket: Position) {
         let is_there = |candidate: Candidate| candidate.position().bucket() == bucket.bucket();
         self.reserve.retain(|&(_, candidate)| !is_there(candidate));

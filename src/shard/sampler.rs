@@ -106,7 +106,7 @@ impl Sampler {
     pub(super) fn catch_up(&mut self, budget: &BudgetState, entries: usize, survey: Option<Survey>) -> bool {
         let (reading, ranker) = (budget.lru_clock.reading_after_settings(), budget.ranker());
         let samples = budget.settings.get(Setting::Samples) as i32;
-        if !self.scale.follow(&ranker) {
+        if !self.scale.follow(&ranker) || survey.as_ref().is_some_and(|survey| self.scale.is_astray(survey)) {
             let Some(survey) = survey else { return false };
             if self.scale.review(&ranker, &survey) {
                 self.pool.clear();
@@ -177,12 +177,13 @@ impl Sampler {
         }
     }
 
-    /// This sample is over and above those that are due: unlike the cursor's it may be a repeat.
+    /// This sample is over and above those that are due: unlike the cursor's it may be a repeat. With
+    /// `maxmemory-samples 1` it is left out, so that the setting can still buy the least work.
     #[inline(never)]
     fn sample_written<K, V>(&mut self, written: BucketRef<'_, K, V>, rank: u16, budget: &BudgetState) {
         // Under most rankings, offering the new entry would cost it its chance to be read.
         written.set_rank(if self.scale.ranking == Ranking::Adaptive { rank } else { 0 });
-        if self.pool.size != 0 {
+        if self.pool.size != 0 && self.samples > 1 {
             self.sample_one(written, budget);
         }
         written.set_rank(rank);
@@ -197,18 +198,18 @@ impl Sampler {
     #[inline(never)]
     fn walk<K, V>(&mut self, buckets: Buckets<'_, K, V>, budget: &BudgetState) {
         self.samples_due = buckets.entries(self.scale.volatile_only).min(self.samples_due as usize) as i32;
-        let mut steps = 0;
+        let (mut steps, lap) = (0, buckets.lap(self.scale.volatile_only));
         while self.samples_due > 0 {
             let next = buckets.next(&mut self.cursor, self.scale.volatile_only);
             let examined = self.sample_one(next, budget);
             self.count(examined);
             steps += 1;
-            if steps > buckets.lap() && self.pool.best().is_none() {
+            if steps > lap && self.pool.best().is_none() {
                 // There are candidates, so their ranks hide them: they were spared, or the generations
                 // have come round.
                 self.scale.next_generation();
                 steps = 0;
-            } else if steps > LONG_WALK.min(buckets.lap()) && self.pool.best().is_some() {
+            } else if steps > LONG_WALK.min(lap) && self.pool.best().is_some() {
                 self.samples_due = 0;
             }
         }
@@ -319,7 +320,7 @@ impl Sampler {
                     bucket.set_rank(rank);
                     self.pool.vacate(victim.place);
                     self.sample_one(bucket, budget);
-                    self.samples_due += i32::from(corrections < MAX_MAKE_UPS);
+                    self.samples_due += i32::from(rank != 0 && corrections < MAX_MAKE_UPS);
                     corrections += 1;
                 }
                 (None, Some((_, place))) => self.pool.vacate(place),

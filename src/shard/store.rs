@@ -6,6 +6,7 @@ use crate::budget_state::BudgetState;
 use crate::clock::{IDLE_ONLY, Nanos};
 use crate::heap::size_class;
 use crate::lazyfree::{Reclaimer, Route, caller};
+use crate::policy::scramble;
 use crate::settings::Setting;
 use crate::sync::{Backoff, RelaxedU64};
 use crate::table::{EntryRef, KeyHash, NewEntry, RemovalCause, RemovalListener, Retired, Stored, Tables, Weight};
@@ -51,7 +52,8 @@ impl<K: Stored, V: Stored> Store<K, V> {
             stats: (0..shards).map(|_| ShardStats::new()).collect(),
             has_plain_deadlines: time_to_idle.is_none() && !budget.clock.is_manual(),
             budget,
-            seed,
+            // Reads add their count to it, so neighbouring seeds would give the same numbers.
+            seed: scramble(seed),
             time_to_idle,
             is_unweighed: is_unweighed && std::mem::needs_drop::<(K, V)>(),
             is_replica: RelaxedU64::default(),
@@ -140,7 +142,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             !caller::holds_lock_of(self.budget.id()),
             "plimsoll: a `compute` or `update` closure, or an `on_change` hook, must not write to its own cache or to another on the same budget"
         );
-        LockedShard { store: self, stats: &self.stats[index], table: self.shards[index].lock(), is_unsettled: false }
+        LockedShard { store: self, stats: &self.stats[index], table: self.shards[index].lock(), is_unbalanced: false }
     }
 
     /// Runs users' code under a shard lock.

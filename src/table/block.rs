@@ -40,7 +40,8 @@ impl<'a, T: Item + 'a> Block<'a, T> {
 
     /// `len` is one of [`Item::LENGTHS`]. The block is leaked until it is freed.
     pub(super) fn allocate(len: usize, mut item: impl FnMut(usize) -> T) -> Self {
-        let code = T::LENGTHS.iter().position(|&known| known as usize == len).expect("the length is a listed one");
+        // The last: a directory's code 0 is a shift that no length can match.
+        let code = T::LENGTHS.iter().rposition(|&known| known as usize == len).expect("the length is a listed one");
         let layout = Self::layout(len);
         // SAFETY: neither the length nor an item's size is zero.
         let start = NonNull::new(unsafe { alloc(layout) }).unwrap_or_else(|| handle_alloc_error(layout));

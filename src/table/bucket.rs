@@ -45,7 +45,7 @@ impl<K, V> Item for Bucket<K, V> {
             lengths[code] = (4 + (code as u32 - 2) % 3) << ((code - 2) / 3);
             code += 1;
         }
-        // A place has 22 bits for its bucket.
+        // A position has 22 bits for its bucket.
         lengths[63] = lengths[62];
         lengths
     };

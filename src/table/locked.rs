@@ -23,6 +23,9 @@ pub(crate) struct Locked<'a, K: Stored, V: Stored, X> {
 /// the directory can be borrowed beside the writer's state.
 pub(super) struct Root<'a, K: Stored, V: Stored, X>(&'a Table<K, V, X>);
 
+/// The way to an entry: its segment's index, that segment, its bucket and its link.
+type Resolved<'a, K, V> = (usize, Segment<'a, K, V>, &'a Bucket<K, V>, Link<'a, K, V>);
+
 impl<K: Stored, V: Stored, X> Root<'_, K, V, X> {
     #[inline(always)]
     pub(super) fn directory(&self) -> Option<Directory<'_, K, V>> {
@@ -35,9 +38,9 @@ impl<K: Stored, V: Stored, X> Root<'_, K, V, X> {
         self.0.directory.store(directory.map_or(std::ptr::null_mut(), Directory::raw), Ordering::Release);
     }
 
-    /// For a position of this critical section: its segment's index, and the rest of the way.
+    /// For a position of this critical section.
     #[inline(always)]
-    fn occupied(&self, position: Position) -> (usize, Segment<'_, K, V>, &Bucket<K, V>, Link<'_, K, V>) {
+    fn occupied(&self, position: Position) -> Resolved<'_, K, V> {
         let found = self.directory().and_then(|directory| {
             let (segment, bucket) = directory.resolve(position)?;
             Some((directory.index_for(position.prefix()), segment, bucket, bucket.link(position.slot())?))

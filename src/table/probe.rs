@@ -56,8 +56,8 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
         }
     }
 
-    /// Looks in every slot that the key may be in. It is unsure only if this thread cannot pin with
-    /// plain stores.
+    /// Looks in every slot that the key may be in. It is unsure only if this thread is pinned already,
+    /// is dormant, or cannot pin with plain stores.
     #[inline(always)]
     pub(crate) fn search<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q) -> Glance<'_, K, V> {
         let Some(pin) = self.reclaimer.grace.try_pin() else { return Glance::Unsure };

@@ -10,7 +10,7 @@
 //! neither, so they are plain memory under the writer lock, and one vector load takes them all.
 
 use super::bucket::{Bucket, Link, SLOTS};
-use super::resize::Occupancy;
+use super::resize::{Occupancy, SPLIT_BUCKETS};
 use super::segment::Directory;
 use super::{EntryRef, Position};
 use crate::arch::{Lanes, Vector};
@@ -96,9 +96,10 @@ impl<'a, K, V> Buckets<'a, K, V> {
         if volatile_only { self.occupancy.volatile } else { self.occupancy.len }
     }
 
-    /// No fewer than there are buckets.
-    pub(crate) fn lap(self) -> usize {
-        self.occupancy.bytes as usize / size_of::<Bucket<K, V>>()
+    /// About the most steps in which [`next`](Self::next) goes round once.
+    pub(crate) fn lap(self, volatile_only: bool) -> usize {
+        let buckets = self.occupancy.bytes as usize / size_of::<Bucket<K, V>>();
+        buckets.min(self.entries(volatile_only) * SPLIT_BUCKETS)
     }
 
     #[inline(always)]

@@ -11,7 +11,7 @@ use crate::lazyfree::Route;
 use std::ops::Range;
 
 /// A full segment of this many buckets splits. Copying its 360 entries is the longest step.
-const SPLIT_BUCKETS: usize = if cfg!(plimsoll_loom) { 3 } else { 96 };
+pub(super) const SPLIT_BUCKETS: usize = if cfg!(plimsoll_loom) { 3 } else { 96 };
 
 /// Neighbours merge once they hold no more than this together: well short of splitting again.
 const MERGE_ENTRIES: usize = SPLIT_BUCKETS * SLOTS / 4;

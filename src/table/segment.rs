@@ -7,6 +7,9 @@ use std::marker::PhantomData;
 
 pub(super) type Segment<'a, K, V> = Block<'a, Bucket<K, V>>;
 
+/// A segment, and one of its buckets.
+pub(super) type BucketIn<'a, K, V> = (Segment<'a, K, V>, &'a Bucket<K, V>);
+
 /// A power of two of pointers to segments, none of them null.
 pub(super) type Directory<'a, K, V> = Block<'a, SegmentPointer<K, V>>;
 
@@ -118,7 +121,7 @@ impl<'a, K: 'a, V: 'a> Directory<'a, K, V> {
 
     /// The segment and bucket of a position, which may be from before the table changed.
     #[inline(always)]
-    pub(super) fn resolve(self, position: Position) -> Option<(Segment<'a, K, V>, &'a Bucket<K, V>)> {
+    pub(super) fn resolve(self, position: Position) -> Option<BucketIn<'a, K, V>> {
         let (_, segment) = self.segment_for(position.prefix());
         Some((segment, segment.items().get(position.bucket())?))
     }

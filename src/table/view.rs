@@ -43,15 +43,10 @@ impl<'a, K: Stored, V: Stored, X> View<'a, K, V, X> {
     }
 
     #[inline(always)]
-    fn entry<'v>(&'v self, link: Link<'v, K, V>) -> EntryRef<'v, K, V> {
-        link.entry()
-    }
-
-    #[inline(always)]
     pub(crate) fn find<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q) -> Option<EntryRef<'_, K, V>> {
         let (_, segment) = self.directory()?.segment_for(hash.prefix());
         let (.., link) = segment.find(hash.prefix(), hash.tag(), |link| key.equivalent(link.key()))?;
-        Some(self.entry(link))
+        Some(link.entry())
     }
 
     /// About `count` entries, the next in hash order from `start`, and where to go on from: `None`
@@ -65,7 +60,7 @@ impl<'a, K: Stored, V: Stored, X> View<'a, K, V, X> {
         let range = u64::from(start)..end;
         let links = segment.prefetched_slots(false);
         let in_range = |entry: &EntryRef<'_, K, V>| range.contains(&entry.prefix().into());
-        let mut entries: Vec<_> = links.into_iter().map(|(.., link)| self.entry(link)).filter(in_range).collect();
+        let mut entries: Vec<_> = links.into_iter().map(|(.., link)| link.entry()).filter(in_range).collect();
         if entries.len() > count.max(1) {
             let (_, last, _) = entries.select_nth_unstable_by_key(count.max(1) - 1, |entry| entry.prefix());
             end = u64::from(last.prefix()) + 1;
@@ -78,6 +73,6 @@ impl<'a, K: Stored, V: Stored, X> View<'a, K, V, X> {
     pub(crate) fn pick(&self, random: u64) -> Option<EntryRef<'_, K, V>> {
         let (_, segment) = self.directory()?.segment_for(random as u32);
         let (_, bucket) = segment.at_fraction((random >> 32) as u32);
-        bucket.link((random >> 32) as u16 as usize % super::bucket::SLOTS).map(|link| self.entry(link))
+        bucket.link((random >> 32) as u16 as usize % super::bucket::SLOTS).map(Link::entry)
     }
 }

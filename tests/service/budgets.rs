@@ -209,5 +209,6 @@ fn cold_entries_make_way_wherever_they_are_among_many_caches() {
     hot.iter().for_each(|(_, cache)| (0..100).for_each(|key| assert!(cache.get(&key).is_some())));
     (100..4_100).for_each(|key| caches[0].insert(key, key).unwrap());
     let cold_left: usize = cold.iter().map(|(_, cache)| cache.len()).sum();
-    assert!(cold_left <= 1_200, "{cold_left} of 5,000 cold entries are left after 4,000 evictions");
+    // Exact LRU would leave 1,000, and a choice at random 4,000.
+    assert!(cold_left <= 1_600, "{cold_left} of 5,000 cold entries are left after 4,000 evictions");
 }

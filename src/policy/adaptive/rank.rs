@@ -39,7 +39,7 @@ const CLASSES: [u16; 256] = {
 
 /// A scale's terms for adaptive ranks.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Ranks {
+pub(crate) struct AdaptiveScale {
     /// An access word of the tick at which stamp 0 begins.
     start: u32,
     /// A stamp's unit is 2^shift ticks: about two [`BURST`]s.
@@ -52,7 +52,7 @@ pub(crate) struct Ranks {
     lanes: [[u16; 8]; 3],
 }
 
-impl Ranks {
+impl AdaptiveScale {
     pub(crate) const NONE: Self = Self { start: 0, shift: 0, present: 0, smallest: 0, lanes: [[0; 8]; 3] };
 
     pub(crate) fn new(adaptive: &Adaptive, origin: Tick, mean_charge: u64) -> Self {

@@ -3,7 +3,7 @@ use crate::policy::Adaptive;
 
 const NOW: Tick = Access::FIRST_TICK + 5_000;
 const MILLISECOND: Nanos = 1 << DEADLINE_SHIFT;
-const SURVEY: Survey = Survey { mean_charge: 1_000, age: 0, deadline: 1_000 * MILLISECOND };
+const SURVEY: Survey = Survey { mean_charge: 1_000, age: 0, deadline: 1_000 * MILLISECOND, time: 0 };
 
 #[derive(Default)]
 struct Terms {
