@@ -208,8 +208,8 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         }
     }
 
-    /// One try, in place of `old`.
-    #[inline(always)]
+    /// One try, in place of `old`. It is long, and copies of it would slow a debug build.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn try_locked<'a>(
         &'a self,
         shard: &mut LockedShard<'a, K, V>,

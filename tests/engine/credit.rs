@@ -45,15 +45,17 @@ fn used_memory_follows_each_change_of_size_to_the_byte() {
 }
 
 #[test]
-fn a_cache_full_of_mixed_sizes_leaves_little_room_unused() {
+fn a_cache_of_mixed_sizes_evicts_only_when_little_room_is_left() {
     let cache = seeded(&Clock::manual()).shards(16).max_memory(LIMIT).build().unwrap();
     let mut rng = SmallRng::seed_from_u64(1);
-    for key in 0..100_000 {
-        cache.insert(key, Claim(rng.random_range(1..4 * KIB))).unwrap();
-        if key > 50_000 && key % 100 == 0 {
-            let unused = LIMIT - cache.budget().used_memory();
-            assert!(unused <= LIMIT / 1024 + 16 * KIB, "{unused} bytes at key {key}");
+    for key in 0..100_000u64 {
+        if key > 50_000 && key % 5_000 == 0 {
+            (key - 1_000..key).for_each(|old| _ = cache.remove(&old));
         }
+        let evicted = cache.stats().evicted;
+        cache.insert(key, Claim(rng.random_range(1..4 * KIB))).unwrap();
+        let unused = LIMIT - cache.budget().used_memory();
+        assert!(cache.stats().evicted == evicted || unused <= LIMIT / 1024 + 16 * KIB, "{unused} bytes at key {key}");
     }
 }
 
