@@ -6,6 +6,7 @@ use crate::ledger::Usage;
 use crate::policy::{Access, Facts};
 use crate::settings::Scope;
 use crate::sync::RelaxedU64;
+use std::cell::Cell;
 
 /// Written under the shard's lock, apart from the quota and a hint's being forgotten. It shares no
 /// cache line with another shard's, even where lines are 128 bytes.
@@ -34,8 +35,8 @@ pub(crate) struct ShardStats {
 }
 
 /// The addresses that the shard's next eviction is likely to touch. They are only ever prefetched: by
-/// the writer that notes them, which brings them from memory, and again by the next one before it
-/// locks, since that may be on another core.
+/// the thread that notes them, which brings them from memory, and again by the shard's next writer
+/// before it locks, since that may be on another core.
 #[derive(Debug, Default)]
 pub(super) struct Upcoming {
     /// 0 while the shard is not evicting.
@@ -46,6 +47,12 @@ pub(super) struct Upcoming {
 
 const BUCKET_BYTES: u64 = 64;
 
+thread_local! {
+    /// Fetched as this thread's next write begins. A prefetch can wait for a walk of the page tables,
+    /// and there that overlaps the walk for the written bucket, with no lock held.
+    static LAST_NOTED_VICTIM: Cell<u64> = const { Cell::new(0) };
+}
+
 #[inline(always)]
 fn at(address: u64) -> *const u8 {
     std::ptr::without_provenance(address as usize)
@@ -54,7 +61,7 @@ fn at(address: u64) -> *const u8 {
 impl Upcoming {
     #[inline(always)]
     pub(super) fn set_victim(&self, bucket: usize, entry: usize) {
-        prefetch(at(entry as u64));
+        LAST_NOTED_VICTIM.set(entry as u64);
         self.victim_bucket.set(bucket as u64);
         self.victim.set(entry as u64);
     }
@@ -78,6 +85,7 @@ impl Upcoming {
             prefetch_for_write(at(bucket));
             prefetch(at(self.victim.get()));
             prefetch(at(self.last_sampled_bucket.get() + BUCKET_BYTES));
+            prefetch(at(LAST_NOTED_VICTIM.get()));
         }
         bucket != 0
     }
