@@ -29,13 +29,15 @@ impl<T> Clone for Block<'_, T> {
 impl<T> Copy for Block<'_, T> {}
 
 impl<'a, T: Item + 'a> Block<'a, T> {
+    /// Padded, so that the tagged pointer lies inside the allocation, where a leak checker looks for it.
     fn layout(len: usize) -> Layout {
-        Layout::array::<T>(len).and_then(|layout| layout.align_to(ALIGN)).expect("lengths are far below isize::MAX")
+        let layout = Layout::array::<T>(len).and_then(|layout| layout.align_to(ALIGN));
+        layout.expect("lengths are far below isize::MAX").pad_to_align()
     }
 
     /// What a block of this length takes from the allocator.
     pub(super) fn bytes(len: usize) -> u64 {
-        size_class(Self::layout(len).pad_to_align().size())
+        size_class(Self::layout(len).size())
     }
 
     /// `len` is one of [`Item::LENGTHS`]. The block is leaked until it is freed.
