@@ -37,16 +37,17 @@ pub(super) struct Bucket<K, V> {
 }
 
 impl<K, V> Item for Bucket<K, V> {
-    /// 2, 3, 4, 5, 6, 8, 10, 12, 16, …: three to a doubling, and each a size class of jemalloc's.
+    /// Each of jemalloc's size classes, four to a doubling, so that a segment is never much emptier than
+    /// it need be. Only colliding hashes make one longer than 128, and there every other class will do.
     const LENGTHS: &'static [u32; 64] = &{
-        let (mut lengths, mut code) = ([2; 64], 2);
-        lengths[1] = 3;
-        while code < 64 {
-            lengths[code] = (4 + (code as u32 - 2) % 3) << ((code - 2) / 3);
+        // A position has 22 bits for its bucket.
+        const LONGEST: u32 = 1 << 22;
+        let (mut lengths, mut code, mut len) = ([LONGEST; 64], 0, 2_u32);
+        while len < LONGEST {
+            lengths[code] = len;
+            len += (1_u32 << len.ilog2()).div_ceil(if len < 128 { 4 } else { 2 });
             code += 1;
         }
-        // A position has 22 bits for its bucket.
-        lengths[63] = lengths[62];
         lengths
     };
 }

@@ -240,7 +240,7 @@ mod tests {
     #[test]
     fn fractions_span_each_length_of_segment_exactly() {
         let mut len = 0;
-        for expected in [2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 64, 80, 96, 128] {
+        for expected in [2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 56, 64, 80, 96, 112, 128, 192] {
             len = Segment::<(), ()>::length_for(len + 1);
             let segment = Segment::<(), ()>::allocate(len, |_| Bucket::empty());
             assert_eq!(segment.len(), expected);
