@@ -71,22 +71,37 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
     }
 
     /// Fetches up to [`PREFETCH_BATCH`] keys' buckets, and then starts on their entries, so that the
-    /// waits for memory overlap. It loads no entry.
+    /// waits for memory overlap. It loads no entry, and follows a key no further than the bucket
+    /// after its own.
     #[inline]
     pub(crate) fn prefetch_entries(&self, hashes: &[KeyHash]) {
         let _pin = self.reclaimer.grace.pin();
-        let mut buckets = [None; PREFETCH_BATCH];
-        for (&hash, bucket) in hashes.iter().zip(&mut buckets) {
-            // SAFETY: the pin is of this table's reclaimer, and outlives `buckets`.
-            *bucket = unsafe { self.home(hash) };
-            bucket.inspect(|&bucket| prefetch(bucket));
+        let mut homes = [None; PREFETCH_BATCH];
+        for (&hash, home) in hashes.iter().zip(&mut homes) {
+            // SAFETY: the pin is of this table's reclaimer, and outlives `homes` and `further`.
+            *home = unsafe { self.of(hash).directory() }.map(|directory| {
+                let segment = directory.segment_for(hash.prefix()).1;
+                let (index, bucket) = segment.home(hash.prefix());
+                prefetch(bucket);
+                (segment, index, bucket)
+            });
         }
-        for (&hash, bucket) in hashes.iter().zip(buckets) {
-            let Some(bucket) = bucket else { continue };
-            match bucket.tags().matching(hash.tag()).next().and_then(|slot| bucket.link(slot)) {
-                Some(link) => link.prefetch(),
-                None => prefetch(std::ptr::from_ref(bucket).wrapping_add(1)),
+        let start_on_entry = |bucket: &Bucket<K, V>, tag| {
+            bucket.tags().matching(tag).next().and_then(|slot| bucket.link(slot)).map(Link::prefetch).is_some()
+        };
+        let (mut further, mut len) = ([None; PREFETCH_BATCH], 0);
+        for (&hash, home) in hashes.iter().zip(&homes) {
+            if let &Some((segment, index, bucket)) = home
+                && !start_on_entry(bucket, hash.tag())
+                && bucket.tags().may_have_passed(hash.tag())
+            {
+                let (_, next) = segment.after(index);
+                prefetch(next);
+                (further[len], len) = (Some((next, hash.tag())), len + 1);
             }
+        }
+        for &(bucket, tag) in further[..len].iter().flatten() {
+            start_on_entry(bucket, tag);
         }
     }
 
