@@ -175,11 +175,11 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
             || pointers < (self.state.occupancy.segments as usize * POINTERS_PER_SEGMENT).min(LONGEST_DIRECTORY);
         if segment.len() >= SPLIT_BUCKETS && may_split {
             let middle = (directory.first_prefix(span.start) + directory.first_prefix(span.end)) / 2;
-            let entries = segment.prefetched_slots(false);
-            let low = entries.iter().filter(|(.., link)| u64::from(link.prefix()) < middle).count();
-            let high = entries.len() - low;
+            let len = self.state.occupancy.summaries[span.start].len as usize;
+            let low = segment.prefetched_slots(false).filter(|(.., link)| u64::from(link.prefix()) < middle).count();
+            let high = len - low;
             // A lopsided split means colliding hashes, which only a longer segment can hold.
-            if low.min(high) > entries.len() / 8 {
+            if low.min(high) > len / 8 {
                 let sizes = [low, high].map(|len| buckets_for(len + 1));
                 let doubling =
                     if span.len() == 1 { directory_bytes(pointers * 2) - directory_bytes(pointers) } else { 0 };
@@ -266,11 +266,10 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     /// Replaces the segments at `indices` by new ones of these sizes, in equal shares.
     fn rebuild(&mut self, indices: Range<usize>, sizes: &[usize]) {
         let (directory, occupancy) = (self.root.directory().expect(EXISTS), &mut self.state.occupancy);
-        let (mut replaced, mut entries, mut earliest) = (Vec::new(), Vec::new(), NEVER);
+        let (mut replaced, mut earliest) = (Vec::new(), NEVER);
         for first in indices.clone().step_by(occupancy.span(indices.start).len()) {
             let (old, summary) = (directory.segment(first), occupancy.summaries[first]);
-            let slots = old.prefetched_slots(false).into_iter();
-            entries.extend(slots.map(|(bucket, slot, link)| (old.items()[bucket].tags().tag(slot), link)));
+            old.prefetch_entries(false);
             earliest = earliest.min(summary.earliest);
             occupancy.bytes -= segment_bytes(old.len());
             occupancy.segments -= 1;
@@ -283,10 +282,13 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
             let segment = Segment::allocate(size, |_| Bucket::empty());
             let prefixes = directory.first_prefix(first)..directory.first_prefix(first + span);
             let mut summary = Summary { len: 0, volatile: 0, earliest, span: span as u32 };
-            for &(tag, link) in entries.iter().filter(|(_, link)| prefixes.contains(&link.prefix().into())) {
-                segment.insert(link.prefix(), tag, link);
-                summary.len += 1;
-                summary.volatile += u32::from(link.is_volatile());
+            for old in &replaced {
+                let slots = old.slots(false).filter(|(.., link)| prefixes.contains(&link.prefix().into()));
+                slots.for_each(|(bucket, slot, link)| {
+                    segment.insert(link.prefix(), old.items()[bucket].tags().tag(slot), link);
+                    summary.len += 1;
+                    summary.volatile += u32::from(link.is_volatile());
+                });
             }
             directory.point(first..first + span, segment);
             occupancy.summaries[first..first + span].fill(summary);

@@ -1,7 +1,7 @@
 //! Segments of buckets, and the directory that leads to them.
 
 use super::block::{Block, Item};
-use super::bucket::{Bucket, Link, SLOTS};
+use super::bucket::{Bucket, Link};
 use crate::sync::{AtomicPtr, Ordering, barrier};
 use std::marker::PhantomData;
 
@@ -218,23 +218,31 @@ impl<'a, K: 'a, V: 'a> Segment<'a, K, V> {
         home
     }
 
-    /// The occupied slots, for callers that will load each entry: the misses overlap.
-    pub(super) fn prefetched_slots(self, volatile_only: bool) -> Vec<Occupied<'a, K, V>> {
-        let mut slots = Vec::with_capacity(self.len() * SLOTS);
-        for (index, bucket) in self.items().iter().enumerate() {
-            for slot in bucket.tags().occupied() {
-                if let Some(link) = bucket.link(slot).filter(|link| link.is_volatile() || !volatile_only) {
-                    link.prefetch();
-                    slots.push((index, slot, link));
-                }
-            }
-        }
-        slots
+    /// The occupied slots. They are not made into a list: jemalloc stocks a thread with a batch of each
+    /// size that it asks for, so a list for each length of segment would cost every writer hundreds of
+    /// kilobytes that no limit counts.
+    pub(super) fn slots(self, volatile_only: bool) -> impl Iterator<Item = Occupied<'a, K, V>> {
+        let slots_of = |(index, bucket): (usize, &'a Bucket<K, V>)| {
+            bucket.tags().occupied().filter_map(move |slot| Some((index, slot, bucket.link(slot)?)))
+        };
+        let slots = self.items().iter().enumerate().flat_map(slots_of);
+        slots.filter(move |(.., link)| link.is_volatile() || !volatile_only)
+    }
+
+    /// For callers that will load each entry: the misses overlap.
+    pub(super) fn prefetch_entries(self, volatile_only: bool) {
+        self.slots(volatile_only).for_each(|(.., link)| link.prefetch());
+    }
+
+    pub(super) fn prefetched_slots(self, volatile_only: bool) -> impl Iterator<Item = Occupied<'a, K, V>> {
+        self.prefetch_entries(volatile_only);
+        self.slots(volatile_only)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::bucket::SLOTS;
     use super::*;
 
     #[test]

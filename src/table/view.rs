@@ -60,7 +60,7 @@ impl<'a, K: Stored, V: Stored, X> View<'a, K, V, X> {
         let range = u64::from(start)..end;
         let links = segment.prefetched_slots(false);
         let in_range = |entry: &EntryRef<'_, K, V>| range.contains(&entry.prefix().into());
-        let mut entries: Vec<_> = links.into_iter().map(|(.., link)| link.entry()).filter(in_range).collect();
+        let mut entries: Vec<_> = links.map(|(.., link)| link.entry()).filter(in_range).collect();
         if entries.len() > count.max(1) {
             let (_, last, _) = entries.select_nth_unstable_by_key(count.max(1) - 1, |entry| entry.prefix());
             end = u64::from(last.prefix()) + 1;

@@ -1,5 +1,7 @@
 //! The writer's resumable walks over the table, a segment at a step: for expiry and for ageing.
 
+use super::bucket::SLOTS;
+use super::resize::SPLIT_BUCKETS;
 use super::{Locked, Position, Stored};
 use crate::clock::{NEVER, Nanos};
 
@@ -9,9 +11,12 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     pub(crate) fn segment_positions(&self, prefix: u32, volatile_only: bool) -> (Vec<Position>, Option<u32>) {
         let Some(directory) = self.root.directory() else { return (Vec::new(), None) };
         let (index, segment) = directory.segment_for(prefix);
-        let slots = segment.prefetched_slots(volatile_only).into_iter();
-        let positions = slots.map(|(bucket, slot, _)| Position::new(prefix, bucket, slot));
-        (positions.collect(), directory.first_prefix(self.state.occupancy.span(index).end).try_into().ok())
+        // One size for every ordinary segment: see `Segment::slots`.
+        let mut positions = Vec::with_capacity(SPLIT_BUCKETS * SLOTS);
+        positions.extend(
+            segment.prefetched_slots(volatile_only).map(|(bucket, slot, _)| Position::new(prefix, bucket, slot)),
+        );
+        (positions, directory.first_prefix(self.state.occupancy.span(index).end).try_into().ok())
     }
 
     /// A prefix of the next segment, from `start` round, that may hold an entry due by `now`.
