@@ -171,6 +171,13 @@ impl<K, V> Bucket<K, V> {
         NonNull::new(self.links[slot].load(barrier::LOOKUP)).map(|pointer| Link(pointer, PhantomData))
     }
 
+    /// For keys that have overflowed, and for misses that the filter lets pass. After a segment's last
+    /// bucket it fetches something useless, which is harmless.
+    #[inline(always)]
+    pub(super) fn prefetch_next(&self) {
+        crate::arch::prefetch(std::ptr::from_ref(self).wrapping_add(1));
+    }
+
     #[inline]
     fn set_tags(&self, tags: u64) {
         // Release: pairs with the load in `tags`. Table rule 1 makes a plain store enough.

@@ -46,6 +46,7 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
         // SAFETY: only a link leaves this call, in a hit that holds the pin.
         let Some(bucket) = (unsafe { self.home(hash) }) else { return Glance::Unsure };
         let tags = bucket.tags();
+        bucket.prefetch_next();
         // A byte of zero matches only free slots, whose links are checked like any other.
         match tags.matching(hash.tag_byte()).next().map(|slot| bucket.link(slot)) {
             // In two arms, so that the first needs no mask for the link's flag.
@@ -114,6 +115,7 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
         // SAFETY: the pin outlives `bucket`.
         let Some(bucket) = (unsafe { self.home(hash) }) else { return };
         prefetch_for_write(bucket);
+        bucket.prefetch_next();
     }
 }
 
