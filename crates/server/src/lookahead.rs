@@ -125,9 +125,12 @@ mod tests {
     fn the_parser_can_start_again_wherever_the_input_stops() {
         let (first, input) = (encoded(&["get a"]).len(), encoded(&["get a", "set key value"]));
         for end in first..input.len() {
-            let mut parser = Parser::default();
-            Window::default().fill(&mut parser, &input.as_bytes()[..end], LIMITS);
-            assert_eq!(parser.parse(&input.as_bytes()[first..], LIMITS), Ok(Some(input.len() - first)), "{end}");
+            // The batch may have had room for the window's request, or not.
+            for (served, next) in [(0, first), (first, input.len() - first)] {
+                let mut parser = Parser::default();
+                Window::default().fill(&mut parser, &input.as_bytes()[..end], LIMITS);
+                assert_eq!(parser.parse(&input.as_bytes()[served..], LIMITS), Ok(Some(next)), "{served}, {end}");
+            }
         }
     }
 }
