@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, Hash};
 
 impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K, V, S> {
     /// What [`get`](Self::get) gives for each key, in order. In a cache too big for the processor's
-    /// own, this is at least twice as quick as a loop.
+    /// own, this is about twice as quick as a loop.
     ///
     /// Each lookup stands alone: a write may come between two of them.
     ///
