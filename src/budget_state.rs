@@ -1,7 +1,8 @@
 //! A budget's state: what all its shards, of whichever cache, work against.
 
+use crate::activity::Activity;
 use crate::clock::{Clock, NEVER, Nanos};
-use crate::lazyfree::Worker;
+use crate::lazyfree::Workers;
 use crate::ledger::Ledger;
 use crate::lru_clock::LruClock;
 use crate::policy::{Access, Adaptive, Decay, Ranker, Touch, lfu, lru};
@@ -15,7 +16,8 @@ pub(crate) struct BudgetState {
     pub(crate) clock: Clock,
     pub(crate) lru_clock: LruClock,
     pub(crate) adaptive: Adaptive,
-    pub(crate) worker: Arc<Worker>,
+    pub(crate) workers: Arc<Workers>,
+    pub(crate) activity: Arc<Activity>,
     /// About when the first entry of any shard is due, so that writers know to look for expired
     /// entries before they evict. A race can leave it late; maintenance does not rely on it.
     pub(crate) next_due: RelaxedU64,
@@ -25,14 +27,15 @@ pub(crate) struct BudgetState {
 }
 
 impl BudgetState {
-    pub(crate) fn new(settings: Settings, clock: Clock) -> Self {
+    pub(crate) fn new(settings: Settings, clock: Clock, workers: Arc<Workers>) -> Self {
         Self {
             settings,
             ledger: Arc::default(),
             lru_clock: LruClock::new(clock.nanos()),
             clock,
             adaptive: Adaptive::default(),
-            worker: Arc::default(),
+            workers,
+            activity: Arc::default(),
             next_due: RelaxedU64::new(NEVER),
             shards: RelaxedU64::default(),
             fixed_bytes: RelaxedU64::default(),

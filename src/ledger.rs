@@ -7,12 +7,14 @@
 //! order of its own counter.
 
 mod backlog;
+mod cache_backlog;
 mod credit;
 mod reservation;
 
 use crate::settings::UNLIMITED;
 use crate::sync::{AtomicU64, Ordering, RelaxedU64};
 pub(crate) use backlog::{Backlog, Permit, process_backlog_bytes};
+pub(crate) use cache_backlog::CacheBacklog;
 use crossbeam_utils::CachePadded;
 pub(crate) use reservation::Reservation;
 use std::ops::{Add, AddAssign, SubAssign};
@@ -93,6 +95,9 @@ struct Limits {
     has_max_memory: RelaxedU64,
     allowance: RelaxedU64,
     batch_bytes: RelaxedU64,
+    is_shared: RelaxedU64,
+    /// A cache with a longer backlog than this is lagging.
+    backlog_share: RelaxedU64,
     /// The largest that fits in the limits and needs no permit.
     largest_plain_entry: RelaxedU64,
 }
@@ -107,13 +112,15 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     /// `ceiling` is the governor's translation of the process limit into charged bytes.
-    pub(crate) fn set_limits(&self, max: Usage, ceiling: u64, shards: u64) {
+    pub(crate) fn set_limits(&self, max: Usage, ceiling: u64, caches: u64, shards: u64) {
         let limits = &self.limits;
         limits.bytes.publish(max.bytes.min(ceiling));
         limits.entries.publish(max.entries);
         limits.has_max_memory.publish((max.bytes != UNLIMITED).into());
         let allowance = (self.backlog_base(0) / 100 * 3).max(MIN_ALLOWANCE);
         limits.allowance.publish(allowance);
+        limits.is_shared.publish((caches > 1).into());
+        limits.backlog_share.publish(allowance / 8 / caches.max(1));
         limits.batch_bytes.publish((allowance / 4 / shards.max(1)).min(allowance / PERMITS_FROM).min(MAX_BATCH_BYTES));
         let fits = if max.entries == 0 { 0 } else { max.bytes.min(ceiling) };
         limits.largest_plain_entry.publish(fits.min(allowance / PERMITS_FROM));
@@ -127,6 +134,15 @@ impl Ledger {
     #[inline]
     pub(crate) fn live(&self) -> Usage {
         Usage { bytes: self.live.bytes.load(Ordering::Relaxed), entries: self.live.entries.load(Ordering::Relaxed) }
+    }
+
+    /// Whether it has more than one cache.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.limits.is_shared.get() != 0
+    }
+
+    pub(crate) fn has_max_memory(&self) -> bool {
+        self.limits.has_max_memory.get() != 0
     }
 
     pub(crate) fn peak_bytes(&self) -> u64 {
@@ -207,24 +223,29 @@ impl Ledger {
 
     /// Whether an entry may enter with no more than its room: it is small, and need not wait.
     #[inline(always)]
-    pub(crate) fn lets_through(&self, charge: u64) -> bool {
-        charge <= self.limits.largest_plain_entry.get() && (self.backlog_is_short() || self.backlog_admits(charge, 0))
+    pub(crate) fn lets_through(&self, charge: u64, own: &CacheBacklog) -> bool {
+        charge <= self.limits.largest_plain_entry.get() && (self.backlog_is_short() || own.admits(charge, 0))
     }
 
     /// Whether live and waiting bytes stay within their bound after `more` are added, if a value
     /// of `largest` bytes is among those waiting.
     pub(crate) fn backlog_admits(&self, more: u64, largest: u64) -> bool {
+        self.backlog_admits_leaving(more, largest, 0)
+    }
+
+    /// As [`backlog_admits`](Self::backlog_admits), with `left` bytes to spare.
+    fn backlog_admits_leaving(&self, more: u64, largest: u64, left: u64) -> bool {
         let live = self.live().bytes;
         let bound = (self.backlog_base(more).max(live))
             .saturating_add(self.limits.allowance.get() / 8 * 5)
             .saturating_add(self.backlog.largest().max(largest));
-        live + self.backlog.bytes() + more <= bound
+        live + self.backlog.bytes() + more + left <= bound
     }
 
     /// With no `max_memory`, twice the peak stands in for it, so that the backlog is bounded still.
     fn backlog_base(&self, more: u64) -> u64 {
         let limit = self.limits.bytes.get();
-        if self.limits.has_max_memory.get() != 0 {
+        if self.has_max_memory() {
             return limit;
         }
         limit.min(self.peak_bytes().max(self.live().bytes + more).saturating_mul(2))

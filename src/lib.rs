@@ -41,6 +41,7 @@ compile_error!("plimsoll supports only 64-bit targets");
 
 // Each module uses only those listed after it: cache, report, budget, shard, table, budget_state,
 // lazyfree, lru_clock, policy, heap, ledger, settings, clock, arch, sync.
+mod activity;
 mod arch;
 mod budget;
 mod budget_state;
@@ -88,7 +89,7 @@ pub use report::{Finding, Info, Stats};
 pub use settings::{ConfigError, Policy};
 pub use shard::{Change, RemovalCause};
 #[cfg(plimsoll_loom)]
-pub use sync::barrier::system::set_membarrier_available;
+pub use sync::{barrier::system::set_membarrier_available, model::set_patient_batches};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/guide.md")]

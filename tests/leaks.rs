@@ -3,6 +3,7 @@
 
 use plimsoll::Cache;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 #[cfg(feature = "jemalloc")]
@@ -11,16 +12,19 @@ static ALLOCATOR: plimsoll::Jemalloc = plimsoll::Jemalloc;
 
 /// Every cache starts the maintenance thread, and one in ten a worker too.
 fn use_and_drop_caches(count: u64, token: &Arc<()>) {
+    let heard = Arc::new(AtomicU64::new(0));
     for round in 0..count {
         let mut builder = Cache::builder_with_weigher(|_: &u64, _: &Arc<()>| 0).max_entries(4);
         if round % 10 == 0 {
-            let token = token.clone();
-            builder = builder.on_removal(move |_, value, _| assert!(Arc::ptr_eq(value, &token)));
+            let (token, heard) = (token.clone(), heard.clone());
+            builder =
+                builder.on_removal(move |_, value, _| _ = heard.fetch_add(Arc::ptr_eq(value, &token).into(), Relaxed));
         }
         let cache = builder.time_to_live(Duration::from_secs(60)).build().unwrap();
         (0..8).for_each(|key| drop(cache.get_or_insert_with(&key, || token.clone())));
         assert_eq!(cache.len(), 4);
     }
+    assert_eq!(heard.load(Relaxed), count / 10 * 4, "each listener hears of four evictions");
 }
 
 #[cfg(target_os = "linux")]

@@ -2,31 +2,34 @@
 //! room from other shards.
 
 use super::roster::{Roster, ShardRef};
-use super::wait::LONGEST_WAIT;
+use super::wait::{Manner, Wait};
 use super::{Core, RejectReason};
 use crate::ledger::{Permit, Reservation, Usage};
 use crate::settings::Setting;
 use crate::shard::{Member, Replaced, Spared};
-use crate::sync::Backoff;
 
 impl Core {
+    #[inline]
+    pub(crate) fn wait(&self, manner: Manner) -> Wait<'_> {
+        Wait::new(manner, &self.maintenance)
+    }
+
     /// With no lock held: refuses what cannot succeed, waits for the backlog, and evicts until `room`
     /// has what it wants. The entry is charged `charge`, and goes to shard `index` of `own`.
     ///
     /// The permit, if it needs one, is to be kept until it is stored.
-    #[cold]
-    pub(crate) fn admit(
+    pub(crate) async fn admit(
         &self,
         own: &dyn Member,
         index: usize,
         charge: u64,
         replaces: Option<Replaced>,
         room: &mut Reservation<'_>,
-        backoff: &mut Backoff,
+        wait: &mut Wait<'_>,
     ) -> Result<Option<Permit<'_>>, RejectReason> {
         let (ledger, roster, home) = (&self.state.ledger, self.roster_with(own), ShardRef::new(own, index));
         let (needs_permit, displaced) = (ledger.needs_permit(charge), replaces.map_or(0, |old| old.charge));
-        self.recall_advances(room.shortfall());
+        self.recall_advances(&roster, room.shortfall());
 
         let limited_by_process = self.governor.ceiling() < self.state.settings.get(Setting::MaxMemory);
         if needs_permit && limited_by_process && room.shortfall().bytes != 0 {
@@ -35,17 +38,25 @@ impl Core {
         }
         self.check_feasible(&roster, home, charge, replaces, room)?;
 
-        let admits = || ledger.backlog_admits(charge, displaced);
-        if needs_permit && !admits() && room.shortfall() != Usage::ZERO {
-            self.await_prompt_frees(&roster, backoff)?;
-        } else {
-            self.await_backlog(&roster, backoff, || admits().then_some(()))?;
-        }
+        // A value whose victims would not fit in the backlog can enter only when they have been freed.
+        // Nobody is evicted for it until it is seen that they can be.
+        let (backlog, more) = (own.backlog(), charge.saturating_sub(room.held().bytes));
+        let (moves, frees_them_itself) = (backlog.moves(), needs_permit && wait.helps() && !backlog.has_listener());
+        let is_moving = || ledger.backlog_is_short() || !backlog.is_lagging() || backlog.moves() != moves;
+        let may_evict =
+            || room.shortfall() != Usage::ZERO && backlog.admits(0, 0) && (frees_them_itself || is_moving());
+        let ready = || (backlog.admits(more, displaced) || needs_permit && may_evict()).then_some(());
+        let waited = self.await_backlog(&roster, wait, ready).await?;
 
         let mut spared = Spared { replaced: replaces.map_or(0, |old| old.address), claimed: true };
+        if waited.is_none() && ledger.has_max_memory() {
+            // What lagging caches have yet to free fills the free room, and evicting from them would free
+            // nothing. So the entry takes the place of others, as far as there are any.
+            room.without_free_room(|room| self.evict(&roster, Some(home), room, spared));
+        }
         while !room.is_met() {
             // The room that we saw before may have been advanced since.
-            self.recall_advances(room.shortfall());
+            self.recall_advances(&roster, room.shortfall());
             self.reclaim_expired(&roster, room, false);
             if self.evict(&roster, Some(home), room, spared) {
                 break;
@@ -54,50 +65,49 @@ impl Core {
             room.release();
             self.recall_leftovers(&roster);
             self.check_feasible(&roster, home, charge, replaces, room)?;
-            if !backoff.pause_within(LONGEST_WAIT) {
+            wait.backoff.note_progress(roster.members().map(|member| member.backlog().moves()).sum());
+            if wait.backoff.has_lasted(wait.patience_with_writers()) {
                 return Err(RejectReason::Backlog);
             }
+            wait.pause().await;
             if !std::mem::take(&mut spared.claimed) {
                 // What the table needs may have changed as it emptied.
                 break;
             }
         }
+        if !needs_permit || waited.is_none() {
+            return Ok(None);
+        }
 
         // The reservation has put its need into the live bytes. The rest of the charge is the
         // displaced value's, which is about to join the backlog.
         let permit = || ledger.backlog_permit(displaced.min(charge), displaced);
-        needs_permit.then(|| self.await_backlog(&roster, backoff, permit)).transpose()
-    }
-
-    /// For a value that can enter only when its victims have been freed: nobody is evicted until it
-    /// is seen that they can be.
-    fn await_prompt_frees(&self, roster: &Roster<'_>, backoff: &mut Backoff) -> Result<(), RejectReason> {
-        let ledger = &self.state.ledger;
-        let mut watches: Vec<_> = roster.members().map(Member::watch_readers).collect();
-        if !ledger.backlog_is_short() {
-            // The victims would queue behind these.
-            watches.extend(roster.members().map(Member::watch_frees));
+        match wait.manner {
+            // It cannot wait for its victims to be freed, and a refusal now would have cost them.
+            Manner::Refuse => Ok(permit()),
+            _ => self.await_backlog(&roster, wait, permit).await,
         }
-        let is_clear = || ledger.backlog_admits(0, 0) && watches.iter().all(|left| left());
-        self.await_backlog(roster, backoff, || is_clear().then_some(()))
     }
 
     /// Comes before any eviction, so that there is none while shards hold room ahead of need.
-    pub(super) fn recall_advances(&self, shortfall: Usage) {
+    pub(super) fn recall_advances(&self, roster: &Roster<'_>, shortfall: Usage) {
         if self.state.ledger.must_recall(shortfall) {
-            self.recall_credit();
+            self.recall_credit(roster);
         }
     }
 
     /// For when there is nothing left to evict.
     pub(super) fn recall_leftovers(&self, roster: &Roster<'_>) {
         if roster.shards().any(|shard| shard.stats.credit_bytes.get() != 0) {
-            self.recall_credit();
+            self.recall_credit(roster);
         }
     }
 
-    /// The roster is taken inside the recall, so a cache that is not in it has yet to be advanced anything.
-    fn recall_credit(&self) {
-        self.state.ledger.recall(|| self.roster().members().for_each(Member::release_credit));
+    /// The members are listed inside the recall, so a cache that is not among them has yet to be advanced anything.
+    fn recall_credit(&self, roster: &Roster<'_>) {
+        self.state.ledger.recall(|| {
+            let members = self.members();
+            members.caches.iter().fold(true, |all, member| member.release_credit(roster.visitor_of(&**member)) & all)
+        });
     }
 }

@@ -1,5 +1,6 @@
 //! Building a budget.
 
+use super::background::Background;
 use super::{Budget, Core, Handle};
 use crate::clock::Clock;
 use crate::heap::allocator;
@@ -58,7 +59,9 @@ impl BudgetBuilder {
         for (setting, value) in self.settings {
             settings.set(setting, check(setting, value)?);
         }
-        Ok(Budget(Arc::new(Handle(Core::new(settings, self.clock.unwrap_or_default())))))
+        let background = Background::shared();
+        let core = Core::new(settings, self.clock.unwrap_or_default(), &background);
+        Ok(Budget(Arc::new(Handle { core, background })))
     }
 
     /// The name of something that has been set, if anything has.

@@ -1,9 +1,10 @@
 //! What a budget's handles and threads share: its members, and what follows from a change of setting or a tick.
 
+use super::background::Background;
 use super::cycle::Routine;
 use super::expiry::Rationing;
 use super::governor::Governor;
-use super::maintenance::{self, Schedule};
+use super::maintenance::{Maintenance, Schedule};
 use super::rejected::Refusals;
 use super::roster::{Members, Roster};
 use super::victim::Chooser;
@@ -12,7 +13,7 @@ use crate::clock::{Clock, Nanos, Observer};
 use crate::ledger::Usage;
 use crate::policy::{Access, OLDEST_AGE};
 use crate::settings::{Setting, Settings};
-use crate::shard::Member;
+use crate::shard::{Member, Visitor};
 use crate::sync::{Mutex, RelaxedU64};
 use crossbeam_utils::CachePadded;
 use std::sync::{Arc, Weak};
@@ -23,6 +24,7 @@ const ENTRIES_PER_SEGMENT: u64 = 64;
 pub(crate) struct Core {
     pub(crate) state: Arc<BudgetState>,
     pub(super) governor: Governor,
+    pub(crate) maintenance: Arc<Maintenance>,
     pub(super) schedule: Schedule,
     pub(super) routine: Mutex<Routine>,
     pub(super) chooser: CachePadded<Chooser>,
@@ -38,10 +40,11 @@ pub(crate) struct Core {
 }
 
 impl Core {
-    pub(super) fn new(settings: Settings, clock: Clock) -> Arc<Self> {
+    pub(super) fn new(settings: Settings, clock: Clock, background: &Background) -> Arc<Self> {
         let core = Arc::new(Self {
-            state: Arc::new(BudgetState::new(settings, clock)),
+            state: Arc::new(BudgetState::new(settings, clock, background.workers.clone())),
             governor: Governor::default(),
+            maintenance: background.maintenance.clone(),
             schedule: Schedule::default(),
             routine: Mutex::default(),
             chooser: CachePadded::default(),
@@ -57,6 +60,10 @@ impl Core {
         core.state.observe_time(core.state.clock.nanos(), None);
         core.govern(0);
         core.derive_limits();
+        if !core.state.clock.is_manual() {
+            let weak = Arc::downgrade(&core);
+            core.state.activity.rest_until_used(move || weak.upgrade().iter().for_each(Self::end_rest));
+        }
         core
     }
 
@@ -86,17 +93,21 @@ impl Core {
         self.derive_limits();
     }
 
-    pub(super) fn roster(&self) -> Roster<'static> {
-        Roster::Shared(self.members.lock().clone())
+    pub(super) fn members(&self) -> Arc<Members> {
+        self.members.lock().clone()
+    }
+
+    pub(super) fn roster(&self, visitor: Visitor) -> Roster<'static> {
+        Roster::Whole(self.members(), visitor)
     }
 
     pub(super) fn roster_with<'a>(&self, own: &'a dyn Member) -> Roster<'a> {
-        if self.member_count.get() == 1 { Roster::Alone(own) } else { self.roster() }
+        if self.member_count.get() == 1 { Roster::Alone(own) } else { Roster::Shared(self.members(), own) }
     }
 
     /// The ledger's bytes, less the credit that no entry has yet.
     pub(super) fn used_memory(&self) -> u64 {
-        let roster = self.roster();
+        let roster = self.roster(Visitor::Owner);
         let credit: u64 = roster.members().flat_map(Member::shard_stats).map(|shard| shard.credit_bytes.get()).sum();
         self.state.ledger.live().bytes.saturating_sub(credit)
     }
@@ -105,7 +116,7 @@ impl Core {
         let state = &self.state;
         state.settings.set(setting, value);
         match setting {
-            Setting::Policy => self.roster().shards().for_each(|shard| shard.stats.forget_hint()),
+            Setting::Policy => self.roster(Visitor::Owner).shards().for_each(|shard| shard.stats.forget_hint()),
             Setting::MaxProcessMemory => self.govern_afresh(),
             _ => {}
         }
@@ -118,7 +129,12 @@ impl Core {
 
     pub(super) fn derive_limits(&self) {
         let _last_writer_wins = self.deriving.lock();
-        self.state.ledger.set_limits(self.own_limits(), self.governor.ceiling(), self.state.shards.get());
+        self.state.ledger.set_limits(
+            self.own_limits(),
+            self.governor.ceiling(),
+            self.member_count.get(),
+            self.state.shards.get(),
+        );
     }
 
     /// The limits that were set, leaving aside what the process limit makes of them.
@@ -130,15 +146,14 @@ impl Core {
     /// Has maintenance run now. Nothing does under a manual clock.
     pub(crate) fn wake(self: &Arc<Self>) {
         if !self.state.clock.is_manual() {
-            maintenance::wake(self);
+            self.maintenance.wake(self);
         }
     }
 
-    /// For a writer that has put the first entry into a shard.
-    pub(crate) fn wake_if_asleep(self: &Arc<Self>) {
-        if self.schedule.may_be_asleep() {
-            self.wake();
-        }
+    /// The LRU clock has stood still, and the use that ends the rest is about to read it.
+    fn end_rest(self: &Arc<Self>) {
+        self.state.observe_time(self.state.clock.nanos(), None);
+        self.wake();
     }
 
     pub(super) fn wake_if_over(self: &Arc<Self>) {
@@ -175,7 +190,11 @@ impl Core {
         // ahead, since the cache may grow.
         self.next_ageing.set(due.max(now - OLDEST_AGE / 16) + period.min(OLDEST_AGE / 1024));
         let number = self.ageing_shard.get() % shards;
-        if roster.shards_from(number as usize).next().is_none_or(|(_, shard)| shard.member.cap_ages(shard.index)) {
+        if roster
+            .shards_from(number as usize)
+            .next()
+            .is_none_or(|(_, shard)| shard.member.cap_ages(roster.visit_to(shard)))
+        {
             self.ageing_shard.set(number + 1);
         }
     }

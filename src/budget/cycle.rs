@@ -1,9 +1,13 @@
 //! One round of a budget's maintenance, by the timer or by `settle`.
 
 use super::Core;
+use super::governor::is_near;
 use super::page_return::PageReturn;
+use super::roster::Roster;
+use crate::clock::NEVER;
 use crate::lazyfree::caller;
 use crate::settings::Setting;
+use crate::shard::{Member, Visitor};
 use std::time::{Duration, Instant};
 
 /// How soon a budget that is over its limit has another turn, and how long a turn may take.
@@ -13,61 +17,99 @@ const URGENT_TURN: Duration = Duration::from_millis(4);
 /// `settle` gives up on listeners that keep making more work after this many rounds.
 const SETTLE_ROUNDS: usize = 256;
 
+/// A far deadline is approached in steps of this.
+const LONGEST_REST: Duration = Duration::from_secs(3600);
+
+/// What lasts from one cycle to the next. It is never locked while a shard is visited.
 #[derive(Default)]
 pub(super) struct Routine {
     last_expiry: Option<Instant>,
     pages: PageReturn,
 }
 
-impl Core {
-    /// Returns the time until the next round, or `None` if there is nothing to do until a write.
-    /// `reading` is the governor's, which budgets share: our live bytes, and the process's.
-    pub(super) fn maintain(&self, reading: Option<(u64, u64)>) -> Option<Duration> {
-        let (state, roster) = (&self.state, self.roster());
-        let ledger = &state.ledger;
-        let period = Duration::from_secs(1) / state.settings.get(Setting::Hz) as u32;
-        let mut routine = self.routine.lock();
+/// The governor's measurement: a budget's live bytes, and the process's just afterwards.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Reading {
+    pub(super) live: u64,
+    pub(super) allocated: u64,
+}
 
-        state.clock.renew_horizon();
+/// When a budget needs its next cycle.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Next {
+    After(Duration),
+    /// When it is used, an entry is due or the process nears its limit.
+    Rest {
+        until_expiry: Option<Duration>,
+    },
+    /// When it is used.
+    RestEmpty,
+}
+
+impl Core {
+    pub(super) fn period(&self) -> Duration {
+        Duration::from_secs(1) / self.state.settings.get(Setting::Hz) as u32
+    }
+
+    pub(super) fn maintain(&self, roster: &Roster<'_>, reading: Option<Reading>) -> Next {
+        let (state, ledger, period) = (&self.state, &self.state.ledger, self.period());
+        let was_used = state.activity.doze();
+        roster.members().for_each(Member::alert_readers);
+
         state.observe_time(state.clock.nanos(), None);
         state.recalibrate();
-        self.cap_ages(&roster);
-        if let Some((live, allocated)) = reading {
+        self.cap_ages(roster);
+        if let Some(Reading { live, allocated }) = reading {
             self.steer(live, allocated);
         }
-        if routine.last_expiry.is_none_or(|last| last.elapsed() >= period / 10 * 9) {
-            routine.last_expiry = Some(Instant::now());
-            self.expire_due(&roster, Some(period));
-        }
-
-        // Shedding pauses for the backlog, or writers would have to wait for what it evicts.
-        let (started, mut is_urgent) = (Instant::now(), false);
-        while ledger.is_over_limit() {
-            if !ledger.backlog_is_short() || started.elapsed() > URGENT_TURN {
-                is_urgent = !ledger.backlog.is_stalled();
-                break;
-            }
-            if !self.shed(&roster) {
-                break;
-            }
-            // The governor must measure the effect, and may cut again.
-            is_urgent = true;
-        }
+        let last_expiry = self.routine.lock().last_expiry.filter(|last| last.elapsed() < period / 10 * 9);
+        let last_expiry = last_expiry.unwrap_or_else(|| {
+            let now = *self.routine.lock().last_expiry.insert(Instant::now());
+            self.expire_due(roster, Some(period));
+            now
+        });
+        let is_urgent = self.shed_for_a_turn(roster);
         let had_garbage = roster.collect();
-        if ledger.backlog.bytes() == 0 {
-            ledger.backlog.mark_moved();
-        }
 
-        let is_returning_pages =
-            routine.pages.observe(ledger.live().bytes + ledger.backlog.bytes(), ledger.peak_bytes());
-        let is_idle = ledger.live().entries == 0 && ledger.backlog.bytes() == 0 && !had_garbage && !is_returning_pages;
-        let until_expiry = period.saturating_sub(routine.last_expiry.map_or(period, |last| last.elapsed()));
-        if is_urgent { Some(URGENT_GAP) } else { (!is_idle).then_some(until_expiry.max(URGENT_GAP)) }
+        let waiting: u64 = roster.members().map(Member::pending_bytes).sum();
+        let is_returning_pages = self.routine.lock().pages.observe(ledger.live().bytes + waiting, ledger.peak_bytes());
+        let until_next = period.saturating_sub(last_expiry.elapsed()).max(URGENT_GAP);
+        let is_empty = ledger.live().entries == 0;
+        let is_pressed =
+            reading.zip(self.process_limit()).is_some_and(|(reading, limit)| is_near(reading.allocated, limit));
+        let is_busy = was_used || had_garbage || waiting != 0 || is_returning_pages || is_pressed && !is_empty;
+        if is_urgent || is_busy || !state.activity.rest() {
+            return Next::After(if is_urgent { URGENT_GAP } else { until_next });
+        }
+        if is_empty {
+            return Next::RestEmpty;
+        }
+        let due = Some(self.refresh_next_due(roster)).filter(|&due| due != NEVER);
+        let until =
+            |due: u64| Duration::from_nanos(due.saturating_sub(state.clock.nanos())).clamp(until_next, LONGEST_REST);
+        Next::Rest { until_expiry: due.map(until) }
+    }
+
+    /// Says whether the budget needs another turn soon.
+    fn shed_for_a_turn(&self, roster: &Roster<'_>) -> bool {
+        let (ledger, started, mut has_shed) = (&self.state.ledger, Instant::now(), false);
+        while ledger.is_over_limit() {
+            // Shedding pauses for the backlog, or writers would have to wait for what it evicts.
+            if !ledger.backlog_is_short() || started.elapsed() > URGENT_TURN {
+                return !(ledger.backlog.is_held_up() || roster.members().any(|member| member.backlog().is_stalled()));
+            }
+            if !self.shed(roster) {
+                break;
+            }
+            has_shed = true;
+        }
+        // The governor must measure the effect, and may cut again.
+        has_shed
     }
 
     /// Does all the maintenance that is due, and waits for frees and listeners.
     pub(crate) fn settle(&self) {
-        let (state, roster) = (&self.state, self.roster());
+        let (state, roster) = (&self.state, self.roster(Visitor::Owner));
         let ledger = &state.ledger;
         state.observe_time(state.clock.nanos(), None);
         state.lru_clock.tick();
@@ -94,5 +136,29 @@ impl Core {
         }
         roster.members().for_each(|member| member.finish_frees());
         state.recalibrate();
+    }
+}
+
+#[cfg(all(test, not(plimsoll_loom)))]
+mod tests {
+    use super::*;
+    use crate::{Cache, Clock};
+
+    #[test]
+    fn a_budget_rests_after_a_cycle_with_no_use_and_until_an_entry_is_due() {
+        let cache = Cache::builder().clock(Clock::manual()).build().unwrap();
+        let core = cache.budget().core();
+        let rest = || match core.maintain(&core.roster(Visitor::Maintenance), None) {
+            Next::After(_) => None,
+            Next::Rest { until_expiry } => Some(until_expiry),
+            Next::RestEmpty => Some(Some(Duration::MAX)),
+        };
+        assert_eq!([rest(), rest()], [None, Some(Some(Duration::MAX))]);
+        cache.insert(0_u64, 0_u64).unwrap();
+        assert_eq!([rest(), rest()], [None, Some(None)]);
+        cache.get(&0);
+        assert_eq!([rest(), rest()], [None, Some(None)]);
+        cache.expire(&0, Duration::from_secs(60));
+        assert_eq!([rest(), rest()], [None, Some(Some(Duration::from_secs(60)))]);
     }
 }

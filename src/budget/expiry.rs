@@ -62,7 +62,7 @@ impl Core {
                 if room.is_met() || empty_sweeps > POOR_SWEEPS {
                     return;
                 }
-                let Some(sweep) = shard.member.sweep(shard.index, now, room) else { break };
+                let Some(sweep) = shard.member.sweep(roster.visit_to(shard), now, room) else { break };
                 empty_sweeps += u64::from(sweep.expired == 0);
                 if sweep.expired * FAIR_YIELD < sweep.visited && is_ration_spent() {
                     return;
@@ -75,9 +75,11 @@ impl Core {
         self.refresh_next_due(roster);
     }
 
-    fn refresh_next_due(&self, roster: &Roster<'_>) {
-        let earliest = roster.shards().filter(may_expire).map(|shard| shard.stats.earliest.get()).min();
-        self.state.next_due.publish(earliest.unwrap_or(NEVER));
+    pub(super) fn refresh_next_due(&self, roster: &Roster<'_>) -> Nanos {
+        let earliest =
+            roster.shards().filter(may_expire).map(|shard| shard.stats.earliest.get()).min().unwrap_or(NEVER);
+        self.state.next_due.publish(earliest);
+        earliest
     }
 
     /// Redis's active cycle. `period` is the time between cycles, or `None` to finish the job.
@@ -105,7 +107,7 @@ impl Core {
                 if total.visited != 0 && is_out_of_time(total) {
                     return self.rationing.next_shard.set(number as u64);
                 }
-                if let Some(sweep) = shard.member.sweep(shard.index, now, &mut state.ledger.reservation()) {
+                if let Some(sweep) = shard.member.sweep(roster.visit_to(shard), now, &mut state.ledger.reservation()) {
                     total = Sweep { visited: total.visited + sweep.visited, expired: total.expired + sweep.expired };
                     found_any = true;
                 }

@@ -60,6 +60,11 @@ impl Governor {
     }
 }
 
+/// Whether the process is too close to its limit for a budget to grow.
+pub(super) fn is_near(allocated: u64, limit: u64) -> bool {
+    allocated as f64 >= limit as f64 * BAND_FLOOR
+}
+
 /// The process's allocated bytes, less those that are about to be freed.
 pub(super) fn measure() -> Option<u64> {
     // The greater of before and after, so that bytes freed meanwhile are not missed.
@@ -101,7 +106,7 @@ impl Core {
         let target = (limit as f64 * BAND_MIDDLE) as u64;
         if allocated <= limit {
             *cuts = 0;
-            let is_in_band = allocated as f64 >= limit as f64 * BAND_FLOOR;
+            let is_in_band = is_near(allocated, limit);
             governor.ceiling.set(if is_in_band { live } else { live.saturating_add(target.saturating_sub(allocated)) });
         } else if live <= governor.ceiling() && (*cuts == 0 || ledger.backlog.bytes() <= live / 32) {
             // Only once the last cut has been evicted and freed, or its effect would be counted twice.

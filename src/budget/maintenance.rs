@@ -1,142 +1,205 @@
 //! The maintenance thread: one for the process, running each budget's cycle when it is due.
 //!
-//! It starts with the first entry, parks while every budget is empty, and ends with the last
-//! budget. Loom models use the manual clock and never start it, so it uses std directly.
+//! It waits for no cache's lock, and runs no listener, hook or destructor. A cycle that could run an
+//! `on_change` hook goes to the workers. If it has not ended a period later another begins, which
+//! passes over the cache that the first is stuck in.
+//!
+//! Loom models use the manual clock and never start it, so it uses std directly.
 
+use super::agenda::{Agenda, Errand, ErrandKey};
+use super::cycle::{Next, Reading};
 use super::{Core, governor};
-use crate::lazyfree::caller;
-use crate::sync::RelaxedU64;
-use std::sync::atomic::{Ordering, fence};
+use crate::clock::Clock;
+use crate::lazyfree::{FreeStats, Job, Workers, caller};
+use crate::shard::{Member, Visitor};
+use crate::sync::{Birthplace, RelaxedU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry { budgets: Vec::new(), thread: None });
+/// Over a century, and near enough for an `Instant` on every system.
+const FARTHEST_ALARM: Duration = Duration::from_secs(1 << 32);
 
-struct Registry {
-    budgets: Vec<Enrolled>,
-    /// A thread ends when it finds that this is no longer itself.
+pub(crate) struct Maintenance {
+    state: Mutex<State>,
+    workers: Arc<Workers>,
+    pub(super) birthplace: Birthplace,
+}
+
+#[derive(Default)]
+struct State {
+    agenda: Agenda,
     thread: Option<JoinHandle<()>>,
+    is_stopped: bool,
 }
 
-struct Enrolled {
-    core: Arc<Core>,
-    /// `None` while the budget sleeps or its cycle is running.
-    due: Option<Instant>,
-}
-
-/// Lets writers see, without the registry's lock, that a budget needs no waking.
+/// A budget's flags, which are set and read under maintenance's lock.
 #[derive(Default)]
 pub(super) struct Schedule {
-    is_awake: RelaxedU64,
+    has_left: RelaxedU64,
+    /// Whether a cycle is waiting for a worker.
+    is_queued: RelaxedU64,
 }
 
-impl Schedule {
-    pub(super) fn may_be_asleep(&self) -> bool {
-        // SeqCst: pairs with the fence in `run_cycle`. It sees our entry, or we see it going to sleep.
-        fence(Ordering::SeqCst);
-        self.is_awake.get() == 0
-    }
+/// Dropping it calls the errand off.
+pub(crate) struct Alarm {
+    maintenance: Arc<Maintenance>,
+    key: ErrandKey,
 }
 
-fn registry() -> MutexGuard<'static, Registry> {
-    REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Runs a budget's cycle as soon as possible. The caller holds a handle to it.
-pub(super) fn wake(core: &Arc<Core>) {
-    let mut registry = registry();
-    let due = Some(Instant::now());
-    match registry.budgets.iter_mut().find(|enrolled| Arc::ptr_eq(&enrolled.core, core)) {
-        Some(enrolled) => enrolled.due = due,
-        None => registry.budgets.push(Enrolled { core: core.clone(), due }),
-    }
-    if registry.thread.is_none() {
-        // If the system refuses a thread, the next wake tries again.
-        registry.thread =
-            thread::Builder::new().name("plimsoll-maint".to_owned()).spawn(|| caller::in_background(run)).ok();
-    }
-    if let Some(handle) = &registry.thread {
-        core.schedule.is_awake.set(1);
-        handle.thread().unpark();
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        // It may own a waker, which is dropped after the unlock.
+        let _errand = self.maintenance.state().agenda.cancel_errand(self.key);
     }
 }
 
-/// Forgets a budget whose last handle has gone, and ends the thread if that was the last budget.
-pub(super) fn leave(core: &Arc<Core>) {
-    if core.state.clock.is_manual() {
-        return;
+impl Maintenance {
+    pub(super) fn new(workers: Arc<Workers>) -> Self {
+        Self { state: Mutex::default(), workers, birthplace: Birthplace::default() }
     }
-    let mut registry = registry();
-    registry.budgets.retain(|enrolled| !Arc::ptr_eq(&enrolled.core, core));
-    if !registry.budgets.is_empty() {
-        return;
-    }
-    registry.budgets = Vec::new();
-    let Some(handle) = registry.thread.take() else { return };
-    drop(registry);
-    handle.thread().unpark();
-    if !caller::is_serving() {
-        // Cycles shield users' code, so there is no panic to pass on.
-        let _ = handle.join();
-    }
-}
 
-fn run() {
-    loop {
-        let mut registry = registry();
-        if registry.thread.as_ref().is_none_or(|handle| handle.thread().id() != thread::current().id()) {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs a budget's cycle as soon as possible. If the system refuses a thread, the next call tries again.
+    pub(super) fn wake(self: &Arc<Self>, core: &Arc<Core>) {
+        if self.birthplace.is_elsewhere() {
             return;
         }
-        let now = Instant::now();
-        // While one budget cuts, all keep its pace, or it would pay for the whole excess before their turn.
-        let is_cutting =
-            |enrolled: &Enrolled| enrolled.due.is_some_and(|due| due <= now) && enrolled.core.governor.is_cutting();
-        let all_are_due = registry.budgets.iter().any(is_cutting);
-        let take_if_due = |enrolled: &mut Enrolled| {
-            enrolled.due.take_if(|due| all_are_due || *due <= now).map(|_| enrolled.core.clone())
+        let mut state = self.state();
+        if core.schedule.has_left.get() == 0 {
+            state.agenda.schedule(core, Instant::now(), false);
+            if self.notify(&mut state).is_err() {
+                core.state.activity.doze();
+                core.state.activity.rest();
+            }
+        }
+    }
+
+    /// Has the thread run `errand` after `delay`. It must be brief.
+    pub(crate) fn set_alarm(self: &Arc<Self>, delay: Duration, errand: Errand) -> std::io::Result<Alarm> {
+        if self.birthplace.is_elsewhere() {
+            return Err(std::io::Error::other("the budget was built before a fork"));
+        }
+        let mut state = self.state();
+        let due = Instant::now() + delay.min(FARTHEST_ALARM);
+        if state.thread.is_none() || state.agenda.next_due().is_none_or(|next| due < next) {
+            self.notify(&mut state)?;
+        }
+        Ok(Alarm { maintenance: self.clone(), key: state.agenda.add_errand(due, errand) })
+    }
+
+    /// Has the thread look at the agenda.
+    fn notify(self: &Arc<Self>, state: &mut State) -> std::io::Result<()> {
+        match &state.thread {
+            Some(handle) => handle.thread().unpark(),
+            None if state.is_stopped => {}
+            None => {
+                self.birthplace.note_thread();
+                let (maintenance, builder) = (self.clone(), thread::Builder::new().name("plimsoll-maint".to_owned()));
+                state.thread = Some(builder.spawn(move || caller::serving(|| maintenance.run()))?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Forgets a budget whose last handle has gone.
+    pub(super) fn leave(&self, core: &Arc<Core>) {
+        let mut state = self.state();
+        core.schedule.has_left.set(1);
+        state.agenda.remove(core);
+    }
+
+    pub(super) fn stop(&self) {
+        let mut state = self.state();
+        state.is_stopped = true;
+        let Some(handle) = state.thread.take() else { return };
+        drop(state);
+        handle.thread().unpark();
+        if !caller::is_serving() {
+            // Errands are shielded, so there is no panic to pass on.
+            let _ = handle.join();
+        }
+    }
+
+    fn run(self: &Arc<Self>) {
+        loop {
+            let (mut state, now) = (self.state(), Instant::now());
+            if state.is_stopped {
+                return;
+            }
+            let (errands, cycles) = (state.agenda.take_errands(now), state.agenda.take_cycles(now));
+            let next = state.agenda.next_due();
+            drop(state);
+            if errands.is_empty() && cycles.is_none() {
+                next.map_or_else(thread::park, |next| thread::park_timeout(next - now));
+            }
+            errands.into_iter().for_each(|errand| FreeStats::default().shield(errand));
+            if let Some(cycles) = cycles {
+                self.run_cycles(cycles);
+            }
+        }
+    }
+
+    /// The budgets share one measurement of the process.
+    fn run_cycles(self: &Arc<Self>, mut due: Vec<Arc<Core>>) {
+        Clock::system().renew_horizon();
+        let (live, allocated) = loop {
+            let live: Vec<_> = due.iter().map(|core| core.state.ledger.live().bytes).collect();
+            let (allocated, now) = (governor::measure(), Instant::now());
+            let agenda = &mut self.state().agenda;
+            if !allocated.is_some_and(|allocated| agenda.rouse(allocated, now)) {
+                break (live, allocated);
+            }
+            due.extend(agenda.take_cycles(now).into_iter().flatten());
         };
-        let due: Vec<_> = registry.budgets.iter_mut().filter_map(take_if_due).collect();
-        let next = registry.budgets.iter().filter_map(|enrolled| enrolled.due).min();
-        drop(registry);
-        match next {
-            _ if !due.is_empty() => run_cycles(due),
-            Some(next) => thread::park_timeout(next - now),
-            None => thread::park(),
+        for (core, live) in due.into_iter().zip(live) {
+            let (roster, reading) =
+                (core.roster(Visitor::Maintenance), allocated.map(|all| Reading { live, allocated: all }));
+            if roster.members().any(Member::has_hook) && self.delegate(&core, reading) {
+                continue;
+            }
+            self.follow_up(&core, core.maintain(&roster, reading));
+        }
+    }
+
+    /// Leaves a cycle to the workers, and says whether there are any.
+    fn delegate(&self, core: &Arc<Core>, reading: Option<Reading>) -> bool {
+        let mut state = self.state();
+        if core.schedule.has_left.get() != 0 {
+            return true;
+        }
+        state.agenda.schedule(core, Instant::now() + core.period(), true);
+        if core.schedule.is_queued.get() == 0 {
+            let is_sent = self.workers.send(Arc::new(DelegatedCycle { core: core.clone(), reading })).is_ok();
+            core.schedule.is_queued.set(is_sent.into());
+        }
+        core.schedule.is_queued.get() != 0
+    }
+
+    fn follow_up(self: &Arc<Self>, core: &Arc<Core>, next: Next) {
+        let mut state = self.state();
+        if core.schedule.has_left.get() == 0 {
+            state.agenda.follow_up(core, next, Instant::now());
         }
     }
 }
 
-fn run_cycles(due: Vec<Arc<Core>>) {
-    let live: Vec<_> = due.iter().map(|core| core.state.ledger.live().bytes).collect();
-    let allocated = governor::measure();
-    let next: Vec<_> = due
-        .iter()
-        .zip(live)
-        .map(|(core, live)| run_cycle(core, allocated.map(|allocated| (live, allocated))))
-        .collect();
-
-    // Budgets may have come and gone meanwhile.
-    let mut next: std::collections::HashMap<_, _> = due.iter().map(Arc::as_ptr).zip(next).collect();
-    for enrolled in &mut registry().budgets {
-        if let Some(next) = next.remove(&Arc::as_ptr(&enrolled.core)) {
-            // A wake during the cycle has set an earlier time.
-            enrolled.due = enrolled.due.or(next);
-        }
-    }
+struct DelegatedCycle {
+    core: Arc<Core>,
+    reading: Option<Reading>,
 }
 
-fn run_cycle(core: &Core, reading: Option<(u64, u64)>) -> Option<Instant> {
-    let mut gap = core.maintain(reading);
-    if gap.is_none() {
-        core.schedule.is_awake.set(0);
-        // SeqCst: pairs with the fence in `Schedule::may_be_asleep`.
-        fence(Ordering::SeqCst);
-        // An entry may also have come and gone since the cycle collected.
-        if core.state.ledger.live().entries != 0 || core.roster().collect() {
-            gap = Some(std::time::Duration::ZERO);
-        }
+impl Job for DelegatedCycle {
+    fn run(self: Arc<Self>) {
+        let (core, maintenance) = (&self.core, &self.core.maintenance);
+        let state = maintenance.state();
+        core.schedule.is_queued.set(0);
+        drop(state);
+        maintenance.follow_up(core, core.maintain(&core.roster(Visitor::Maintenance), self.reading));
+        // There is a thread, so this cannot fail.
+        let _ = maintenance.notify(&mut maintenance.state());
     }
-    core.schedule.is_awake.set(gap.is_some().into());
-    gap.map(|gap| Instant::now() + gap)
 }

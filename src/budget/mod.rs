@@ -2,6 +2,9 @@
 //! the jemalloc governor and the maintenance thread.
 
 mod admit;
+mod agenda;
+mod background;
+mod backlog;
 mod builder;
 mod core;
 mod cycle;
@@ -19,10 +22,13 @@ mod wait;
 pub(crate) use self::core::Core;
 use crate::settings::{ConfigError, Policy, Setting, UNLIMITED};
 pub use builder::BudgetBuilder;
+#[cfg(feature = "metrics")]
+pub(crate) use maintenance::{Alarm, Maintenance};
 pub(crate) use rejected::Refusals;
 pub use rejected::{RejectReason, Rejected};
 use std::fmt;
 use std::sync::Arc;
+pub(crate) use wait::{Manner, Wait};
 
 /// Limits, a policy, tuning and a clock, shared by any number of caches of any types.
 ///
@@ -42,12 +48,18 @@ use std::sync::Arc;
 pub struct Budget(Arc<Handle>);
 
 /// What users hold, counted apart from our threads' references to the core.
-struct Handle(Arc<Core>);
+struct Handle {
+    core: Arc<Core>,
+    background: Arc<background::Background>,
+}
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.0.state.worker.stop();
-        maintenance::leave(&self.0);
+        if self.background.is_inherited() {
+            // Its caches were not closed, and are not to be touched.
+            return std::mem::forget(self.core.clone());
+        }
+        self.core.maintenance.leave(&self.core);
     }
 }
 
@@ -59,7 +71,12 @@ impl Budget {
 
     #[inline]
     pub(crate) fn core(&self) -> &Arc<Core> {
-        &self.0.0
+        &self.0.core
+    }
+
+    /// Whether it came through a `fork` that left its threads behind.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.0.background.is_inherited()
     }
 
     /// The bytes that `max_memory` is compared with: entries, tables and the caches themselves.

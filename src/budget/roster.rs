@@ -1,6 +1,6 @@
 //! The caches of a budget at one moment, and their shards by number.
 
-use crate::shard::{Member, ShardStats};
+use crate::shard::{Member, ShardStats, Visitor};
 use std::sync::Arc;
 
 #[derive(Default)]
@@ -19,10 +19,19 @@ impl Members {
     }
 }
 
+impl Drop for Members {
+    fn drop(&mut self) {
+        self.caches.drain(..).for_each(Member::release);
+    }
+}
+
 pub(super) enum Roster<'a> {
-    /// The caller's cache is the only one, which saves taking a snapshot.
+    /// The writer's cache is the only one, which saves taking a snapshot.
     Alone(&'a dyn Member),
-    Shared(Arc<Members>),
+    /// For a writer to this one of them.
+    Shared(Arc<Members>, &'a dyn Member),
+    /// For work on behalf of them all.
+    Whole(Arc<Members>, Visitor),
 }
 
 /// One shard of one member.
@@ -47,15 +56,42 @@ impl Roster<'_> {
     pub(super) fn members(&self) -> impl Iterator<Item = &dyn Member> + Clone {
         let (alone, shared) = match self {
             Self::Alone(member) => (Some(*member), &[][..]),
-            Self::Shared(members) => (None, &members.caches[..]),
+            Self::Shared(members, _) | Self::Whole(members, _) => (None, &members.caches[..]),
         };
         alone.into_iter().chain(shared.iter().map(|member| &**member))
+    }
+
+    /// Those that the work is for.
+    pub(super) fn own_members(&self) -> impl Iterator<Item = &dyn Member> {
+        let (own, all) = match self {
+            Self::Alone(member) | Self::Shared(_, member) => (Some(*member), &[][..]),
+            Self::Whole(members, _) => (None, &members.caches[..]),
+        };
+        own.into_iter().chain(all.iter().map(|member| &**member))
+    }
+
+    /// Whether it has members that the work is not for.
+    pub(super) fn has_others(&self) -> bool {
+        matches!(self, Self::Shared(..))
+    }
+
+    pub(super) fn visitor_of(&self, member: &dyn Member) -> Visitor {
+        match self {
+            Self::Alone(own) | Self::Shared(_, own) if std::ptr::addr_eq(*own, member) => Visitor::Owner,
+            Self::Alone(_) | Self::Shared(..) => Visitor::Guest,
+            Self::Whole(_, visitor) => *visitor,
+        }
+    }
+
+    /// A shard as its member's methods take it.
+    pub(super) fn visit_to(&self, shard: ShardRef<'_>) -> (usize, Visitor) {
+        (shard.index, self.visitor_of(shard.member))
     }
 
     pub(super) fn shard_count(&self) -> usize {
         match self {
             Self::Alone(member) => member.shard_stats().len(),
-            Self::Shared(members) => members.shards.len(),
+            Self::Shared(members, _) | Self::Whole(members, _) => members.shards.len(),
         }
     }
 
@@ -63,7 +99,7 @@ impl Roster<'_> {
     pub(super) fn shard(&self, number: usize) -> ShardRef<'_> {
         match self {
             Self::Alone(member) => ShardRef::new(*member, number),
-            Self::Shared(members) => {
+            Self::Shared(members, _) | Self::Whole(members, _) => {
                 let (cache, index) = members.shards[number];
                 ShardRef::new(&*members.caches[cache as usize], index as usize)
             }
@@ -80,8 +116,8 @@ impl Roster<'_> {
         (start..count).chain(0..start).map(|number| (number, self.shard(number)))
     }
 
-    /// Moves retired items a step towards being freed. Says whether there were any.
+    /// Moves retired items a step towards being freed. Says whether there may have been any.
     pub(super) fn collect(&self) -> bool {
-        self.members().fold(false, |any, member| member.collect() | any)
+        self.members().fold(false, |any, member| member.collect(self.visitor_of(member)) | any)
     }
 }

@@ -1,11 +1,11 @@
 //! Bringing a budget that is over its limits back within them.
 
 use super::roster::Roster;
-use super::{Core, RejectReason};
+use super::{Core, Manner, RejectReason};
 use crate::ledger::Usage;
 use crate::settings::Scope;
-use crate::shard::Spared;
-use crate::sync::Backoff;
+use crate::shard::{Spared, Visitor};
+use crate::sync::block_on;
 
 /// A budget over its limit sheds at most this much at a step.
 const SHED_STEP: Usage = Usage { bytes: 128 << 10, entries: 1024 };
@@ -14,7 +14,7 @@ impl Core {
     /// Takes one bounded step towards the limits. Says whether it freed anything.
     pub(super) fn shed(&self, roster: &Roster<'_>) -> bool {
         let ledger = &self.state.ledger;
-        self.recall_advances(ledger.excess());
+        self.recall_advances(roster, ledger.excess());
         let (excess, mut room) = (ledger.excess(), ledger.reservation());
         room.want(Usage { bytes: excess.bytes.min(SHED_STEP.bytes), entries: excess.entries.min(SHED_STEP.entries) });
         self.reclaim_expired(roster, &mut room, self.state.settings.scope() != Scope::AllKeys);
@@ -33,10 +33,9 @@ pub(super) fn make_room(core: &Core) -> Result<(), RejectReason> {
 
 #[cold]
 fn evict_excess(core: &Core) -> Result<(), RejectReason> {
-    let (state, roster) = (&core.state, core.roster());
+    let (state, roster) = (&core.state, core.roster(Visitor::Owner));
     let ledger = &state.ledger;
-    let mut backoff = Backoff::default();
-    core.await_backlog(&roster, &mut backoff, || ledger.backlog_admits(0, 0).then_some(()))?;
+    block_on(core.await_backlog(&roster, &mut core.wait(Manner::Block), || ledger.backlog_admits(0, 0).then_some(())))?;
     // Only the excess that we found, or busy writers could keep us here.
     let mut steps = 1 + ledger.excess().bytes / SHED_STEP.bytes + ledger.excess().entries / SHED_STEP.entries;
     while steps != 0 && ledger.is_over_limit() {

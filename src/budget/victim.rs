@@ -8,7 +8,7 @@ use super::roster::{Roster, ShardRef};
 use crate::ledger::Reservation;
 use crate::policy::{EXPIRED, Ranker, Score, scramble};
 use crate::settings::{Ranking, Scope};
-use crate::shard::Spared;
+use crate::shard::{Spared, Visitor};
 use crate::sync::RelaxedU64;
 
 /// How many shards one choice compares.
@@ -60,23 +60,29 @@ impl Core {
         spared: Spared,
     ) -> bool {
         let (mut fruitless, mut barren) = (0, None::<ShardRef<'_>>);
+        let spares_laggards = !room.takes_free_room();
         while !room.is_met() {
             let ranker = self.state.ranker();
-            let has_candidates =
-                |shard: &ShardRef<'_>| shard.stats.candidates(ranker.scope) != 0 && !shard.member.ignores_limit();
+            let has_candidates = |shard: &ShardRef<'_>| {
+                shard.stats.candidates(ranker.scope) != 0
+                    && !shard.member.ignores_limit()
+                    && !(spares_laggards
+                        && roster.visitor_of(shard.member) == Visitor::Guest
+                        && shard.member.backlog().is_lagging())
+            };
             let has_victims = |shard: &ShardRef<'_>| has_candidates(shard) && !barren.is_some_and(|it| it.is(shard));
             // A visit that evicts nothing corrects a hint, so this many in a row mean a race.
             let choice = (fruitless <= 2 * WINDOW).then(|| self.choose(roster, home, &ranker, has_victims)).flatten();
             let Some(Choice { shard, floor, limit, is_home_cold }) = choice else {
                 let from_coldest = roster.shards_from(self.chooser.coldest.get() as usize);
                 let mut shards = from_coldest.map(|(_, shard)| shard).filter(has_candidates);
-                if !shards.any(|shard| shard.member.evict(shard.index, 0, 1, room, spared).count != 0) {
+                if !shards.any(|shard| shard.member.evict(roster.visit_to(shard), 0, 1, room, spared).count != 0) {
                     return room.is_met();
                 }
                 fruitless = 0;
                 continue;
             };
-            let evictions = shard.member.evict(shard.index, floor, limit, room, spared);
+            let evictions = shard.member.evict(roster.visit_to(shard), floor, limit, room, spared);
             fruitless = if evictions.count == 0 { fruitless + 1 } else { 0 };
             barren = if evictions.is_barren { Some(shard) } else { barren };
             if let Some(home) = home {

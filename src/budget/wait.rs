@@ -1,58 +1,99 @@
-//! Waiting for the backlog of frees.
+//! How a write waits: by blocking its thread, by suspending its task, or not at all.
+//!
+//! Admission is written once, as `async` functions. For a caller that blocks they never suspend.
 
-use super::roster::Roster;
-use super::{Core, RejectReason};
+use super::maintenance::{Alarm, Maintenance};
 use crate::lazyfree::caller;
-use crate::ledger::Permit;
-use crate::shard::Member;
 use crate::sync::Backoff;
-use std::time::Duration;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
 
-/// The longest that an insert waits for the backlog.
-pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(1);
+/// A write gives up when it has waited this long with no progress.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
-/// What a caller that may not wait allows for readers and writers that are just passing.
+/// What a caller that may not wait allows for writers that are just passing.
 const BRIEF_WAIT: Duration = Duration::from_micros(200);
 
-impl Core {
-    /// Helps the backlog along until `ready` gives something. After one caller has waited in vain,
-    /// others give up at once until the backlog moves.
-    pub(super) fn await_backlog<T>(
-        &self,
-        roster: &Roster<'_>,
-        backoff: &mut Backoff,
-        mut ready: impl FnMut() -> Option<T>,
-    ) -> Result<T, RejectReason> {
-        let backlog = &self.state.ledger.backlog;
-        loop {
-            if let Some(result) = ready() {
-                return Ok(result);
-            }
-            let waiting = backlog.bytes();
-            roster.collect();
-            if let Some(result) = ready() {
-                return Ok(result);
-            }
-            let may_wait = caller::may_wait() && !backlog.is_stalled();
-            if backlog.bytes() >= waiting && !backoff.pause_within(if may_wait { LONGEST_WAIT } else { BRIEF_WAIT }) {
-                if may_wait {
-                    backlog.mark_stalled();
-                }
-                return Err(RejectReason::Backlog);
-            }
-            if backlog.bytes() < waiting && backoff.has_lasted(LONGEST_WAIT) {
-                return Err(RejectReason::Backlog);
+/// A task's naps double from the first to the longest.
+const FIRST_NAP: Duration = Duration::from_micros(50);
+const LONGEST_NAP: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Manner {
+    Block,
+    Suspend,
+    Refuse,
+}
+
+/// The waits of one write.
+pub(crate) struct Wait<'a> {
+    pub(crate) manner: Manner,
+    pub(super) backoff: Backoff,
+    nap: Duration,
+    timer: &'a Arc<Maintenance>,
+}
+
+impl<'a> Wait<'a> {
+    #[inline]
+    pub(super) fn new(manner: Manner, timer: &'a Arc<Maintenance>) -> Self {
+        Self { manner, backoff: Backoff::default(), nap: FIRST_NAP, timer }
+    }
+
+    /// Whether the caller is to run destructors rather than wait for a worker to.
+    pub(super) fn helps(&self) -> bool {
+        self.manner == Manner::Block && caller::may_help()
+    }
+
+    /// How long it may wait for frees that make no progress, and whether that is long enough to call them stalled.
+    pub(super) fn patience_with_frees(&self, is_stalled: bool) -> (Duration, bool) {
+        match self.manner {
+            Manner::Refuse => (Duration::ZERO, false),
+            _ if is_stalled || !caller::may_wait() => (BRIEF_WAIT, false),
+            _ => (LONGEST_WAIT, true),
+        }
+    }
+
+    pub(super) fn patience_with_writers(&self) -> Duration {
+        if self.manner == Manner::Refuse { BRIEF_WAIT } else { LONGEST_WAIT }
+    }
+
+    /// Lets a `compute` that has claimed the key go on. Says whether to try again.
+    pub(crate) async fn pause_for_claim(&mut self) -> bool {
+        let gives_up = self.manner == Manner::Refuse && self.backoff.has_lasted(BRIEF_WAIT);
+        if !gives_up {
+            self.pause().await;
+        }
+        !gives_up
+    }
+
+    pub(super) async fn pause(&mut self) {
+        match self.manner {
+            Manner::Block => self.backoff.pause(),
+            Manner::Refuse => crate::sync::thread::yield_now(),
+            Manner::Suspend => {
+                let nap = self.nap;
+                self.nap = (2 * nap).min(LONGEST_NAP);
+                self.suspend_for(nap).await;
             }
         }
     }
 
-    /// Waits for the backlog to have a place for a big value that was not stored.
-    pub(crate) fn await_permit(&self, own: &dyn Member, bytes: u64, may_wait: bool) -> Option<Permit<'_>> {
-        let permit = || self.state.ledger.backlog_permit(bytes, bytes);
-        if may_wait {
-            self.await_backlog(&self.roster_with(own), &mut Backoff::default(), permit).ok()
-        } else {
-            permit()
-        }
+    /// Needs no executor's timer. With no thread of our own either, the task only yields.
+    async fn suspend_for(&self, nap: Duration) {
+        let (end, mut alarm, mut has_yielded) = (Instant::now() + nap, None::<Alarm>, false);
+        std::future::poll_fn(|context| {
+            let left = end.saturating_duration_since(Instant::now());
+            if std::mem::replace(&mut has_yielded, true) && left.is_zero() {
+                return Poll::Ready(());
+            }
+            let waker = context.waker().clone();
+            alarm = self.timer.set_alarm(left, Box::new(|| Waker::wake(waker))).ok();
+            if alarm.is_none() {
+                context.waker().wake_by_ref();
+            }
+            Poll::Pending
+        })
+        .await;
     }
 }

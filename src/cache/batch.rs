@@ -1,7 +1,6 @@
 //! Looking many keys up at once, so that their waits for memory overlap.
 
 use super::Cache;
-use crate::lazyfree::caller;
 use crate::shard::{KeyHash, PREFETCH_BATCH};
 use equivalent::Equivalent;
 use std::hash::{BuildHasher, Hash};
@@ -26,7 +25,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
         let (store, keys) = (&*self.inner.store, keys.into_iter());
         let mut values = Vec::with_capacity(keys.size_hint().0);
         self.in_prefetched_batches(keys, |hashes, keys| {
-            let read = |(&hash, &key)| store.read(hash, key, |entry| caller::clone_pinned(entry.value()));
+            let read = |(&hash, &key)| store.read(hash, key, |entry| entry.value().clone());
             values.extend(hashes.iter().zip(keys).map(read));
         });
         values

@@ -234,7 +234,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
         let counters = Arc::default();
         #[cfg(feature = "metrics")]
         let exporter =
-            crate::report::Exporter::new(&store, &counters, options.name.as_deref(), options.metrics_period)?;
+            crate::report::Exporter::new(&store, &budget, &counters, options.name.as_deref(), options.metrics_period)?;
         budget.core().join(store.clone(), store.fixed_bytes());
         let inner = Inner {
             store,

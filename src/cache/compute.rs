@@ -2,7 +2,7 @@
 
 use super::pending::Source;
 use super::{Cache, InsertOptions};
-use crate::budget::Rejected;
+use crate::budget::{Manner, Rejected};
 use crate::policy::Touch;
 use crate::shard::RemovalCause;
 use equivalent::Equivalent;
@@ -47,7 +47,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         let hash = inner.hash(&key);
         // Declared before the lock, so that a panic drops them after it.
         let (mut write, op, output, value, options);
-        let mut shard = store.lock_key(hash, false);
+        let mut shard = store.lock_key(hash);
         let old = shard.find(hash, &key);
         let live = old.filter(|old| old.is_live);
         (op, output) = store.under_lock(|| decide(live.map(|old| shard.pair(old).1)));
@@ -72,7 +72,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         write = inner.pending(Source::Compute, hash, key, value, options, appraisal);
         let first = inner.try_locked(&mut shard, old, &mut write, Source::Compute, options, None);
         drop(shard);
-        inner.commit(&mut write, first).map(|_| output)
+        inner.commit(&mut write, first, Manner::Block).map(|_| output)
     }
 
     /// Changes a value in place, through its interior mutability, and weighs it again. Gives `None`
@@ -100,7 +100,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         let hash = inner.hash(key);
         // Declared before the lock, so that a weigher's panic drops it after it.
         let changed;
-        let mut shard = store.lock_key(hash, false);
+        let mut shard = store.lock_key(hash);
         let found = shard.find(hash, key).filter(|found| found.is_live)?;
         // A panic may leave the value changed, so it is weighed and announced in either case.
         changed =
@@ -110,7 +110,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         let ticks = shard.reweigh(found, weight);
         drop(shard);
         if weight.is_some_and(|weight| weight.is_big) {
-            store.budget.worker.start();
+            store.budget.workers.start();
         }
         if ticks != 0 {
             inner.budget.core().after_ticks(ticks, store);

@@ -1,7 +1,6 @@
 //! Walking the keys: `scan`, `iter` and `random_key`. None of them counts as an access.
 
 use super::{Cache, DefaultHashBuilder};
-use crate::lazyfree::caller;
 use crate::shard::Member;
 use rand::rngs::SmallRng;
 use rand::{Rng, RngExt, SeedableRng};
@@ -43,13 +42,12 @@ impl<K: Clone + Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, 
             if left == 0 {
                 return ((shard as u64) << 32 | u64::from(start), keys);
             }
-            let view = store.view(shard);
-            let (entries, next) = view.page(start, left);
+            let page = store.page(shard, start, left);
             // Expired entries count too, so that they cannot make one call long.
-            left = left.saturating_sub(entries.len());
-            let live = entries.into_iter().filter(|&entry| store.is_live(entry));
-            keys.extend(live.map(|entry| caller::clone_pinned(entry.key())));
-            (shard, start) = next.map_or((shard + 1, 0), |next| (shard, next));
+            left = left.saturating_sub(page.entries().len());
+            let live = page.entries().filter(|&entry| store.is_live(entry));
+            keys.extend(live.map(|entry| entry.key().clone()));
+            (shard, start) = page.next.map_or((shard + 1, 0), |next| (shard, next));
         }
         (0, keys)
     }
@@ -65,10 +63,9 @@ impl<K: Clone + Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, 
             let Some(shard) = store.shard_stats().iter().map(|shard| shard.entries.get()).position(is_home) else {
                 break;
             };
-            let view = store.view(shard);
-            let mut picks = (0..RANDOM_TRIES).filter_map(|_| view.pick(rng.next_u64()));
-            if let Some(entry) = picks.next().filter(|&entry| store.is_live(entry)) {
-                return Some(caller::clone_pinned(entry.key()));
+            let mut picks = (0..RANDOM_TRIES).filter_map(|_| store.pick(shard, rng.next_u64()));
+            if let Some(hit) = picks.next().filter(|hit| store.is_live(hit.entry())) {
+                return Some(hit.entry().key().clone());
             }
         }
         // Nearly everything has expired or gone.

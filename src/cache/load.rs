@@ -3,8 +3,7 @@
 use super::flights::{Flight, Landing, Role, SharedError};
 use super::pending::Source;
 use super::{Cache, Inner, InsertOptions};
-use crate::budget::Rejected;
-use crate::lazyfree::caller;
+use crate::budget::{Manner, Rejected};
 use crate::shard::KeyHash;
 use crate::sync::block_on;
 use equivalent::Equivalent;
@@ -127,7 +126,7 @@ where
         loaded.value
     }
 
-    /// [`load`](Self::load) for any executor. Dropping the future cancels it safely.
+    /// [`load`](Self::load) for any executor. It never blocks, and dropping the future cancels it safely.
     ///
     /// Blocking and async callers of one key wait for each other. A loader must not load its own key.
     ///
@@ -140,7 +139,7 @@ where
     {
         match self.inner.look_up(key) {
             Ok(hit) => Ok(hit),
-            Err(hash) => self.inner.load_missing(hash, key, loader, Errors::PRIVATE, false).await,
+            Err(hash) => self.inner.load_missing(hash, key, loader, Errors::PRIVATE, Manner::Suspend).await,
         }
     }
 
@@ -157,7 +156,7 @@ where
         let loader = || async { loader().await.map_err(Arc::new) };
         match self.inner.look_up(key) {
             Ok(hit) => Ok(hit),
-            Err(hash) => self.inner.load_missing(hash, key, loader, Errors::SHARED, false).await,
+            Err(hash) => self.inner.load_missing(hash, key, loader, Errors::SHARED, Manner::Suspend).await,
         }
     }
 }
@@ -172,7 +171,7 @@ where
     #[inline(always)]
     fn look_up<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Result<Loaded<V>, KeyHash> {
         let hash = self.hash(key);
-        self.store.read(hash, key, |entry| Loaded::hit(caller::clone_pinned(entry.value()))).ok_or(hash)
+        self.store.read(hash, key, |entry| Loaded::hit(entry.value().clone())).ok_or(hash)
     }
 
     #[inline]
@@ -185,7 +184,8 @@ where
     where
         Q: Hash + Equivalent<K> + ToOwned<Owned = K> + ?Sized,
     {
-        self.look_up(key).or_else(|hash| block_on(self.load_missing(hash, key, || ready(loader()), errors, true)))
+        self.look_up(key)
+            .or_else(|hash| block_on(self.load_missing(hash, key, || ready(loader()), errors, Manner::Block)))
     }
 
     async fn load_missing<Q, E, F>(
@@ -194,28 +194,26 @@ where
         key: &Q,
         loader: impl FnOnce() -> F,
         errors: Errors<E>,
-        blocks: bool,
+        manner: Manner,
     ) -> Result<Loaded<V>, E>
     where
         Q: Equivalent<K> + ToOwned<Owned = K> + ?Sized,
         F: Future<Output = Result<V, E>>,
     {
-        let mut has_waited = false;
+        let (blocks, mut has_waited) = (manner == Manner::Block, false);
         loop {
             let flight = match self.board(hash, key, blocks) {
                 Some(Role::Leader(flight)) => {
                     let mut leader = Leader { cache: self, hash, flight, is_registered: true, has_loaded: false };
                     self.counters.loads.add(1);
-                    return match loader().await {
-                        Ok(value) => Ok(leader.deliver(key.to_owned(), value)),
-                        Err(error) => {
-                            leader.land(|| (errors.share)(&error).map_or(Landing::Abandoned, Landing::Failed));
-                            Err(error)
-                        }
-                    };
+                    // In a statement of its own, so that no error is held across an await.
+                    let value = loader().await.inspect_err(|error| {
+                        leader.land(|| (errors.share)(error).map_or(Landing::Abandoned, Landing::Failed));
+                    })?;
+                    return Ok(leader.deliver(key.to_owned(), value, manner).await);
                 }
                 Some(Role::Waiter(flight, _key)) => flight,
-                None => match self.store.peek(hash, key, |entry| caller::clone_pinned(entry.value())) {
+                None => match self.store.peek(hash, key, |entry| entry.value().clone()) {
                     Some(value) => return Ok(Loaded { value, was_hit: !has_waited, rejected: None }),
                     None => continue,
                 },
@@ -238,7 +236,7 @@ where
         Q: Equivalent<K> + ToOwned<Owned = K> + ?Sized,
     {
         let owned = key.to_owned();
-        let mut shard = self.store.lock_key(hash, false);
+        let mut shard = self.store.lock_home(hash);
         let is_missing = shard.find(hash, key).is_none_or(|found| !found.is_live);
         if is_missing { Some(self.flights.board(hash, owned, self.store.shard_count(), blocks)) } else { None }
     }
@@ -254,7 +252,7 @@ struct Leader<'a, K: Send + Sync + 'static, V: Send + Sync + 'static, S> {
 }
 
 impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Leader<'_, K, V, S> {
-    fn deliver(&mut self, key: K, value: V) -> Loaded<V>
+    async fn deliver(&mut self, key: K, value: V, manner: Manner) -> Loaded<V>
     where
         K: Hash + Eq,
         V: Clone,
@@ -263,7 +261,8 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Leader<'_, K, V, S> 
         let (cache, hash) = (self.cache, self.hash);
         self.has_loaded = true;
         let options = InsertOptions::default().if_absent();
-        let rejected = cache.write(Source::Load(&self.flight), hash, key, value.clone(), options).err();
+        let write = cache.begin(Source::Load(&self.flight), hash, key, value.clone(), options);
+        let rejected = cache.write(write, manner).await.err();
         self.land(|| Landing::Loaded(Arc::new(value.clone()), rejected));
         Loaded { value, was_hit: false, rejected }
     }

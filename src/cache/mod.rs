@@ -68,6 +68,11 @@ struct Inner<K: Send + Sync + 'static, V: Send + Sync + 'static, S> {
 
 impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Drop for Inner<K, V, S> {
     fn drop(&mut self) {
+        if self.budget.is_inherited() {
+            #[cfg(feature = "metrics")]
+            self.exporter.abandon();
+            return;
+        }
         self.store.close();
         self.budget.core().leave(&*self.store, self.store.fixed_bytes());
     }

@@ -6,7 +6,7 @@
 use super::flights::Flight;
 use super::options::Expiry;
 use super::{Inner, InsertOptions, Written};
-use crate::budget::{RejectReason, Rejected};
+use crate::budget::{Manner, RejectReason, Rejected, Wait};
 use crate::clock::{DEAD, NEVER, Nanos, after};
 use crate::lazyfree::caller;
 use crate::ledger::{Reservation, Usage};
@@ -14,7 +14,7 @@ use crate::policy::Touch;
 use crate::shard::{
     Claim, Clearance, Found, KeyHash, LockedShard, Member, NewEntry, RemovalCause, Replaced, Stored, Weight,
 };
-use crate::sync::Backoff;
+use crate::sync::block_on;
 use std::hash::{BuildHasher, Hash};
 
 /// An entry on its way in. It must outlive any shard lock, since dropping it can run users' code.
@@ -27,15 +27,16 @@ pub(super) struct PendingWrite<'a, K: Stored, V: Stored> {
     options: InsertOptions,
     /// The deadline, unless an old one is kept. `DEAD` if it has come already.
     deadline: Nanos,
-    /// What storing it did to the shard, for the budget to hear of after the unlock.
+    /// The ticks that storing it made, for the budget to hear of after the unlock.
     ticks: u64,
-    is_first_in_shard: bool,
 }
 
-/// Why a try failed: the write needs this much room, or a wait, from the budget.
-pub(super) struct Shortage {
-    need: Usage,
-    replaces: Option<Replaced>,
+/// Why a try failed.
+pub(super) enum Obstacle {
+    /// The write needs this much room, or a wait, from the budget.
+    Shortage { need: Usage, replaces: Option<Replaced> },
+    /// A `compute` has claimed the key.
+    Claim,
 }
 
 /// Who is writing, which decides what may happen while the shard is unlocked.
@@ -70,29 +71,51 @@ impl<K: Stored, V: Stored> PendingWrite<'_, K, V> {
     fn entry(&self) -> &NewEntry<K, V> {
         self.entry.as_ref().expect("the entry is not stored yet")
     }
+
+    /// Whether a try that succeeded has left nothing to follow up.
+    #[inline(always)]
+    fn is_done(&self) -> bool {
+        self.entry.is_none() && self.ticks == 0
+    }
 }
 
 impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
+    /// `manner` is not [`Manner::Suspend`].
     #[inline(always)]
-    pub(super) fn insert(&self, key: K, value: V, options: InsertOptions) -> Result<Written, Rejected> {
+    pub(super) fn insert(&self, key: K, value: V, options: InsertOptions, manner: Manner) -> Result<Written, Rejected> {
         let hash = self.hash(&key);
         self.store.prefetch_for_write(hash);
-        self.write(Source::Insert, hash, key, value, options)
+        let mut write = self.begin(Source::Insert, hash, key, value, options);
+        let first = self.lock_and_try(&mut write, None);
+        self.commit(&mut write, first, manner)
+    }
+
+    /// A write for a caller that may be a task.
+    #[inline(always)]
+    pub(super) async fn write<'a>(
+        &'a self,
+        mut write: PendingWrite<'a, K, V>,
+        manner: Manner,
+    ) -> Result<Written, Rejected> {
+        match self.lock_and_try(&mut write, None) {
+            Ok(written) if write.is_done() => Ok(written),
+            // Boxed, so that the futures of the many calls that never wait stay small.
+            first if manner == Manner::Suspend => Box::pin(self.finish(&mut write, first, manner)).await,
+            first => self.finish_here(&mut write, first, manner),
+        }
     }
 
     #[inline(always)]
-    pub(super) fn write(
-        &self,
-        source: Source<'_, K, V>,
+    pub(super) fn begin<'a>(
+        &'a self,
+        source: Source<'a, K, V>,
         hash: KeyHash,
         key: K,
         value: V,
         options: InsertOptions,
-    ) -> Result<Written, Rejected> {
+    ) -> PendingWrite<'a, K, V> {
         let appraisal = self.appraise(&key, &value, options);
-        let mut write = self.pending(source, hash, key, value, options, appraisal);
-        let first = self.lock_and_try(&mut write, None);
-        self.commit(&mut write, first)
+        self.pending(source, hash, key, value, options, appraisal)
     }
 
     /// A pair's weight and deadline, for which users' weigher and `expire_after` run.
@@ -118,7 +141,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         };
         let weight = self.weigher.weigh(key, value);
         if weight.is_some_and(|weight| weight.is_big) {
-            budget.worker.start();
+            budget.workers.start();
         }
         (weight, deadline)
     }
@@ -135,7 +158,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         (weight, deadline): (Option<Weight>, Nanos),
     ) -> PendingWrite<'a, K, V> {
         let entry = Some(self.store.new_entry(hash, key, value, weight));
-        PendingWrite { claim: None, entry, source, options, deadline, ticks: 0, is_first_in_shard: false }
+        PendingWrite { claim: None, entry, source, options, deadline, ticks: 0 }
     }
 
     /// Sees a write through, given the outcome of its first try. The caller holds no lock.
@@ -143,40 +166,76 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
     pub(super) fn commit<'a>(
         &'a self,
         write: &mut PendingWrite<'a, K, V>,
-        first: Result<Written, Shortage>,
+        first: Result<Written, Obstacle>,
+        manner: Manner,
     ) -> Result<Written, Rejected> {
         match first {
-            Ok(written) if write.entry.is_none() && write.ticks == 0 && !write.is_first_in_shard => Ok(written),
-            _ => self.finish(write, first).map_err(Rejected::new),
+            Ok(written) if write.is_done() => Ok(written),
+            _ => self.finish_here(write, first, manner),
         }
     }
 
-    /// Alternates admission and tries until the write is stored, skipped or refused, and follows it up.
     #[cold]
-    fn finish<'a>(
+    #[inline(never)]
+    fn finish_here<'a>(
         &'a self,
         write: &mut PendingWrite<'a, K, V>,
-        mut outcome: Result<Written, Shortage>,
-    ) -> Result<Written, RejectReason> {
+        first: Result<Written, Obstacle>,
+        manner: Manner,
+    ) -> Result<Written, Rejected> {
+        block_on(self.finish(write, first, manner))
+    }
+
+    /// Alternates admission and tries until the write is stored, skipped or refused, and follows it up.
+    async fn finish<'a>(
+        &'a self,
+        write: &mut PendingWrite<'a, K, V>,
+        mut outcome: Result<Written, Obstacle>,
+        manner: Manner,
+    ) -> Result<Written, Rejected> {
         let (store, core) = (&*self.store, self.budget.core());
-        let (mut room, mut backoff, mut permit) = (store.budget.ledger.reservation(), Backoff::default(), None);
+        let (mut room, mut wait, mut permit) = (store.budget.ledger.reservation(), core.wait(manner), None);
         let result = loop {
-            let Shortage { need, replaces } = match outcome {
-                Ok(written) => break Ok(written),
-                Err(shortage) => shortage,
-            };
-            room.want(need);
             drop(permit.take());
-            let (shard, charge) = (store.index_of(write.entry().hash()), write.entry().charge());
-            match core.admit(store, shard, charge, replaces, &mut room, &mut backoff) {
-                Ok(granted) => permit = granted,
-                Err(reason) => break Err(reason),
+            match outcome {
+                Ok(written) => break Ok(written),
+                Err(Obstacle::Claim) => {
+                    // The claimant may need this room.
+                    room.release();
+                    if !wait.pause_for_claim().await {
+                        break Err(RejectReason::Backlog);
+                    }
+                    outcome = self.try_again(write, None);
+                }
+                Err(Obstacle::Shortage { need, replaces }) => {
+                    room.want(need);
+                    let (shard, charge) = (store.index_of(write.entry().hash()), write.entry().charge());
+                    match core.admit(store, shard, charge, replaces, &mut room, &mut wait).await {
+                        Ok(granted) => permit = granted,
+                        Err(reason) => break Err(reason),
+                    }
+                    outcome = self.try_again(write, Some(&mut room));
+                }
             }
-            outcome = self.lock_and_try(write, Some(&mut room));
         };
-        drop((room, permit));
-        self.follow_up(write, result);
-        result
+        drop(room);
+        if write.entry.is_some() {
+            self.abandon(write, result, &mut wait).await;
+        }
+        drop(write.claim.take());
+        if write.ticks != 0 {
+            core.after_ticks(write.ticks, store);
+        }
+        result.map_err(Rejected::new)
+    }
+
+    #[inline(never)]
+    fn try_again<'a>(
+        &'a self,
+        write: &mut PendingWrite<'a, K, V>,
+        room: Option<&mut Reservation<'_>>,
+    ) -> Result<Written, Obstacle> {
+        self.lock_and_try(write, room)
     }
 
     /// One try. `room` is present once the budget has admitted the write.
@@ -185,10 +244,14 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         &'a self,
         write: &mut PendingWrite<'a, K, V>,
         room: Option<&mut Reservation<'_>>,
-    ) -> Result<Written, Shortage> {
+    ) -> Result<Written, Obstacle> {
         // Read before the lock, where the compiler still knows them.
         let (hash, source, options) = (write.entry().hash(), write.source, write.options);
-        let mut shard = self.store.lock_key(hash, source.is_claimant());
+        let mut shard = self.store.lock_home(hash);
+        if !source.is_claimant() && shard.is_claimed(hash) {
+            // The `compute` is a write during the load, which calls that off.
+            return if matches!(source, Source::Load(_)) { Ok(Written::Skipped) } else { Err(Obstacle::Claim) };
+        }
         if self.is_called_off(source, hash, &shard) {
             return Ok(Written::Skipped);
         }
@@ -218,7 +281,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         source: Source<'a, K, V>,
         options: InsertOptions,
         room: Option<&mut Reservation<'_>>,
-    ) -> Result<Written, Shortage> {
+    ) -> Result<Written, Obstacle> {
         let (hash, charge, live) = (write.entry().hash(), write.entry().charge(), old.filter(|old| old.is_live));
         if options.requires_presence.is_some_and(|required| required != live.is_some()) {
             live.inspect(|&old| shard.touch(old, Touch::Read));
@@ -240,7 +303,6 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
             Some(room) => Clearance::Admitted(room),
             None => Clearance::FirstTry,
         };
-        write.is_first_in_shard = old.is_none() && shard.is_unused();
         if let Err(need) = shard.reserve(hash, charge, old, clearance) {
             let replaces = old.map(Replaced::from);
             if source.is_claimant() && write.claim.is_none() {
@@ -248,61 +310,54 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
                 // The old entry may expire before the next try, so fix what depends on it.
                 (write.options.requires_presence, write.deadline) = (None, deadline);
             }
-            return Err(Shortage { need, replaces });
+            return Err(Obstacle::Shortage { need, replaces });
         }
         write.ticks = shard.store(write.entry.take().expect("the entry is not stored yet"), deadline, old);
         Ok(if live.is_some() { Written::Replaced } else { Written::Inserted })
     }
 
-    /// What is left to do with no lock held.
-    fn follow_up<'a>(&'a self, write: &mut PendingWrite<'a, K, V>, result: Result<Written, RejectReason>) {
-        let (store, core) = (&*self.store, self.budget.core());
+    /// Deals with an entry that was not stored. The caller holds no lock.
+    async fn abandon<'a>(
+        &'a self,
+        write: &mut PendingWrite<'a, K, V>,
+        result: Result<Written, RejectReason>,
+        wait: &mut Wait<'_>,
+    ) {
         if let Err(reason) = result {
             self.counters.rejected.count(reason);
-            self.forget_stale(write);
+            while !self.forget_stale(write) && wait.pause_for_claim().await {}
         }
-        match (write.claim.take(), write.entry.take()) {
-            // A claimed write has no condition left, so only a `clear` can have called it off.
-            (Some(claim), Some(entry)) if result == Ok(Written::Skipped) => {
-                claim.yield_to_clear(entry);
-                core.wake();
-            }
-            (claim, entry) => {
-                drop(claim);
-                entry.into_iter().for_each(|entry| self.drop_unstored(entry, result != Err(RejectReason::Backlog)));
-            }
+        let (store, entry) = (&*self.store, write.entry.take().expect("the entry is not stored"));
+        // A claimed write has no condition left, so only a `clear` can have called it off.
+        if let Some(claim) = write.claim.take().filter(|_| result == Ok(Written::Skipped)) {
+            return claim.yield_to_clear(entry);
         }
-        if write.is_first_in_shard {
-            core.wake_if_asleep();
-        }
-        if write.ticks != 0 {
-            core.after_ticks(write.ticks, store);
+        // A big value goes to a worker like any other, unless the backlog has no place for it.
+        let wait = Some(wait).filter(|_| result != Err(RejectReason::Backlog) && caller::may_wait());
+        if store.is_for_worker(&entry)
+            && let Some(_permit) = self.budget.core().await_permit(store, entry.charge(), wait).await
+        {
+            store.hand_to_worker(entry);
         }
     }
 
-    /// After a refused overwrite: a cache serves nothing stale, and a store loses nothing.
-    fn forget_stale<'a>(&'a self, write: &PendingWrite<'a, K, V>) {
+    /// After a refused overwrite: a cache serves nothing stale, and a store loses nothing. Returns false
+    /// if it must be tried again, because of a claim.
+    fn forget_stale<'a>(&'a self, write: &PendingWrite<'a, K, V>) -> bool {
         if write.options.requires_presence == Some(false) {
-            return;
+            return true;
         }
         let hash = write.entry().hash();
-        let mut shard = self.store.lock_key(hash, write.source.is_claimant());
+        let mut shard = self.store.lock_home(hash);
+        if !write.source.is_claimant() && shard.is_claimed(hash) {
+            return false;
+        }
         if !self.is_called_off(write.source, hash, &shard)
             && let Some(old) = shard.find(hash, write.entry().borrow().key())
             && self.store.budget.settings.scope().covers(old.is_volatile())
         {
             shard.remove(old, RemovalCause::Removed);
         }
-    }
-
-    /// A big value goes to the worker like any other, unless the backlog has no place for it.
-    fn drop_unstored(&self, entry: NewEntry<K, V>, may_wait: bool) {
-        let (store, core) = (&*self.store, self.budget.core());
-        if store.is_for_worker(&entry)
-            && let Some(_permit) = core.await_permit(store, entry.charge(), may_wait && caller::may_wait())
-        {
-            store.hand_to_worker(entry);
-            core.wake_if_asleep();
-        }
+        true
     }
 }

@@ -29,14 +29,13 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
     where
         V: Clone,
     {
-        self.inner.store.read(self.inner.hash(key), key, |entry| caller::clone_pinned(entry.value()))
+        self.inner.store.read(self.inner.hash(key), key, |entry| entry.value().clone())
     }
 
     /// Runs `read` on a key's value, without a clone or a lock.
     ///
-    /// Keep it short. Nothing removed from this cache can be freed while it runs, so a long one
-    /// ends in other threads' inserts waiting, and then failing with
-    /// [`Backlog`](crate::RejectReason::Backlog).
+    /// It may take as long as it needs, and holds up no other thread. If the entry is removed
+    /// meanwhile, its value is dropped afterwards, and until then counts against no limit.
     #[inline]
     pub fn read<Q: Hash + Equivalent<K> + ?Sized, R>(&self, key: &Q, read: impl FnOnce(&V) -> R) -> Option<R> {
         self.inner.store.read(self.inner.hash(key), key, |entry| caller::reading(|| read(entry.value())))

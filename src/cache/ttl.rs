@@ -2,7 +2,6 @@
 
 use super::Cache;
 use crate::clock::{IDLE_ONLY, NEVER, Nanos, after};
-use crate::lazyfree::caller;
 use crate::shard::RemovalCause;
 use equivalent::Equivalent;
 use std::hash::{BuildHasher, Hash};
@@ -23,9 +22,9 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
     where
         V: Clone,
     {
-        self.inner.store.read(self.inner.hash(key), key, |entry| {
-            (caller::clone_pinned(entry.value()), self.time_left(entry.deadline()))
-        })
+        self.inner
+            .store
+            .read(self.inner.hash(key), key, |entry| (entry.value().clone(), self.time_left(entry.deadline())))
     }
 
     /// The time that a key has left, or `None` if it has no value. It counts as no access.
@@ -46,13 +45,13 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
     /// Lifts a key's TTL, and says whether it had one.
     pub fn persist<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> bool {
         let hash = self.inner.hash(key);
-        let mut shard = self.inner.store.lock_key(hash, false);
+        let mut shard = self.inner.store.lock_key(hash);
         shard.find(hash, key).is_some_and(|found| found.deadline < IDLE_ONLY && shard.set_deadline(found, NEVER))
     }
 
     fn set_deadline<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q, deadline: Nanos) -> bool {
         let (store, hash) = (&self.inner.store, self.inner.hash(key));
-        let mut shard = store.lock_key(hash, false);
+        let mut shard = store.lock_key(hash);
         let removes = store.budget.clock.has_reached(deadline) && !store.is_replica();
         if removes {
             self.inner.flights.invalidate(hash, key);

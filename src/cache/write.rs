@@ -1,9 +1,10 @@
 //! Inserting and removing.
 
+use super::pending::Source;
 use super::{Cache, Inner, InsertOptions, Written};
-use crate::budget::Rejected;
+use crate::budget::{Manner, Rejected};
 use crate::lazyfree::caller;
-use crate::shard::{KeyHash, RemovalCause};
+use crate::shard::{EntryRef, KeyHash, RemovalCause};
 use crate::sync::Backoff;
 use equivalent::Equivalent;
 use std::hash::{BuildHasher, Hash};
@@ -12,14 +13,48 @@ use std::time::Duration;
 impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K, V, S> {
     /// Stores a value, with the cache's TTL if it has one, evicting others to make room.
     ///
-    /// If removed values are waiting to be freed faster than they can be, it waits for that, for
-    /// at most a second.
+    /// If values are being removed faster than they are freed, it helps to free them, or waits. It gives
+    /// up after a second in which none is freed.
     ///
     /// # Errors
     /// If there is no room and none can be made. Nothing is evicted then. The key's old value is
     /// removed if the policy could have evicted it, and kept otherwise.
     pub fn insert(&self, key: K, value: V) -> Result<(), Rejected> {
-        self.inner.insert(key, value, InsertOptions::default()).map(drop)
+        self.inner.insert(key, value, InsertOptions::default(), Manner::Block).map(drop)
+    }
+
+    /// As [`insert`](Self::insert), but it does not wait for removed values to be freed.
+    ///
+    /// ```
+    /// let cache = plimsoll::Cache::with_max_entries(100);
+    /// cache.try_insert("logo", vec![0_u8; 4096])?;
+    /// # Ok::<(), plimsoll::Rejected>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for `insert`, and [`Backlog`](crate::RejectReason::Backlog) where that would wait. If that is
+    /// because a [`compute`](Self::compute) of the key is waiting, the key is left to it.
+    pub fn try_insert(&self, key: K, value: V) -> Result<(), Rejected> {
+        self.inner.insert(key, value, InsertOptions::default(), Manner::Refuse).map(drop)
+    }
+
+    /// [`insert`](Self::insert) for any executor. Where that would block, this awaits. If the future is
+    /// dropped before it is ready, the value is not stored.
+    ///
+    /// ```
+    /// # pollster::block_on(async {
+    /// let cache = plimsoll::Cache::with_max_entries(100);
+    /// cache.insert_async("logo", vec![0_u8; 4096]).await?;
+    /// # Ok::<(), plimsoll::Rejected>(()) }).unwrap();
+    /// ```
+    ///
+    /// # Errors
+    /// As for `insert`.
+    pub async fn insert_async(&self, key: K, value: V) -> Result<(), Rejected> {
+        let (inner, hash) = (&*self.inner, self.inner.hash(&key));
+        inner.store.prefetch_for_write(hash);
+        let write = inner.begin(Source::Insert, hash, key, value, InsertOptions::default());
+        inner.write(write, Manner::Suspend).await.map(drop)
     }
 
     /// Stores a value that expires after `ttl`. Zero stores nothing, and removes the old value.
@@ -35,7 +70,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     /// # Errors
     /// As for [`insert`](Self::insert).
     pub fn insert_with_options(&self, key: K, value: V, options: InsertOptions) -> Result<Written, Rejected> {
-        self.inner.insert(key, value, options)
+        self.inner.insert(key, value, options, Manner::Block)
     }
 
     /// Removes a key, and says whether it had a value. A big value is dropped in the background.
@@ -49,15 +84,13 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         V: Clone,
     {
         let (inner, hash) = (&*self.inner, self.inner.hash(key));
-        let view = inner.store.view(inner.store.index_of(hash));
-        // Under the lock our view shows the very entry that goes, and keeps it for the clone.
-        caller::reading(|| {
-            inner.remove(hash, key, || view.find(hash, key)).flatten().map(|entry| entry.value().clone())
-        })
+        // Under the lock we find the very entry that goes, and our pin keeps it for the clone.
+        let hit = inner.remove(hash, key, || inner.store.find(hash, key))??;
+        Some(hit.entry().value().clone())
     }
 
     /// Removes the entries for which `keep` says no. It runs under no lock, and may miss entries
-    /// that are written meanwhile. Keep it short, as for [`read`](Self::read).
+    /// that are written meanwhile.
     pub fn retain(&self, mut keep: impl FnMut(&K, &V) -> bool) {
         let store = &*self.inner.store;
         self.inner.flights.invalidate_all();
@@ -66,21 +99,26 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
             drop(store.lock(shard));
             let mut next = Some(0);
             while let Some(start) = next {
-                let view = store.view(shard);
-                let (mut entries, after) = view.page(start, usize::MAX);
-                next = after;
-                caller::reading(|| {
-                    entries.retain(|&entry| store.is_live(entry) && !keep(entry.key(), entry.value()));
-                    let mut backoff = Backoff::default();
-                    while !entries.is_empty() {
-                        let mut shard = store.lock(shard);
-                        entries.retain(|&entry| !shard.remove_seen(entry));
-                        drop(shard);
-                        if !entries.is_empty() {
-                            backoff.pause();
-                        }
+                let page = store.page(shard, start, usize::MAX);
+                next = page.next;
+                let goes = |entry: &EntryRef<'_, K, V>| store.is_live(*entry) && !keep(entry.key(), entry.value());
+                let mut entries: Vec<_> = caller::reading(|| page.entries().filter(goes).collect());
+                if entries.is_empty() {
+                    continue;
+                }
+                let mut backoff = Backoff::default();
+                let locked = loop {
+                    let mut locked = store.lock(shard);
+                    entries.retain(|&entry| !locked.remove_seen(entry));
+                    if entries.is_empty() {
+                        break locked;
                     }
-                });
+                    drop(locked);
+                    backoff.pause();
+                };
+                // In this order, or the unlock would have to spare these entries for us.
+                drop(page);
+                drop(locked);
             }
         }
         // A load that began meanwhile may still be offering a value that `keep` has refused.
@@ -98,7 +136,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
 impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Inner<K, V, S> {
     /// Removes a key. If it has a live entry, `before` runs first, under the lock.
     fn remove<Q: Equivalent<K> + ?Sized, R>(&self, hash: KeyHash, key: &Q, before: impl FnOnce() -> R) -> Option<R> {
-        let mut shard = self.store.lock_key(hash, false);
+        let mut shard = self.store.lock_key(hash);
         self.flights.invalidate(hash, key);
         let found = shard.find(hash, key)?;
         let result = found.is_live.then(before);

@@ -7,13 +7,13 @@ use std::cell::Cell;
 const TRACKED_LOCKS: usize = 4;
 
 struct State {
-    /// Depth of `read` closures and clones.
+    /// Depth of `read` closures.
     reading: Cell<u32>,
     /// Depth of work on the cache's behalf: our own threads, destructors, listeners, closures
     /// under a lock.
     serving: Cell<u32>,
-    /// Depth of writes that hold a claim on a key.
-    claiming: Cell<u32>,
+    /// Depth of work that must leave destructors to the workers.
+    offloading: Cell<u32>,
     /// The budgets under whose shard locks users' code is running, innermost first.
     locked: Cell<[usize; TRACKED_LOCKS]>,
 }
@@ -22,7 +22,7 @@ const_thread_local! {
     static STATE: State = State {
         reading: Cell::new(0),
         serving: Cell::new(0),
-        claiming: Cell::new(0),
+        offloading: Cell::new(0),
         locked: Cell::new([0; TRACKED_LOCKS]),
     };
 }
@@ -44,22 +44,10 @@ fn nested<R>(depth: impl Fn(&State) -> &Cell<u32>, run: impl FnOnce() -> R) -> R
     run()
 }
 
-/// Runs users' code under a pin.
+/// Runs a closure that has been lent an entry.
 #[inline(always)]
 pub(crate) fn reading<R>(run: impl FnOnce() -> R) -> R {
     nested(|state| &state.reading, run)
-}
-
-/// Clones under a pin. Plain data is spared the mark, which costs as much as its copy.
-#[inline(always)]
-pub(crate) fn clone_pinned<T: Clone>(value: &T) -> T {
-    if std::mem::needs_drop::<T>() { reading(|| value.clone()) } else { value.clone() }
-}
-
-/// Runs one of our own threads.
-pub(crate) fn in_background(run: impl FnOnce()) {
-    crate::sync::affinity::use_the_process_cores();
-    serving(run);
 }
 
 /// Runs work that others may be waiting for.
@@ -67,10 +55,22 @@ pub(crate) fn serving<R>(run: impl FnOnce() -> R) -> R {
     nested(|state| &state.serving, run)
 }
 
-/// Marks a write that holds a claim. It may wait for frees, but must run no destructor: one that
-/// wrote to the claimed key would wait for ever.
-pub(crate) fn set_claiming(is_claiming: bool) {
-    STATE.with(|state| state.claiming.update(|depth| if is_claiming { depth + 1 } else { depth - 1 }));
+/// While it lives, this thread may wait for frees but leaves destructors to the workers. It is for a
+/// write that holds a claim, since a destructor that wrote to the claimed key would wait for ever, and
+/// for a visitor whom a slow destructor must not hold up.
+pub(crate) struct Offloading(());
+
+impl Offloading {
+    pub(crate) fn begin() -> Self {
+        STATE.with(|state| state.offloading.update(|depth| depth + 1));
+        Self(())
+    }
+}
+
+impl Drop for Offloading {
+    fn drop(&mut self) {
+        STATE.with(|state| state.offloading.update(|depth| depth - 1));
+    }
 }
 
 /// Runs users' code under a shard lock of the budget at address `budget`.
@@ -98,8 +98,8 @@ pub(crate) fn holds_lock_of(budget: usize) -> bool {
     STATE.with(|state| state.serving.get() != 0 && state.locked.get().contains(&budget))
 }
 
-pub(super) fn is_claiming() -> bool {
-    STATE.with(|state| state.claiming.get() != 0)
+pub(super) fn is_offloading() -> bool {
+    STATE.with(|state| state.offloading.get() != 0)
 }
 
 pub(crate) fn is_serving() -> bool {
@@ -111,4 +111,9 @@ pub(crate) fn is_serving() -> bool {
 #[inline]
 pub(crate) fn may_wait() -> bool {
     STATE.with(|state| state.reading.get() == 0 && state.serving.get() == 0)
+}
+
+/// Whether this thread may run destructors while it waits.
+pub(crate) fn may_help() -> bool {
+    may_wait() && !is_offloading()
 }

@@ -1,115 +1,232 @@
-//! Grace periods: knowing when no reader can still see what was unlinked.
+//! Grace periods: knowing what readers can still see of all that was unlinked.
 //!
 //! Sealing a batch advances the epoch, and the new epoch is the batch's ticket. A reader copies
-//! the epoch into its own slot when it pins, with plain stores, and leaves it there when it
-//! unpins. A ticket is ripe once each slot shows one of these:
+//! the epoch into its slot when it [pins](super::pin), with plain stores. A slot whose epoch is at
+//! or past a ticket has seen the unlinking, and its earlier pins are over. Busy readers get there
+//! by themselves, at no cost to anyone.
 //!
-//! 1. An epoch at or past the ticket. That thread has seen the unlinking, and its earlier pins
-//!    are over. Busy readers get here by themselves, at no cost to anyone.
-//! 2. Unpinned and *dormant*. A dormant thread runs a full fence when it next pins, so either the
-//!    poller sees that pin or the pin sees the unlinking.
+//! A slot with an older epoch proves nothing: its reader may be idle, preempted or parked, and its
+//! latest stores may be sitting in a buffer. A poller that cannot wait *ejects* it: it sets the
+//! slot's alert and runs the heavy fence, once for each spell of lagging. From then on the slot's
+//! hazard tells all that its reader can use: nothing, the table, or certain entries. The rest is
+//! freed. Where there is no heavy fence, readers run full ones.
 //!
-//! An unpinned slot with an old epoch proves nothing, as its next pin may be sitting in a store
-//! buffer. A poller that cannot wait marks it dormant and runs the heavy fence, once per spell of
-//! idleness. Where there is no heavy fence, every pin goes to crossbeam-epoch instead.
+//! Pollers take no lock, so a preempted one holds up no other.
 
-use super::fallback::{Fallback, Participant};
-use super::per_thread::{Lease, PerThread};
-use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, RelaxedU64, barrier, fence};
+use super::per_thread::PerThread;
+use super::pin::{Ejected, Ejection, Pin, Reach, ReaderSlot};
+use crate::activity::Activity;
+use crate::sync::{AtomicU64, Ordering, RelaxedU64, barrier, fence};
 use crossbeam_utils::CachePadded;
-use std::marker::PhantomData;
+use std::sync::Arc;
 
-/// Epochs are even, so that a slot's state is an epoch plus this.
-const PINNED: u64 = 1;
-const EPOCH_STEP: u64 = 2;
+/// A search that has been ejected this many times is made firm, so that it ends.
+const MOST_EJECTIONS: u32 = if cfg!(plimsoll_loom) { 2 } else { 8 };
 
-/// Ripe once everything unlinked before it was issued is out of every reader's sight.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Stands for everything that was unlinked before it was issued.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket(u64);
 
-/// One thread's cache line, which is 128 bytes on some processors. Only that thread writes it, apart
-/// from a poller setting `dormant`.
-#[repr(align(128))]
-pub(crate) struct ReaderSlot {
-    state: AtomicU64,
-    dormant: AtomicBool,
-    participant: Participant,
-    // Here because a read has this line at hand already.
-    pub(crate) hits: RelaxedU64,
-    pub(crate) misses: RelaxedU64,
+/// What one poll found. It stays true: readers only ever lose sight of what was unlinked.
+#[derive(Debug, Default)]
+pub(crate) struct Holdouts {
+    /// Up to here, readers use no entry but the protected ones.
+    ripe_through: Ticket,
+    /// Up to here, they use no segment or directory either.
+    tables_through: Ticket,
+    protected: Vec<usize>,
 }
 
-impl Default for ReaderSlot {
-    fn default() -> Self {
-        Self {
-            state: AtomicU64::new(0),
-            dormant: AtomicBool::new(true),
-            participant: Participant::default(),
-            hits: RelaxedU64::default(),
-            misses: RelaxedU64::default(),
-        }
+impl Holdouts {
+    /// Whether a batch may be freed, apart from what the other two methods say to spare.
+    #[inline]
+    pub(crate) fn is_ripe(&self, ticket: Ticket) -> bool {
+        ticket <= self.ripe_through
+    }
+
+    /// For an entry with a ripe ticket.
+    #[inline]
+    pub(crate) fn protects(&self, address: usize) -> bool {
+        !self.protected.is_empty() && self.protected.contains(&address)
+    }
+
+    pub(super) fn protects_nothing(&self) -> bool {
+        self.protected.is_empty()
+    }
+
+    /// Whether a reader may be in a segment or directory with this ticket.
+    pub(crate) fn may_search(&self, ticket: Ticket) -> bool {
+        ticket > self.tables_through
     }
 }
 
 pub(crate) struct Grace {
     epoch: CachePadded<AtomicU64>,
     slots: PerThread<ReaderSlot>,
-    fallback: Option<Fallback>,
+    has_heavy_fence: bool,
+    pub(super) activity: Arc<Activity>,
     polls: CachePadded<Polls>,
 }
 
 #[derive(Default)]
 struct Polls {
-    ripe_through: AtomicU64,
-    /// Held from marking slots dormant until the heavy fence has made that true.
-    turn: Mutex<()>,
+    /// No reader can see anything with a ticket up to here.
+    clear_through: AtomicU64,
+    ejections: RelaxedU64,
 }
 
-/// While this lives, nothing that its thread could reach through the cache is freed. A thread has
-/// at most one for each cache.
-pub(crate) struct Pin<'a> {
-    slot: &'a ReaderSlot,
-    _stays_on_its_thread: PhantomData<*const ()>,
-}
-
-/// A pin for any thread in any state. Inside another pin it rests on that one, so a thread's pins
-/// must end in the reverse of the order they began, as local variables do.
-///
-/// Its fields are in drop order: the guard and the pin use the slot that the lease holds.
-pub(crate) struct FullPin<'a> {
-    slot: &'a ReaderSlot,
-    _outermost: Option<Pin<'a>>,
-    guard: Option<crossbeam_epoch::Guard>,
-    _lease: Option<Lease>,
-}
-
-impl<'a> FullPin<'a> {
-    #[inline]
-    pub(crate) fn slot(&self) -> &'a ReaderSlot {
-        self.slot
+impl Grace {
+    pub(crate) fn new(activity: Arc<Activity>) -> Self {
+        Self::with_heavy_fence(activity, barrier::is_available())
     }
-}
 
-impl<'a> Pin<'a> {
-    /// `None` if this thread is pinned already.
+    fn with_heavy_fence(activity: Arc<Activity>, has_heavy_fence: bool) -> Self {
+        let epoch = CachePadded::new(AtomicU64::new(0));
+        Self { epoch, slots: PerThread::new(), has_heavy_fence, activity, polls: CachePadded::default() }
+    }
+
+    /// Pins with plain stores, unless this thread is new, ejected or pinned already, or must run fences.
     #[inline(always)]
-    fn begin(slot: &'a ReaderSlot, epoch: &AtomicU64) -> Option<Self> {
-        // Relaxed: only this thread writes the state.
-        if slot.state.load(Ordering::Relaxed) & PINNED != 0 {
+    pub(crate) fn try_pin(&self) -> Option<Pin<'_>> {
+        let slot = self.slots.get()?;
+        if !slot.is_idle() {
             return already_pinned();
         }
-        // Acquire: pairs with the AcqRel update in `seal`.
-        let epoch = epoch.load(Ordering::Acquire);
-        // Release: pairs with the Acquire load in `scan`, which may see this and not the unpin before.
-        slot.state.store(epoch | PINNED, Ordering::Release);
-        // Pairs with the heavy fence in `put_idle_slots_to_sleep`: it sees this pin, or this pin sees `dormant`.
-        barrier::light();
-        Some(Self { slot, _stays_on_its_thread: PhantomData })
+        Some(Pin::begin(slot, &self.epoch)).filter(Pin::is_undisturbed)
     }
 
+    /// Pins any thread in any state.
+    #[inline(always)]
+    pub(crate) fn pin(&self) -> Pin<'_> {
+        let pin = match self.slots.get() {
+            Some(slot) if slot.is_idle() => Pin::begin(slot, &self.epoch),
+            _ => self.begin_in_new_slot(),
+        };
+        if pin.check().is_err() {
+            self.rejoin(&pin, false);
+        }
+        pin
+    }
+
+    #[cold]
+    fn begin_in_new_slot(&self) -> Pin<'_> {
+        // Once the pin has begun, the slot is its own with or without the lease.
+        let (mut slot, _lease) = self.slots.get().map_or_else(|| self.slots.create(), |slot| (slot, None));
+        while !slot.is_idle() {
+            slot = slot.next_or_new();
+        }
+        Pin::begin(slot, &self.epoch)
+    }
+
+    #[cold]
+    fn rejoin(&self, pin: &Pin<'_>, is_firm: bool) {
+        pin.rejoin(&self.epoch, is_firm, !self.has_heavy_fence);
+        self.activity.note_use();
+    }
+
+    /// Runs `search` under a pin, again each time that it is ejected.
+    #[inline(always)]
+    pub(crate) fn search<T>(&self, mut search: impl FnMut(&Pin<'_>) -> Result<T, Ejected>) -> (Pin<'_>, T) {
+        let (pin, mut ejections) = (self.pin(), 0);
+        loop {
+            if let Ok(found) = search(&pin) {
+                return (pin, found);
+            }
+            ejections += 1;
+            self.rejoin(&pin, ejections >= MOST_EJECTIONS);
+        }
+    }
+
+    /// Lets this thread's next [`try_pin`](Self::try_pin) succeed, where any can.
+    #[cold]
+    pub(crate) fn prepare_thread(&self) {
+        if self.has_heavy_fence {
+            drop(self.pin());
+        }
+    }
+
+    pub(crate) fn is_pinned_by_this_thread(&self) -> bool {
+        self.slots.get().is_some_and(|slot| !slot.chain().all(ReaderSlot::is_idle))
+    }
+
+    pub(crate) fn slots(&self) -> impl Iterator<Item = &ReaderSlot> {
+        self.slots.iter().flat_map(ReaderSlot::chain)
+    }
+
+    /// Makes each thread rejoin at its next pin, at no cost to one that is idle.
+    pub(crate) fn alert_readers(&self) {
+        // SeqCst: pairs with the fence in `Pin::rejoin`. We see that its alert is gone, or it sees the budget doze.
+        fence(Ordering::SeqCst);
+        let number = self.polls.ejections.add(1);
+        self.slots().for_each(|slot| _ = slot.eject(number));
+    }
+
+    /// Issues a ticket for everything that this thread has seen unlinked.
+    pub(crate) fn seal(&self) -> Ticket {
+        // AcqRel: pairs with the Acquire loads in `Pin::enter` and `scan`, and with earlier seals,
+        // so that a ticket covers the tickets before it.
+        Ticket(self.epoch.fetch_add(1, Ordering::AcqRel) + 1)
+    }
+
+    /// Looks at the readers. With `insist` it ejects those that keep `ticket` from being ripe, and then
+    /// it is, unless one of them is firm or is rejoining.
+    pub(crate) fn poll(&self, ticket: Ticket, insist: bool) -> Holdouts {
+        // Acquire: pairs with the Release update in `scan`.
+        let clear = Ticket(self.polls.clear_through.load(Ordering::Acquire));
+        if clear >= ticket {
+            return Holdouts { ripe_through: clear, tables_through: clear, protected: Vec::new() };
+        }
+        let holdouts = self.scan();
+        if holdouts.is_ripe(ticket) || !insist {
+            return holdouts;
+        }
+        self.eject(ticket);
+        self.scan()
+    }
+
+    fn scan(&self) -> Holdouts {
+        // Acquire: pairs with the AcqRel update in `seal`.
+        let epoch = self.epoch.load(Ordering::Acquire);
+        // SeqCst: pairs with the fences in `Pin::rejoin` and `Pin::check_after_fence`.
+        fence(Ordering::SeqCst);
+        let (mut ripe, mut tables, mut clear, mut protected) = (epoch, epoch, epoch, Vec::new());
+        self.for_each_lagging(Ticket(epoch), |slot, since| match slot.reach(&mut protected) {
+            Reach::Nothing => {}
+            Reach::Entries => clear = clear.min(since),
+            Reach::Table => tables = tables.min(since),
+            Reach::Anything => ripe = ripe.min(since),
+        });
+        tables = tables.min(ripe);
+        clear = clear.min(tables);
+        // Relaxed: this only spares the line a write.
+        if clear > self.polls.clear_through.load(Ordering::Relaxed) {
+            // Release: pairs with the Acquire load in `poll`.
+            self.polls.clear_through.fetch_max(clear, Ordering::Release);
+        }
+        Holdouts { ripe_through: Ticket(ripe), tables_through: Ticket(tables), protected }
+    }
+
+    #[cold]
+    fn eject(&self, ticket: Ticket) {
+        let (number, mut ejections) = (self.polls.ejections.add(1), Vec::new());
+        self.for_each_lagging(ticket, |slot, _| ejections.extend(slot.eject(number)));
+        // SeqCst: pairs with the fence in `Pin::check_after_fence`.
+        fence(Ordering::SeqCst);
+        // Pairs with the light fence in `Pin::is_undisturbed`.
+        let is_fenced = ejections.iter().any(Ejection::needs_heavy_fence) && barrier::heavy();
+        ejections.iter().filter(|ejection| is_fenced || !ejection.needs_heavy_fence()).for_each(Ejection::confirm);
+    }
+
+    /// Visits the slots whose epochs are before `ticket`. This thread's own counts only while it is pinned.
     #[inline]
-    pub(crate) fn slot(&self) -> &'a ReaderSlot {
-        self.slot
+    fn for_each_lagging<'a>(&'a self, ticket: Ticket, mut visit: impl FnMut(&'a ReaderSlot, u64)) {
+        let own = self.slots.get().filter(|slot| slot.is_idle()).map(std::ptr::from_ref);
+        self.slots().for_each(|slot| {
+            let since = slot.epoch();
+            if since < ticket.0 && own != Some(slot) {
+                visit(slot, since);
+            }
+        });
     }
 }
 
@@ -118,212 +235,74 @@ fn already_pinned<'a>() -> Option<Pin<'a>> {
     None
 }
 
-impl Drop for Pin<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        let state = &self.slot.state;
-        // Relaxed: only this thread writes the state. Release: pairs with the Acquire load in
-        // `scan`, so our reads come before any free.
-        state.store(state.load(Ordering::Relaxed) - PINNED, Ordering::Release);
-    }
-}
-
-impl Grace {
-    pub(crate) fn new() -> Self {
-        Self::with_fallback(!barrier::is_available())
-    }
-
-    fn with_fallback(fallback: bool) -> Self {
-        Self {
-            epoch: CachePadded::new(AtomicU64::new(0)),
-            slots: PerThread::new(),
-            fallback: fallback.then(Fallback::new),
-            polls: CachePadded::default(),
-        }
-    }
-
-    /// Pins with plain stores, unless this thread is new, dormant or pinned already.
-    #[inline(always)]
-    pub(crate) fn try_pin(&self) -> Option<Pin<'_>> {
-        let pin = Pin::begin(self.slots.get()?, &self.epoch)?;
-        // Relaxed: ordered by the fences in `begin` and `poll`.
-        (!pin.slot.dormant.load(Ordering::Relaxed)).then_some(pin)
-    }
-
-    #[inline]
-    pub(crate) fn pin(&self) -> FullPin<'_> {
-        self.try_pin().map_or_else(
-            || self.pin_dormant(),
-            |pin| FullPin { slot: pin.slot, _outermost: Some(pin), guard: None, _lease: None },
-        )
-    }
-
-    /// Lets this thread's next [`try_pin`](Self::try_pin) succeed, where any can.
-    #[cold]
-    pub(crate) fn wake(&self) {
-        if self.fallback.is_none() {
-            drop(self.pin());
-        }
-    }
-
-    #[cold]
-    fn pin_dormant(&self) -> FullPin<'_> {
-        let (slot, lease) = self.slots.get().map_or_else(|| self.slots.create(), |slot| (slot, None));
-        let pin = Pin::begin(slot, &self.epoch);
-        // SAFETY: the slot is this thread's until its lease ends, which is after the guard does,
-        // and leases change hands under a lock.
-        let guard = self.fallback.as_ref().map(|fallback| unsafe { fallback.pin(&slot.participant) });
-        if guard.is_none() && pin.is_some() {
-            // Relaxed: ordered by the fence below.
-            slot.dormant.store(false, Ordering::Relaxed);
-            // SeqCst: pairs with the fence in `poll`.
-            fence(Ordering::SeqCst);
-        }
-        FullPin { slot, _outermost: pin, guard, _lease: lease }
-    }
-
-    pub(crate) fn is_pinned_by_this_thread(&self) -> bool {
-        // Relaxed: only this thread writes the state.
-        self.slots.get().is_some_and(|slot| slot.state.load(Ordering::Relaxed) & PINNED != 0)
-    }
-
-    pub(crate) fn slots(&self) -> impl Iterator<Item = &ReaderSlot> {
-        self.slots.iter()
-    }
-
-    /// Issues a ticket for everything that this thread has seen unlinked.
-    pub(crate) fn seal(&self) -> Ticket {
-        // AcqRel: pairs with the Acquire loads in `Pin::begin` and `poll`, and with earlier seals,
-        // so that a ticket covers the tickets before it.
-        let ticket = self.epoch.fetch_add(EPOCH_STEP, Ordering::AcqRel) + EPOCH_STEP;
-        if let Some(fallback) = &self.fallback {
-            self.with_guard(|guard| fallback.defer(ticket, guard));
-        }
-        Ticket(ticket)
-    }
-
-    /// Whether an earlier poll has found the ticket ripe.
-    #[inline]
-    pub(crate) fn is_ripe(&self, ticket: Ticket) -> bool {
-        match &self.fallback {
-            // Acquire: pairs with the Release store in `poll`.
-            None => self.polls.ripe_through.load(Ordering::Acquire) >= ticket.0,
-            Some(fallback) => fallback.ripe_through() >= ticket.0,
-        }
-    }
-
-    /// Looks at the readers, and says whether the ticket is ripe. With `insist`, only a reader
-    /// that is pinned right now can make the answer no.
-    pub(crate) fn poll(&self, ticket: Ticket, insist: bool) -> bool {
-        if self.is_ripe(ticket) {
-            return true;
-        }
-        if self.fallback.is_some() {
-            // A deferred closure runs two epochs later, and each flush advances by at most one.
-            let mut flushes = 0..if insist { 3 } else { 1 };
-            return flushes.any(|_| {
-                self.with_guard(crossbeam_epoch::Guard::flush);
-                self.is_ripe(ticket)
-            });
-        }
-        let turn = if insist { Some(self.polls.turn.lock()) } else { self.polls.turn.try_lock() };
-        let Some(_turn) = turn else { return false };
-        // Acquire: pairs with the AcqRel update in `seal`.
-        let epoch = self.epoch.load(Ordering::Acquire);
-        // SeqCst: pairs with the fence in `pin_dormant`.
-        fence(Ordering::SeqCst);
-        let mut ripe = self.scan(epoch, false);
-        if ripe < ticket.0 && insist && self.put_idle_slots_to_sleep(ticket) {
-            ripe = self.scan(epoch, true);
-        }
-        // Relaxed: `turn` orders the writers.
-        if ripe > self.polls.ripe_through.load(Ordering::Relaxed) {
-            // Release: pairs with the Acquire load in `is_ripe`.
-            self.polls.ripe_through.store(ripe, Ordering::Release);
-        }
-        ripe >= ticket.0
-    }
-
-    /// The latest ticket, up to `epoch`, that every slot has passed.
-    fn scan(&self, epoch: u64, after_heavy_fence: bool) -> u64 {
-        let own = self.slots.get().map(std::ptr::from_ref);
-        self.slots.iter().fold(epoch, |ripe, slot| {
-            // Relaxed: ordered by the caller's fence.
-            let no_pin_in_flight = after_heavy_fence || own == Some(slot) || slot.dormant.load(Ordering::Relaxed);
-            // Acquire: pairs with the Release stores of `Pin`.
-            let state = slot.state.load(Ordering::Acquire);
-            if state & PINNED == 0 && no_pin_in_flight { ripe } else { ripe.min(state & !PINNED) }
-        })
-    }
-
-    /// Marks the unpinned slots that hold `ticket` up. Says whether it ran the heavy fence.
-    fn put_idle_slots_to_sleep(&self, ticket: Ticket) -> bool {
-        let own = self.slots.get().map(std::ptr::from_ref);
-        // Relaxed throughout: this only chooses slots, and the heavy fence publishes the marks.
-        let is_idle = |slot: &&ReaderSlot| {
-            let state = slot.state.load(Ordering::Relaxed);
-            state & PINNED == 0 && state < ticket.0 && own != Some(*slot) && !slot.dormant.load(Ordering::Relaxed)
-        };
-        let idle: Vec<_> = self.slots.iter().filter(is_idle).collect();
-        let mark = |dormant| idle.iter().for_each(|slot| slot.dormant.store(dormant, Ordering::Relaxed));
-        mark(true);
-        // Pairs with the light fence in `Pin::begin`.
-        let fenced = !idle.is_empty() && barrier::heavy();
-        if !fenced {
-            mark(false);
-        }
-        fenced
-    }
-
-    fn with_guard(&self, run: impl FnOnce(&crossbeam_epoch::Guard)) {
-        let pin = self.pin_dormant();
-        run(pin.guard.as_ref().expect("the fallback always takes a guard"));
-    }
-}
-
 #[cfg(all(test, not(plimsoll_loom)))]
 mod tests {
     use super::*;
-    use std::sync::Barrier;
 
     fn both_kinds() -> [Grace; 2] {
-        [Grace::new(), Grace::with_fallback(true)]
+        [Grace::new(Arc::default()), Grace::with_heavy_fence(Arc::default(), false)]
+    }
+
+    fn insist(grace: &Grace) -> (Ticket, Holdouts) {
+        let ticket = grace.seal();
+        (ticket, grace.poll(ticket, true))
     }
 
     #[test]
-    fn a_pinned_reader_holds_a_ticket_up_and_an_idle_one_does_not() {
+    fn an_ejected_reader_keeps_the_table_or_its_entries_and_nothing_else() {
         for grace in both_kinds() {
-            let step = Barrier::new(2);
-            std::thread::scope(|scope| {
-                scope.spawn(|| {
-                    let pin = grace.pin();
-                    step.wait();
-                    step.wait();
-                    drop(pin);
-                    step.wait();
-                    step.wait();
-                });
-                step.wait();
-                let ticket = grace.seal();
-                let ripe_while_pinned = grace.poll(ticket, true);
-                step.wait();
-                step.wait();
-                let ripe_while_idle = grace.poll(ticket, true);
-                step.wait();
-                assert_eq!((ripe_while_pinned, ripe_while_idle), (false, true));
-            });
-        }
-    }
-
-    #[test]
-    fn an_inner_pin_does_not_end_the_outer_one() {
-        for grace in both_kinds() {
-            let outer = grace.pin();
+            let (searching, one, several) = (grace.pin(), grace.pin(), grace.pin());
+            one.protect(64 | 1).unwrap();
+            several.protect_all([128, 192].into_iter()).unwrap();
             let ticket = grace.seal();
-            drop(grace.pin());
-            assert!(!grace.poll(ticket, true));
-            drop(outer);
-            assert!(grace.poll(ticket, true));
+            assert!(!grace.poll(ticket, false).is_ripe(ticket));
+
+            let holdouts = grace.poll(ticket, true);
+            assert!(holdouts.is_ripe(ticket) && holdouts.may_search(ticket));
+            assert_eq!(holdouts.protected, [64, 128, 192]);
+            assert!(searching.protect(256).is_err() && one.resume_search().is_err());
+
+            drop((searching, one));
+            let holdouts = grace.poll(ticket, false);
+            assert!(holdouts.is_ripe(ticket) && !holdouts.may_search(ticket));
+            assert_eq!(holdouts.protected, [128, 192]);
         }
+    }
+
+    #[test]
+    fn pins_may_end_in_any_order() {
+        for grace in both_kinds() {
+            let (outer, inner) = (grace.pin(), grace.pin());
+            inner.protect(64).unwrap();
+            drop(outer);
+            assert!(grace.is_pinned_by_this_thread() && insist(&grace).1.protects(64));
+            drop(inner);
+            assert!(!grace.is_pinned_by_this_thread() && !insist(&grace).1.protects(64));
+        }
+    }
+
+    #[test]
+    fn a_search_that_is_always_ejected_ends_by_holding_everything_up() {
+        for grace in both_kinds() {
+            let mut ripe = Vec::new();
+            grace.search(|pin| {
+                let (ticket, holdouts) = insist(&grace);
+                ripe.push(holdouts.is_ripe(ticket));
+                pin.protect(64)
+            });
+            assert_eq!(ripe, [&[true; MOST_EJECTIONS as usize][..], &[false]].concat());
+        }
+    }
+
+    #[test]
+    fn a_fence_confirms_no_later_ejection() {
+        let grace = Grace::new(Arc::default());
+        drop(grace.pin());
+        let slot = grace.slots.get().unwrap();
+        let first = slot.eject(1).unwrap();
+        let _rejoined = grace.pin();
+        let _second = slot.eject(2).unwrap();
+        first.confirm();
+        assert_eq!(slot.reach(&mut Vec::new()), Reach::Anything);
     }
 }

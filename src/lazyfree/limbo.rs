@@ -1,22 +1,31 @@
 //! A shard's retired items, from unlinking until somebody takes them to be freed.
 
-use super::Ticket;
-use super::reclaimer::{Batch, Garbage, Reclaimer, Ripe};
+use super::disposal::Garbage;
+use super::grace::{Holdouts, Ticket};
+use super::reclaimer::{Adopted, Batch, Reclaimer};
 use super::route::{Contents, Freer, Route};
 use crate::ledger::Ledger;
+#[cfg(plimsoll_loom)]
+use crate::sync::model::patient_batches;
 use std::collections::VecDeque;
 use std::mem::{ManuallyDrop, take};
 use std::sync::Arc;
 
+/// For the sanitizer: each retirement ejects every reader and is freed at once.
+const ALWAYS_EJECTS: bool = cfg!(plimsoll_always_eject);
+
 /// Enough to spread the cost of a seal, and few enough for jemalloc's thread cache to take.
-const MAX_BATCH: usize = if cfg!(plimsoll_loom) { 1 } else { 32 };
+const MAX_BATCH: usize = if cfg!(plimsoll_loom) || ALWAYS_EJECTS { 1 } else { 32 };
 
 /// Values may own more than they report, so a small shard keeps fewer of them waiting.
-const MIN_BATCH: usize = if cfg!(plimsoll_loom) { 1 } else { 8 };
+const MIN_BATCH: usize = if cfg!(plimsoll_loom) || ALWAYS_EJECTS { 1 } else { 8 };
 const ENTRIES_PER_WAITING_ITEM: usize = 256;
 
 /// How many batches wait for busy readers to pass by themselves before a writer insists.
-const PATIENT_BATCHES: usize = if cfg!(plimsoll_loom) { 0 } else { 2 };
+#[cfg(not(plimsoll_loom))]
+fn patient_batches() -> usize {
+    if ALWAYS_EJECTS { 0 } else { 2 }
+}
 
 /// One write frees at most this many, which is more than it seals.
 const FREED_PER_WRITE: usize = 2;
@@ -43,7 +52,17 @@ impl<G> Default for Limbo<G> {
 }
 
 /// Batches for the caller to free once it has unlocked.
-pub(crate) type Harvest<G> = [Option<Ripe<G>>; FREED_PER_WRITE];
+#[must_use]
+pub(crate) struct Harvest<G> {
+    batches: [Option<Adopted<G>>; FREED_PER_WRITE],
+    holdouts: Holdouts,
+}
+
+impl<G: Garbage> Harvest<G> {
+    pub(crate) fn free(self, reclaimer: &Arc<Reclaimer<G>>) {
+        self.batches.into_iter().flatten().for_each(|batch| reclaimer.free_adopted(batch, &self.holdouts));
+    }
+}
 
 impl<G: Garbage> Limbo<G> {
     /// Takes an item that has been unlinked from a shard of `entries`. It stays put until the next
@@ -97,7 +116,7 @@ impl<G: Garbage> Limbo<G> {
         self.sealed.front().is_some_and(|batch| batch.ticket < ticket)
     }
 
-    /// Seals the open batch, sends the worker its share, and returns some that are ripe.
+    /// Seals the open batch, sends the workers their share, and returns some that are ripe.
     pub(crate) fn harvest(&mut self, reclaimer: &Arc<Reclaimer<G>>) -> Harvest<G> {
         let freer = |batch: &Batch<G>| batch.contents.freer(reclaimer.listener.is_some(), G::HAS_DESTRUCTOR);
         let is_for_worker = |batch: &Batch<G>| freer(batch) == Freer::Worker;
@@ -115,23 +134,22 @@ impl<G: Garbage> Limbo<G> {
             }
         }
 
-        let grace = &reclaimer.grace;
-        if let Some(newest) = self.sealed.back().filter(|_| insist) {
-            grace.poll(newest.ticket, true);
-        } else if let Some(oldest) = self.sealed.front() {
-            grace.poll(oldest.ticket, self.sealed.len() > PATIENT_BATCHES);
-        }
-        let is_ripe = |batch: &Batch<G>| grace.is_ripe(batch.ticket);
+        let holdouts = match (self.sealed.front(), self.sealed.back()) {
+            (_, Some(newest)) if insist => reclaimer.grace.poll(newest.ticket, true),
+            (Some(oldest), _) => reclaimer.grace.poll(oldest.ticket, self.sealed.len() > patient_batches()),
+            _ => Holdouts::default(),
+        };
+        let is_ripe = |batch: &Batch<G>| holdouts.is_ripe(batch.ticket);
         let is_ours = self.sealed.back().is_some_and(|batch| freer(batch) == Freer::ThisWriter && is_ripe(batch));
         let mut ours = if is_ours { self.sealed.pop_back() } else { None };
-        let harvest = std::array::from_fn(|_| {
+        let batches = std::array::from_fn(|_| {
             let batch = ours.take().or_else(|| self.pop_oldest_if(is_ripe));
             batch.map(|batch| reclaimer.adopt(batch))
         });
         if insist && self.sealed.is_empty() {
             self.sealed = VecDeque::new();
         }
-        harvest
+        Harvest { batches, holdouts }
     }
 
     fn pop_oldest_if(&mut self, test: impl FnOnce(&Batch<G>) -> bool) -> Option<Batch<G>> {

@@ -3,10 +3,8 @@
 //! Each live thread leases the lowest free number. Values sit in chunks that double in size and
 //! never move. A finished thread's value passes, as it is, to the next holder of its number.
 
-use crate::sync::{AtomicPtr, Mutex, Ordering, const_thread_local};
+use crate::sync::{AtomicPtr, AtomicU64, Ordering, const_thread_local};
 use std::cell::Cell;
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::ptr::{null_mut, slice_from_raw_parts_mut};
 
 const FIRST_CHUNK: usize = 4;
@@ -23,16 +21,12 @@ struct Location {
 
 const NOWHERE: Location = Location { chunk: CHUNKS as u32 - 1, offset: 0 };
 
-#[derive(Default)]
-struct Numbers {
-    issued: usize,
-    returned: BinaryHeap<Reverse<usize>>,
-}
-
+/// A bit for each number that is leased, enough for as many threads as Linux allows. It has no lock,
+/// which a preempted thread or a `fork` could leave held. Pages that are never touched cost nothing.
 #[cfg(not(plimsoll_loom))]
-static NUMBERS: std::sync::LazyLock<Mutex<Numbers>> = std::sync::LazyLock::new(Mutex::default);
+static LEASED: [AtomicU64; 1 << 16] = [const { AtomicU64::new(0) }; 1 << 16];
 #[cfg(plimsoll_loom)]
-loom::lazy_static!(static ref NUMBERS: Mutex<Numbers> = Mutex::default(););
+loom::lazy_static!(static ref LEASED: [AtomicU64; 1] = Default::default(););
 
 const_thread_local! { static LOCATION: Cell<Location> = Cell::new(NOWHERE); }
 const_thread_local! { static LEASE: Cell<Option<Lease>> = Cell::new(None); }
@@ -42,9 +36,12 @@ pub(super) struct Lease(usize);
 
 impl Lease {
     fn take() -> Self {
-        let mut numbers = NUMBERS.lock();
-        let number = numbers.returned.pop().map_or(numbers.issued, |Reverse(number)| number);
-        numbers.issued = numbers.issued.max(number + 1);
+        let take_lowest = |(index, word): (usize, &AtomicU64)| {
+            // Acquire: pairs with the Release update in `drop`, by the number's last holder.
+            let was = word.fetch_update(Ordering::Acquire, Ordering::Relaxed, |bits| Some(bits | bits.checked_add(1)?));
+            Some(index * 64 + was.ok()?.trailing_ones() as usize)
+        };
+        let number = LEASED.iter().enumerate().find_map(take_lowest).expect("there are fewer than 2^22 threads");
         let chunk = (number / FIRST_CHUNK + 1).ilog2();
         let offset = number + FIRST_CHUNK - (FIRST_CHUNK << chunk);
         LOCATION.with(|location| location.set(Location { chunk, offset: offset as u32 }));
@@ -57,7 +54,8 @@ impl Drop for Lease {
         // Loom destroys its statics and all thread-locals before it runs this.
         if cfg!(not(plimsoll_loom)) {
             LOCATION.with(|location| location.set(NOWHERE));
-            NUMBERS.lock().returned.push(Reverse(self.0));
+            // Release: pairs with the Acquire update in `take`.
+            LEASED[self.0 / 64].fetch_and(!(1 << (self.0 % 64)), Ordering::Release);
         }
     }
 }

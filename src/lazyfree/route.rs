@@ -3,14 +3,16 @@
 //!
 //! | If | It is freed by | Because |
 //! |---|---|---|
-//! | The cache has a removal listener | The worker | The listener hears of each key in order |
-//! | It holds a big or unweighed value, and that cause's `lazyfree-lazy-*` is `yes` | The worker | Dropping it would hold a caller up |
-//! | It has destructors, and the writer holds a claim | The worker | One might write to the claimed key |
+//! | The cache has a removal listener | A worker | The listener hears of each key in order |
+//! | It holds a big or unweighed value, and that cause's `lazyfree-lazy-*` is `yes` | A worker | Dropping it would hold a caller up |
+//! | It has destructors, and the writer holds a claim | A worker | One might write to the claimed key |
+//! | It has destructors, and the writer is maintenance or another cache's | A worker | A slow one must not hold that up |
 //! | It holds a big value, and the setting is `no` | The writer that retired it, at once | The setting asks for that |
-//! | It has destructors, and the writer is inside a read, a destructor or one of our threads | The worker | Others may be waiting for that thread |
+//! | It has destructors, and the writer is inside a read, a destructor or one of our threads | A worker | Others may be waiting for that thread |
 //! | Otherwise | A later writer of the shard, once it has unlocked | Its thread reuses the memory |
 //!
-//! If the system refuses us a thread, the worker's share goes to writers.
+//! A writer that would otherwise wait for the backlog takes batches from its own cache's queue, unless
+//! there is a listener. If the system refuses us a thread, the workers' share goes to writers.
 
 use super::caller;
 
@@ -79,7 +81,7 @@ impl Contents {
     pub(super) fn freer(&self, has_listener: bool, has_destructors: bool) -> Freer {
         match () {
             () if has_listener || self.lazy != 0 => Freer::Worker,
-            () if has_destructors && caller::is_claiming() => Freer::Worker,
+            () if has_destructors && caller::is_offloading() => Freer::Worker,
             () if self.is_eager => Freer::ThisWriter,
             () if has_destructors && !caller::may_wait() => Freer::Worker,
             () => Freer::AnyWriter,

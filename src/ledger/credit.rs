@@ -117,13 +117,15 @@ impl Ledger {
         shortfall != Usage::ZERO && self.advances().may_go_towards(shortfall)
     }
 
-    /// `visit_shards` locks each shard in turn, and releases its credit.
-    pub(crate) fn recall(&self, visit_shards: impl FnOnce()) {
+    /// `visit_shards` locks each shard in turn, and releases its credit. It says whether it reached them all.
+    pub(crate) fn recall(&self, visit_shards: impl FnOnce() -> bool) {
         let status = &self.lending.status;
-        // Relaxed: see `status`.
-        let _ =
+        // Relaxed, here and below: see `status`.
+        let (Ok(was) | Err(was)) =
             status.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |was| Some(was - was % ONE_RECALL + ONE_RECALL));
-        visit_shards();
+        if !visit_shards() {
+            status.fetch_or(was % ONE_RECALL, Ordering::Relaxed);
+        }
         // Release: pairs with the Acquire load in `advances`.
         status.fetch_sub(ONE_RECALL, Ordering::Release);
     }

@@ -9,12 +9,13 @@ pub(crate) struct Reservation<'a> {
     ledger: &'a Ledger,
     held: Usage,
     need: Usage,
+    takes_free_room: bool,
 }
 
 impl Ledger {
     #[inline]
     pub(crate) fn reservation(&self) -> Reservation<'_> {
-        Reservation { ledger: self, held: Usage::ZERO, need: Usage::ZERO }
+        Reservation { ledger: self, held: Usage::ZERO, need: Usage::ZERO, takes_free_room: true }
     }
 }
 
@@ -39,10 +40,22 @@ impl Reservation<'_> {
 
     /// Takes what is missing from the free room if it is all there, and says whether the need is met.
     pub(crate) fn is_met(&mut self) -> bool {
-        if !self.need.fits_in(self.held) && self.shortfall() == Usage::ZERO {
+        if !self.need.fits_in(self.held) && self.takes_free_room && self.shortfall() == Usage::ZERO {
             self.held += self.ledger.take(self.need.beyond(self.held), self.ledger.limit());
         }
         self.need.fits_in(self.held)
+    }
+
+    /// Runs `gather`, for which only what is absorbed counts towards the need.
+    pub(crate) fn without_free_room<R>(&mut self, gather: impl FnOnce(&mut Self) -> R) -> R {
+        self.takes_free_room = false;
+        let result = gather(self);
+        self.takes_free_room = true;
+        result
+    }
+
+    pub(crate) fn takes_free_room(&self) -> bool {
+        self.takes_free_room
     }
 
     /// Takes over room that the ledger counts already.

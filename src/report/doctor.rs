@@ -31,7 +31,7 @@ pub(crate) fn examine<K: Stored, V: Stored>(store: &Store<K, V>, counters: &Coun
     findings.extend(heap.and_then(|heap| host_over_limit(heap, budget)));
     findings.extend(counters.refusals(budget).map(|(reason, count)| Finding::Refusals { reason, count }));
     findings.extend(few_volatile_keys(&stats, settings));
-    findings.extend(backlog(budget));
+    findings.extend(backlog(store));
     findings.extend(SAFE_SHARES.into_iter().filter_map(|(setting, percent)| near_machine(settings, setting, percent)));
     findings.extend(undercharged(store, budget));
     findings.extend(thrashing(&stats));
@@ -58,11 +58,10 @@ fn few_volatile_keys(&Stats { entries, entries_with_ttl, .. }: &Stats, settings:
     })
 }
 
-fn backlog(budget: &Budget) -> Option<Finding> {
-    let ledger = &budget.core().state.ledger;
-    let pending_bytes = ledger.backlog.bytes();
-    let is_long = !ledger.backlog_is_short() || ledger.backlog.is_stalled() && pending_bytes != 0;
-    is_long.then_some(Finding::LazyFreeBacklog { pending_bytes })
+fn backlog<K: Stored, V: Stored>(store: &Store<K, V>) -> Option<Finding> {
+    let ledger = &store.budget.ledger;
+    let is_long = !ledger.backlog_is_short() || store.reclaimer().backlog.is_stalled();
+    is_long.then_some(Finding::LazyFreeBacklog { pending_bytes: ledger.backlog.bytes() })
 }
 
 fn near_machine(settings: &Settings, setting: Setting, safe_percent: u64) -> Option<Finding> {

@@ -1,18 +1,15 @@
 //! Publishing a cache's statistics through the `metrics` facade.
 //!
-//! The timer has a thread of its own. The maintenance thread sleeps while a cache is empty, and a
-//! slow recorder must not hold up expiry.
+//! The maintenance thread keeps the time, and a worker does the publishing, since a recorder may be slow.
 
 use super::{Counters, Stats};
-use crate::lazyfree::caller;
+use crate::budget::{Alarm, Budget, Maintenance};
+use crate::lazyfree::Job;
 use crate::settings::{ConfigError, Setting, UNLIMITED};
 use crate::shard::{Store, Stored};
 use crossbeam_utils::CachePadded;
 use metrics::{Label, Unit, counter, describe_counter, describe_gauge, gauge};
-use std::convert::Infallible;
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 /// A name, its unit, its description and where its value is.
@@ -47,12 +44,15 @@ struct Levels {
 
 /// Belongs to the cache's handles, and stops its timer when they go.
 pub(crate) struct Exporter<K: Stored, V: Stored> {
-    source: Arc<Source<K, V>>,
-    timer: Option<Timer>,
+    /// `None` once it is abandoned.
+    source: Option<Arc<Source<K, V>>>,
 }
 
-/// Dropping the sender ends the thread.
-type Timer = (Sender<Infallible>, JoinHandle<()>);
+struct Timer {
+    maintenance: Arc<Maintenance>,
+    period: Duration,
+    alarm: Option<Alarm>,
+}
 
 /// No handle to the cache, so the timer keeps no entry alive.
 struct Source<K: Stored, V: Stored> {
@@ -62,12 +62,15 @@ struct Source<K: Stored, V: Stored> {
     /// The totals last published. Counters are published as increments from these, so that they
     /// go on rising through `reset_stats` and when a cache is rebuilt under its old name.
     published: Mutex<Option<Stats>>,
+    /// Locked throughout a timed publication, so that none comes after the last.
+    timer: Mutex<Option<Timer>>,
 }
 
 impl<K: Stored, V: Stored> Exporter<K, V> {
     /// Publishes every `period`, if there is one and the clock is not manual.
     pub(crate) fn new(
         store: &Arc<Store<K, V>>,
+        budget: &Budget,
         counters: &Arc<CachePadded<Counters>>,
         name: Option<&str>,
         period: Option<Duration>,
@@ -76,50 +79,60 @@ impl<K: Stored, V: Stored> Exporter<K, V> {
             return Err(ConfigError::new("export_metrics", "the period must be above zero"));
         }
         let name = name.unwrap_or("unnamed").into();
-        let source =
-            Arc::new(Source { store: store.clone(), counters: counters.clone(), name, published: Mutex::default() });
-        let timer =
-            period.filter(|_| !store.budget.clock.is_manual()).map(|period| Self::start(source.clone(), period));
-        Ok(Self { source, timer: timer.transpose()? })
-    }
-
-    fn start(source: Arc<Source<K, V>>, period: Duration) -> Result<Timer, ConfigError> {
-        let (sender, receiver) = mpsc::channel();
-        let run = move || {
-            while receiver.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
-                source.store.reclaimer().stats.shield(|| source.publish());
-            }
-        };
-        let thread =
-            (thread::Builder::new().name("plimsoll-metric".to_owned()).spawn(|| caller::in_background(run)))
-                .map_err(|error| ConfigError::new("export_metrics", format!("its thread could not start: {error}")))?;
-        Ok((sender, thread))
+        let (store, counters, published) = (store.clone(), counters.clone(), Mutex::default());
+        let source = Arc::new(Source { store, counters, name, published, timer: Mutex::default() });
+        if let Some(period) = period.filter(|_| !source.store.budget.clock.is_manual()) {
+            let mut timer = source.timer();
+            let timer = timer.insert(Timer { maintenance: budget.core().maintenance.clone(), period, alarm: None });
+            (source.set_alarm(timer))
+                .map_err(|error| ConfigError::new("export_metrics", format!("its timer could not start: {error}")))?;
+        }
+        Ok(Self { source: Some(source) })
     }
 
     pub(crate) fn publish(&self) {
-        self.source.publish();
+        self.source.iter().for_each(|source| source.publish());
+    }
+
+    /// Makes the drop touch nothing.
+    pub(crate) fn abandon(&mut self) {
+        std::mem::forget(self.source.take());
     }
 }
 
 impl<K: Stored, V: Stored> Drop for Exporter<K, V> {
     fn drop(&mut self) {
-        let has_timer = self.timer.is_some();
-        if let Some((sender, thread)) = self.timer.take() {
-            drop(sender);
-            if !caller::is_serving() {
-                // The thread shields the recorder, so there is no panic to pass on.
-                let _ = thread.join();
-            }
-        }
+        let Some(source) = &self.source else { return };
+        let had_timer = source.timer().take().is_some();
         // A recorder repeats a gauge's last value for ever, and this cache now holds nothing.
-        let source = &self.source;
-        if has_timer || source.published.lock().unwrap_or_else(PoisonError::into_inner).is_some() {
+        if had_timer || source.published.lock().unwrap_or_else(PoisonError::into_inner).is_some() {
             source.store.reclaimer().stats.shield(|| source.publish_with(|_| Levels::default()));
         }
     }
 }
 
+impl<K: Stored, V: Stored> Job for Source<K, V> {
+    fn run(self: Arc<Self>) {
+        if let Some(timer) = &mut *self.timer() {
+            self.store.reclaimer().stats.shield(|| self.publish());
+            // The thread that rang is still there, so this cannot fail.
+            let _ = self.set_alarm(timer);
+        }
+    }
+}
+
 impl<K: Stored, V: Stored> Source<K, V> {
+    fn timer(&self) -> MutexGuard<'_, Option<Timer>> {
+        self.timer.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn set_alarm(self: &Arc<Self>, timer: &mut Timer) -> std::io::Result<()> {
+        let (source, workers) = (self.clone(), self.store.budget.workers.clone());
+        let ring = move || workers.send(source).unwrap_or_else(Job::run);
+        timer.alarm = Some(timer.maintenance.set_alarm(timer.period, Box::new(ring))?);
+        Ok(())
+    }
+
     fn publish(&self) {
         let limit = self.store.budget.settings.get(Setting::MaxMemory);
         self.publish_with(|stats| Levels { stats, max_memory: if limit == UNLIMITED { 0 } else { limit.max(1) } });

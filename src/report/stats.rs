@@ -29,7 +29,7 @@ pub struct Stats {
     pub rejected: u64,
     /// The bytes charged to this cache now: entries, tables and the cache itself.
     pub used_memory: u64,
-    /// The bytes that have left the cache and are queued to be freed.
+    /// The bytes that have left the cache and are yet to be freed.
     pub lazyfree_pending_bytes: u64,
     /// Values that the worker has dropped for being big, cleared or of unknown size.
     pub lazyfreed: u64,
@@ -124,10 +124,10 @@ impl Counters {
             entries_with_ttl: sum(|shard| &shard.volatile_entries),
             evicted: sum(|shard| &shard.evicted),
             evicted_bytes: sum(|shard| &shard.evicted_bytes),
-            expired: sum(|shard| &shard.expired),
+            expired: sum(|shard| &shard.expired) + stats.expired.get(),
             rejected: RejectReason::ALL.into_iter().map(|reason| self.rejected.of(reason).get()).sum(),
             used_memory: store.used_memory(),
-            lazyfree_pending_bytes: stats.pending_bytes.get(),
+            lazyfree_pending_bytes: store.pending_bytes(),
             lazyfreed: stats.lazy_freed.get(),
             loads: self.loads.get(),
             load_failures: self.load_failures.get(),

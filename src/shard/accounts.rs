@@ -42,7 +42,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         };
         let is_covered = match clearance {
             Clearance::FirstTry => {
-                self.store.budget.ledger.lets_through(charge)
+                self.store.budget.ledger.lets_through(charge, &self.store.reclaimer().backlog)
                     && (need == Usage::ZERO || self.raise_credit(need, old.map_or(0, |old| old.address)))
             }
             Clearance::Admitted(room) => self.draw_on(room, need),
@@ -111,11 +111,6 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
 
     #[cold]
     fn grow(&mut self, hash: KeyHash, growth: Growth) {
-        let budget = &self.store.budget;
-        if self.is_unused() {
-            // Maintenance sleeps while a budget is empty, so the LRU clock may be long out of date.
-            budget.observe_time(budget.clock.nanos(), None);
-        }
         self.table.grow(hash, growth);
         self.spend_credit(Usage::bytes(growth.bytes));
     }

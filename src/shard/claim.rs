@@ -21,7 +21,7 @@ struct ClaimedKey {
 }
 
 impl Claims {
-    #[inline]
+    #[cold]
     fn has_key(&self, hash: KeyHash) -> bool {
         self.0.iter().any(|claimed| claimed.hash == hash)
     }
@@ -40,14 +40,20 @@ impl Claims {
 pub(crate) struct Claim<'a, K: Stored, V: Stored> {
     store: &'a Store<K, V>,
     hash: KeyHash,
+    offloading: Option<caller::Offloading>,
 }
 
 impl<'a, K: Stored, V: Stored> LockedShard<'a, K, V> {
     pub(crate) fn claim(&mut self, hash: KeyHash, old: Option<Replaced>) -> Claim<'a, K, V> {
         let entry = old.map_or(0, |old| old.address);
         self.table.owner_mut().claims.0.push(ClaimedKey { hash, entry, was_cleared: false });
-        caller::set_claiming(true);
-        Claim { store: self.store, hash }
+        Claim { store: self.store, hash, offloading: Some(caller::Offloading::begin()) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_claimed(&self, hash: KeyHash) -> bool {
+        let claims = &self.table.owner().claims;
+        !claims.0.is_empty() && claims.has_key(hash)
     }
 
     /// Whether the cache has been cleared since this key was claimed.
@@ -63,23 +69,23 @@ impl<'a, K: Stored, V: Stored> Claim<'a, K, V> {
     }
 
     fn lock(&self) -> LockedShard<'a, K, V> {
-        self.store.lock(self.store.index_of(self.hash))
+        self.store.lock_home(self.hash)
     }
 }
 
 impl<K: Stored, V: Stored> Drop for Claim<'_, K, V> {
     fn drop(&mut self) {
-        caller::set_claiming(false);
+        self.offloading = None;
         self.lock().table.owner_mut().claims.0.retain(|claimed| claimed.hash != self.hash);
     }
 }
 
 impl<K: Stored, V: Stored> Store<K, V> {
-    /// Locks the key's shard, once nobody else has a claim on the key.
+    /// Locks the key's shard, once nobody has a claim on the key.
     #[inline(always)]
-    pub(crate) fn lock_key(&self, hash: KeyHash, is_claimant: bool) -> LockedShard<'_, K, V> {
-        let shard = self.lock(self.index_of(hash));
-        if shard.table.owner().claims.0.is_empty() || is_claimant {
+    pub(crate) fn lock_key(&self, hash: KeyHash) -> LockedShard<'_, K, V> {
+        let shard = self.lock_home(hash);
+        if shard.table.owner().claims.0.is_empty() {
             return shard;
         }
         drop(shard);
@@ -90,8 +96,8 @@ impl<K: Stored, V: Stored> Store<K, V> {
     fn lock_once_unclaimed(&self, hash: KeyHash) -> LockedShard<'_, K, V> {
         let mut backoff = Backoff::default();
         loop {
-            let shard = self.lock(self.index_of(hash));
-            if !shard.table.owner().claims.has_key(hash) {
+            let shard = self.lock_home(hash);
+            if !shard.is_claimed(hash) {
                 return shard;
             }
             drop(shard);

@@ -72,12 +72,6 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         (entry.key(), entry.value())
     }
 
-    /// Whether it has no table. Maintenance may be asleep then.
-    #[inline]
-    pub(crate) fn is_unused(&self) -> bool {
-        self.table.bytes() == 0
-    }
-
     /// Stores an entry that [`reserve`](Self::reserve) has found room for. Returns the ticks that made.
     #[inline(always)]
     pub(crate) fn store(&mut self, mut new: NewEntry<K, V>, deadline: Nanos, old: Option<Found>) -> u64 {
@@ -227,10 +221,10 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         store.restart_idle_time(entry);
     }
 
-    pub(super) fn clear(&mut self, cause: Option<RemovalCause>, route: Route) {
+    pub(super) fn clear(&mut self, cleared_at: Option<Nanos>, route: Route) {
         let entry_bytes = self.table.owner().entry_bytes;
         self.deposit_credit(Usage { bytes: entry_bytes + self.table.bytes(), entries: self.table.len() as u64 });
-        self.table.clear(entry_bytes, cause, route);
+        self.table.clear(entry_bytes, cleared_at, route);
         let state = self.table.owner_mut();
         (state.entry_bytes, state.volatile_bytes) = (0, 0);
         state.sampler.clear();

@@ -1,16 +1,23 @@
 //! A store as its budget sees it, whatever its key and value types.
 
-use super::{Evictions, ShardStats, Spared, Store, Sweep};
+use super::{Evictions, ShardStats, Spared, Store, Sweep, Visitor};
 use crate::clock::Nanos;
-use crate::ledger::Reservation;
+use crate::lazyfree::{FreeStats, Job};
+use crate::ledger::{CacheBacklog, Reservation};
 use crate::policy::Score;
 use crate::settings::Setting;
 use crate::table::Stored;
+use std::sync::Arc;
 
-/// Each call takes at most one shard lock at a time.
+/// Each call takes at most one shard lock at a time, and passes over a shard that its visitor may not wait for.
 pub(crate) trait Member: Send + Sync {
     /// One for each shard.
     fn shard_stats(&self) -> &[ShardStats];
+
+    fn backlog(&self) -> &CacheBacklog;
+
+    /// Its backlog, and what is spared for its readers.
+    fn pending_bytes(&self) -> u64;
 
     /// Whether it waits for a primary to remove expired entries.
     fn is_replica(&self) -> bool;
@@ -18,35 +25,57 @@ pub(crate) trait Member: Send + Sync {
     /// Whether it neither evicts nor refuses.
     fn ignores_limit(&self) -> bool;
 
+    /// Whether removing an entry runs users' code there and then.
+    fn has_hook(&self) -> bool;
+
     /// Evicts up to `limit` of a shard's entries that score at least `floor`.
-    fn evict(&self, shard: usize, floor: Score, limit: usize, room: &mut Reservation<'_>, spared: Spared) -> Evictions;
+    fn evict(
+        &self,
+        shard: (usize, Visitor),
+        floor: Score,
+        limit: usize,
+        room: &mut Reservation<'_>,
+        spared: Spared,
+    ) -> Evictions;
 
     /// Removes the expired entries of a shard's next due segment, if it has one.
-    fn sweep(&self, shard: usize, now: Nanos, room: &mut Reservation<'_>) -> Option<Sweep>;
+    fn sweep(&self, shard: (usize, Visitor), now: Nanos, room: &mut Reservation<'_>) -> Option<Sweep>;
 
     /// Caps the ages of a shard's next segment, and says whether that was its last.
-    fn cap_ages(&self, shard: usize) -> bool;
+    fn cap_ages(&self, shard: (usize, Visitor)) -> bool;
 
-    /// Gives every shard's credit back to the ledger.
-    fn release_credit(&self);
+    /// Gives the shards' credit back to the ledger, and says whether that was every shard's.
+    fn release_credit(&self, visitor: Visitor) -> bool;
 
-    /// Moves retired items a step towards being freed. Says whether there were any.
-    fn collect(&self) -> bool;
+    /// Moves retired items a step towards being freed. Says whether there may have been any.
+    fn collect(&self, visitor: Visitor) -> bool;
+
+    /// Frees a batch in the workers' stead, and says whether it did.
+    fn help(&self) -> bool;
 
     /// Waits until what has been retired so far is freed.
     fn finish_frees(&self);
 
-    /// Returns a test of whether the readers that are inside now have all left.
-    fn watch_readers(&self) -> Box<dyn Fn() -> bool + '_>;
+    /// Makes each thread's next read note its use of the budget.
+    fn alert_readers(&self);
 
-    /// Returns a test of whether the frees that are under way now have all finished.
-    fn watch_frees(&self) -> Box<dyn Fn() -> bool + '_>;
+    /// Drops a reference. The last one drops users' hooks, so a worker gets that.
+    fn release(self: Arc<Self>);
 }
 
 impl<K: Stored, V: Stored> Member for Store<K, V> {
     #[inline]
     fn shard_stats(&self) -> &[ShardStats] {
         &self.stats
+    }
+
+    #[inline]
+    fn backlog(&self) -> &CacheBacklog {
+        &self.reclaimer().backlog
+    }
+
+    fn pending_bytes(&self) -> u64 {
+        self.reclaimer().pending_bytes()
     }
 
     fn is_replica(&self) -> bool {
@@ -58,40 +87,60 @@ impl<K: Stored, V: Stored> Member for Store<K, V> {
         Store::is_replica(self) && self.budget.settings.is_on(Setting::ReplicaIgnoresLimit)
     }
 
-    fn evict(&self, shard: usize, floor: Score, limit: usize, room: &mut Reservation<'_>, spared: Spared) -> Evictions {
-        self.lock(shard).evict_down_to(floor, limit, room, spared)
+    fn has_hook(&self) -> bool {
+        self.on_change.is_some()
     }
 
-    fn sweep(&self, shard: usize, now: Nanos, room: &mut Reservation<'_>) -> Option<Sweep> {
-        self.lock(shard).sweep(now, room)
+    fn evict(
+        &self,
+        (index, visitor): (usize, Visitor),
+        floor: Score,
+        limit: usize,
+        room: &mut Reservation<'_>,
+        spared: Spared,
+    ) -> Evictions {
+        let evictions = self.visit(index, visitor, |shard| shard.evict_down_to(floor, limit, room, spared));
+        evictions.unwrap_or(Evictions { count: 0, is_barren: true })
     }
 
-    fn cap_ages(&self, shard: usize) -> bool {
-        self.lock(shard).cap_ages()
+    fn sweep(&self, (index, visitor): (usize, Visitor), now: Nanos, room: &mut Reservation<'_>) -> Option<Sweep> {
+        self.visit(index, visitor, |shard| shard.sweep(now, room))?
     }
 
-    fn release_credit(&self) {
-        for index in 0..self.shard_count() {
-            let mut shard = self.lock(index);
-            self.budget.ledger.release(shard.withdraw_credit());
-        }
+    fn cap_ages(&self, (index, visitor): (usize, Visitor)) -> bool {
+        self.visit(index, visitor, |shard| shard.cap_ages()) == Some(true)
     }
 
-    fn collect(&self) -> bool {
-        Store::collect(self)
+    fn release_credit(&self, visitor: Visitor) -> bool {
+        let release = |index| self.visit(index, visitor, |shard| self.budget.ledger.release(shard.withdraw_credit()));
+        (0..self.shard_count()).filter_map(release).count() == self.shard_count()
+    }
+
+    fn collect(&self, visitor: Visitor) -> bool {
+        Store::collect(self, visitor)
+    }
+
+    fn help(&self) -> bool {
+        self.reclaimer().help()
     }
 
     fn finish_frees(&self) {
         Store::finish_frees(self);
     }
 
-    fn watch_readers(&self) -> Box<dyn Fn() -> bool + '_> {
-        let grace = &self.reclaimer().grace;
-        let ticket = grace.seal();
-        Box::new(move || grace.poll(ticket, true))
+    fn alert_readers(&self) {
+        self.reclaimer().grace.alert_readers();
     }
 
-    fn watch_frees(&self) -> Box<dyn Fn() -> bool + '_> {
-        Box::new(self.reclaimer().stats.checkpoint())
+    fn release(self: Arc<Self>) {
+        if let Some(store) = Arc::into_inner(self).filter(|store| store.has_hook() || store.backlog().has_listener()) {
+            let refused = store.budget.workers.clone().send(Arc::new(store));
+            FreeStats::default().shield(|| drop(refused));
+        }
     }
+}
+
+/// The job is to drop it.
+impl<K: Stored, V: Stored> Job for Store<K, V> {
+    fn run(self: Arc<Self>) {}
 }

@@ -7,6 +7,7 @@ mod accounts;
 mod census;
 mod change;
 mod claim;
+mod drain;
 mod evict;
 mod expire;
 mod locked;
@@ -16,13 +17,14 @@ mod read;
 mod sampler;
 mod stats;
 mod store;
+mod visit;
 
 use crate::ledger::Usage;
 use crate::lru_clock::ShardClock;
 use crate::policy::Evidence;
 pub use crate::table::RemovalCause;
 pub(crate) use crate::table::{
-    KeyHash, NewEntry, PREFETCH_BATCH, RemovalListener, Stored, Weight, smallest_table_bytes,
+    EntryRef, KeyHash, NewEntry, PREFETCH_BATCH, RemovalListener, Stored, Weight, smallest_table_bytes,
 };
 pub(crate) use accounts::Clearance;
 pub(crate) use census::SMALLEST_COUNTED;
@@ -35,6 +37,7 @@ pub(crate) use locked::{Found, LockedShard, Replaced};
 pub(crate) use member::Member;
 pub(crate) use stats::ShardStats;
 pub(crate) use store::{MAX_SHARDS, Store, StoreOptions};
+pub(crate) use visit::Visitor;
 
 /// What a shard keeps under its writer lock, beside the table. What an insert writes comes first.
 #[repr(C)]

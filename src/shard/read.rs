@@ -1,12 +1,12 @@
 //! The read path: no lock, and no write to a line that other threads need, unless an entry's
 //! access word has to change.
 
-use super::{State, Store};
+use super::Store;
 use crate::clock::{DEAD, NEVER, Nanos, after, horizon};
 use crate::lazyfree::ReaderSlot;
 use crate::policy::{Touch, scramble};
 use crate::settings::Ranking;
-use crate::table::{EntryRef, Glance, Hit, KeyHash, Stored, View};
+use crate::table::{EntryRef, Glance, Hit, KeyHash, Page, Stored};
 use equivalent::Equivalent;
 use std::time::Duration;
 
@@ -14,11 +14,6 @@ use std::time::Duration;
 const COARSE_IDLE: Duration = Duration::from_secs(1);
 
 impl<K: Stored, V: Stored> Store<K, V> {
-    #[inline(always)]
-    pub(crate) fn view(&self, index: usize) -> View<'_, K, V, State> {
-        self.shards[index].view()
-    }
-
     /// Finds a live entry, and counts that as an access and as a hit or a miss.
     #[inline(always)]
     pub(crate) fn read<Q, R>(&self, hash: KeyHash, key: &Q, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R>
@@ -28,7 +23,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         match self.shards.glance(hash, key) {
             Glance::Lasting(hit) => self.serve(hit, visit),
             Glance::Volatile(hit) => self.read_volatile(hit, visit),
-            Glance::Absent(reader) => self.count_read(None, reader).map(visit),
+            Glance::Absent(pin) => self.count_read(None, pin.slot()).map(visit),
             Glance::Unsure => self.read_further(hash, key, visit),
         }
     }
@@ -39,10 +34,9 @@ impl<K: Stored, V: Stored> Store<K, V> {
         Q: Equivalent<K> + ?Sized,
     {
         match self.shards.search(hash, key) {
-            Glance::Lasting(hit) => self.serve(hit, visit),
-            Glance::Volatile(hit) => self.read_volatile(hit, visit),
-            Glance::Absent(reader) => self.count_read(None, reader).map(visit),
-            Glance::Unsure => self.read_in_full(hash, key, visit),
+            Ok(hit) if hit.is_volatile() => self.read_volatile(hit, visit),
+            Ok(hit) => self.serve(hit, visit),
+            Err(pin) => self.count_read(None, pin.slot()).map(visit),
         }
     }
 
@@ -89,16 +83,6 @@ impl<K: Stored, V: Stored> Store<K, V> {
         self.count_read(Some(hit.entry()), hit.reader()).map(visit)
     }
 
-    #[cold]
-    #[inline(never)]
-    fn read_in_full<Q, R>(&self, hash: KeyHash, key: &Q, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R>
-    where
-        Q: Equivalent<K> + ?Sized,
-    {
-        let view = self.view(self.index_of(hash));
-        self.count_read(view.find(hash, key), view.reader()).map(visit)
-    }
-
     #[inline(always)]
     fn count_read<'e>(&self, found: Option<EntryRef<'e, K, V>>, reader: &ReaderSlot) -> Option<EntryRef<'e, K, V>> {
         let Some(entry) = found.filter(|&entry| self.is_live(entry)) else {
@@ -122,8 +106,24 @@ impl<K: Stored, V: Stored> Store<K, V> {
     where
         Q: Equivalent<K> + ?Sized,
     {
-        let view = self.view(self.index_of(hash));
-        view.find(hash, key).filter(|&entry| self.is_live(entry)).map(visit)
+        let hit = self.find(hash, key)?;
+        self.is_live(hit.entry()).then(|| visit(hit.entry()))
+    }
+
+    /// A key's entry, live or not.
+    #[inline]
+    pub(crate) fn find<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q) -> Option<Hit<'_, K, V>> {
+        self.shards.search(hash, key).ok()
+    }
+
+    /// Up to about `count` of a shard's entries, live or not, in hash order from `start`.
+    pub(crate) fn page(&self, shard: usize, start: u32, count: usize) -> Page<'_, K, V> {
+        self.shards[shard].page(start, count)
+    }
+
+    /// The entry in a slot chosen by `random`, live or not, if that slot is occupied.
+    pub(crate) fn pick(&self, shard: usize, random: u64) -> Option<Hit<'_, K, V>> {
+        self.shards[shard].pick(random)
     }
 
     #[inline(always)]

@@ -8,7 +8,7 @@ use crate::settings::Scope;
 use crate::sync::RelaxedU64;
 use std::cell::Cell;
 
-/// Written under the shard's lock, apart from the quota and a hint's being forgotten. It shares no
+/// Written under the shard's lock, apart from the quota, `is_held_up` and a hint's being forgotten. It shares no
 /// cache line with another shard's, even where lines are 128 bytes.
 #[derive(Debug, Default)]
 #[repr(C, align(128))]
@@ -32,6 +32,8 @@ pub(crate) struct ShardStats {
     pub(crate) earliest: RelaxedU64,
     pub(crate) expired: RelaxedU64,
     pub(super) upcoming: Upcoming,
+    /// Whether the last visitor that tried the lock gave up.
+    pub(super) is_held_up: RelaxedU64,
 }
 
 /// The addresses that the shard's next eviction is likely to touch. They are only ever prefetched: by

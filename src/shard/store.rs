@@ -2,13 +2,14 @@
 
 use super::census::Census;
 use super::{Change, ChangeHook, LockedShard, ShardStats, State};
+use crate::activity::Activity;
 use crate::budget_state::BudgetState;
 use crate::clock::{IDLE_ONLY, Nanos};
 use crate::heap::size_class;
 use crate::lazyfree::{Reclaimer, Route, caller};
 use crate::policy::scramble;
 use crate::settings::Setting;
-use crate::sync::{Backoff, RelaxedU64};
+use crate::sync::{Mutex, RelaxedU64};
 use crate::table::{EntryRef, KeyHash, NewEntry, RemovalCause, RemovalListener, Retired, Stored, Tables, Weight};
 use crossbeam_utils::CachePadded;
 use std::sync::Arc;
@@ -31,6 +32,8 @@ pub(crate) struct Store<K: Stored, V: Stored> {
     pub(super) shards: Tables<K, V, State>,
     pub(super) stats: Box<[ShardStats]>,
     pub(crate) budget: Arc<BudgetState>,
+    /// The budget's, one load nearer.
+    pub(super) activity: Arc<Activity>,
     pub(super) seed: u64,
     pub(super) time_to_idle: Option<Duration>,
     /// Whether deadlines alone decide, on the system's clock.
@@ -38,7 +41,9 @@ pub(crate) struct Store<K: Stored, V: Stored> {
     is_unweighed: bool,
     is_replica: RelaxedU64,
     seeds_drawn: RelaxedU64,
-    on_change: Option<ChangeHook<K, V>>,
+    pub(super) on_change: Option<ChangeHook<K, V>>,
+    /// Held during each visit by maintenance, so that a hook which is stuck keeps only one of our threads.
+    pub(super) maintenance_turn: Mutex<()>,
     /// Padded, since writers store to it and readers load its neighbours.
     pub(crate) census: CachePadded<Census>,
 }
@@ -46,11 +51,17 @@ pub(crate) struct Store<K: Stored, V: Stored> {
 impl<K: Stored, V: Stored> Store<K, V> {
     pub(crate) fn new(budget: Arc<BudgetState>, options: StoreOptions<K, V>) -> Self {
         let StoreOptions { shards, seed, time_to_idle, is_unweighed, on_removal, on_change } = options;
-        let reclaimer = Arc::new(Reclaimer::new(budget.ledger.clone(), budget.worker.clone(), on_removal));
+        let reclaimer = Arc::new(Reclaimer::new(
+            budget.ledger.clone(),
+            budget.workers.clone(),
+            budget.activity.clone(),
+            on_removal,
+        ));
         Self {
             shards: Tables::new(reclaimer, (0..shards).map(|index| State::new(index, shards, seed))),
             stats: (0..shards).map(|_| ShardStats::new()).collect(),
             has_plain_deadlines: time_to_idle.is_none() && !budget.clock.is_manual(),
+            activity: budget.activity.clone(),
             budget,
             // Reads add their count to it, so neighbouring seeds would give the same numbers.
             seed: scramble(seed),
@@ -59,6 +70,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             is_replica: RelaxedU64::default(),
             seeds_drawn: RelaxedU64::default(),
             on_change,
+            maintenance_turn: Mutex::default(),
             census: CachePadded::default(),
         }
     }
@@ -138,11 +150,29 @@ impl<K: Stored, V: Stored> Store<K, V> {
     /// If this thread is in a closure or hook that runs under a lock of the same budget.
     #[inline(always)]
     pub(crate) fn lock(&self, index: usize) -> LockedShard<'_, K, V> {
+        self.refuse_reentry();
+        let shard = LockedShard {
+            store: self,
+            stats: &self.stats[index],
+            table: self.shards[index].lock(),
+            is_unbalanced: false,
+        };
+        self.activity.note_use();
+        shard
+    }
+
+    /// Locks a key's shard, whether or not the key is claimed.
+    #[inline(always)]
+    pub(crate) fn lock_home(&self, hash: KeyHash) -> LockedShard<'_, K, V> {
+        self.lock(self.index_of(hash))
+    }
+
+    #[inline(always)]
+    pub(super) fn refuse_reentry(&self) {
         assert!(
             !caller::holds_lock_of(self.budget.id()),
             "plimsoll: a `compute` or `update` closure, or an `on_change` hook, must not write to its own cache or to another on the same budget"
         );
-        LockedShard { store: self, stats: &self.stats[index], table: self.shards[index].lock(), is_unbalanced: false }
     }
 
     /// Runs users' code under a shard lock.
@@ -187,76 +217,5 @@ impl<K: Stored, V: Stored> Store<K, V> {
     pub(crate) fn hand_to_worker(&self, entry: NewEntry<K, V>) {
         let charge = entry.borrow().charge();
         self.reclaimer().discard(entry.into(), charge);
-    }
-
-    /// Empties every shard in one step. `while_locked` runs when no write is in progress.
-    pub(crate) fn clear(&self, while_locked: impl FnOnce()) {
-        let mut shards: Vec<_> = (0..self.shards.len()).map(|index| self.lock(index)).collect();
-        while_locked();
-        for shard in &mut shards {
-            // Always by the worker unless a setting forbids it: only a walk could tell if a value is big.
-            let route = self.route(RemovalCause::Cleared, true, shard.table.len() as u64);
-            shard.clear(Some(RemovalCause::Cleared), route);
-        }
-        self.census.clear();
-        self.announce(|| Change::Clear);
-        // Nothing may be dropped while any of the locks is held, so free in a second pass.
-        shards.iter_mut().for_each(|shard| shard.table.keep_on_unlock());
-        drop(shards);
-        self.collect();
-    }
-
-    /// Moves every shard's retired items a step towards being freed. Says whether there were any.
-    pub(crate) fn collect(&self) -> bool {
-        (0..self.shards.len()).fold(false, |any, index| self.lock(index).table.flush_on_unlock() | any)
-    }
-
-    /// Drops every entry, when the last handle has gone. The listener hears of none of them.
-    pub(crate) fn close(&self) {
-        // Nobody can wait for one of these locks while holding another, so this is safe anywhere.
-        caller::unlocked(|| {
-            for index in 0..self.shards.len() {
-                self.lock(index).clear(None, Route::Eager);
-            }
-            // With no handle there are no readers, so this ends promptly.
-            while self.collect() {
-                crate::sync::thread::yield_now();
-            }
-        });
-        if !caller::is_serving() {
-            let (finished, mut backoff) = (self.reclaimer().stats.checkpoint(), Backoff::default());
-            while !finished() {
-                backoff.pause();
-            }
-        }
-    }
-
-    /// Waits until what has been retired so far is freed, if this thread may wait.
-    pub(crate) fn finish_frees(&self) {
-        let mut backoff = Backoff::default();
-        // A clone of plain data runs under a pin with no mark on its thread.
-        if !caller::may_wait() || self.reclaimer().grace.is_pinned_by_this_thread() {
-            self.collect();
-            return;
-        }
-        for index in 0..self.shards.len() {
-            self.lock(index).table.flush_on_unlock();
-            let ticket = self.reclaimer().grace.seal();
-            loop {
-                let mut shard = self.lock(index);
-                if !shard.table.has_batch_before(ticket) {
-                    break;
-                }
-                shard.table.flush_on_unlock();
-                drop(shard);
-                if !self.reclaimer().grace.poll(ticket, true) {
-                    backoff.pause();
-                }
-            }
-        }
-        let finished = self.reclaimer().stats.checkpoint();
-        while !finished() {
-            backoff.pause();
-        }
     }
 }

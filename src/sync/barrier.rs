@@ -100,7 +100,7 @@ pub(crate) mod system {
     // A real thread-local: loom runs all the threads of one model on one system thread.
     std::thread_local!(static AVAILABLE: Cell<bool> = const { Cell::new(true) });
 
-    /// Chooses the pin of the caches that this model builds: `false` is crossbeam-epoch's.
+    /// Chooses how the caches that this model builds pin: with `false`, readers run full fences.
     pub fn set_membarrier_available(available: bool) {
         AVAILABLE.set(available);
     }

@@ -13,7 +13,6 @@ struct Shared<T> {
 
 pub(crate) struct Sender<T>(Arc<Shared<T>>);
 pub(crate) struct Receiver<T>(Arc<Shared<T>>);
-pub(crate) struct SendError<T>(pub(crate) T);
 
 pub(crate) fn unbounded<T>() -> (Sender<T>, Receiver<T>) {
     let shared = Arc::new(Shared { state: Mutex::new((VecDeque::new(), true)), changed: Condvar::new() });
@@ -21,7 +20,7 @@ pub(crate) fn unbounded<T>() -> (Sender<T>, Receiver<T>) {
 }
 
 impl<T> Sender<T> {
-    pub(crate) fn send(&self, message: T) -> Result<(), SendError<T>> {
+    pub(crate) fn send(&self, message: T) -> Result<(), ()> {
         self.0.state.lock().0.push_back(message);
         self.0.changed.notify_one();
         Ok(())
@@ -44,7 +43,12 @@ impl<T> Receiver<T> {
         state.0.pop_front().ok_or(())
     }
 
-    pub(crate) fn try_iter(&self) -> impl Iterator<Item = T> {
-        std::mem::take(&mut self.0.state.lock().0).into_iter()
+    /// Only a second worker uses it, and models have one.
+    pub(crate) fn recv_timeout(&self, _: std::time::Duration) -> Result<T, ()> {
+        self.recv()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.state.lock().0.is_empty()
     }
 }

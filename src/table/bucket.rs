@@ -52,8 +52,9 @@ impl<K, V> Item for Bucket<K, V> {
     };
 }
 
-/// A pointer to an entry that is alive for `'a`. Its lowest bit says that the entry is volatile, so
-/// that expiry and `volatile-*` policies pass over the others without loading them.
+/// A pointer to an entry. A reader must protect it before it follows it (table rule 3). Its lowest bit
+/// says that the entry is volatile, so that expiry and `volatile-*` policies pass over the others
+/// without loading them.
 pub(super) struct Link<'a, K, V>(NonNull<u8>, PhantomData<&'a (K, V)>);
 
 impl<K, V> Clone for Link<'_, K, V> {
@@ -78,10 +79,15 @@ impl<'a, K, V> Link<'a, K, V> {
         unsafe { NonNull::new_unchecked(self.0.as_ptr().map_addr(|address| address & !1)) }
     }
 
+    /// With the flag, which a pin ignores.
+    #[inline(always)]
+    pub(super) fn address(self) -> usize {
+        self.0.addr().get()
+    }
+
     #[inline(always)]
     pub(super) fn entry(self) -> EntryRef<'a, K, V> {
-        // SAFETY: table rule 3: whatever keeps a bucket valid for `'a` does the same for an entry
-        // that is loaded from it.
+        // SAFETY: table rule 3: the caller holds the lock, owns the table or protects this entry.
         unsafe { EntryRef::new(self.pointer()) }
     }
 

@@ -14,7 +14,7 @@ use crate::clock::{NEVER, Nanos};
 use crate::heap::fixed_size_class;
 use crate::lazyfree::FreeStats;
 use crate::policy::Access;
-use crate::sync::{AtomicU32, AtomicU64, Ordering, RelaxedU64};
+use crate::sync::{AtomicU32, AtomicU64, ModelledU64, Ordering};
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
@@ -42,7 +42,7 @@ struct Entry<K, V> {
 #[repr(C)]
 struct Allocation<K, V, const WORDS: usize> {
     entry: Entry<K, V>,
-    words: [RelaxedU64; WORDS],
+    words: [ModelledU64; WORDS],
 }
 
 /// What an entry with this many extra words takes from the allocator.
@@ -89,7 +89,7 @@ impl<'a, K, V> EntryRef<'a, K, V> {
     }
 
     #[inline(always)]
-    fn words(self) -> &'a [RelaxedU64] {
+    fn words(self) -> &'a [ModelledU64] {
         let count = (self.entry().header.prefix & !PREFIX_MASK) as usize;
         // SAFETY: `NewEntry::new` put this many words right behind the entry, whose size is a
         // multiple of their alignment.
@@ -142,7 +142,7 @@ impl<'a, K, V> EntryRef<'a, K, V> {
     }
 
     #[inline]
-    pub(crate) fn idle_deadline(self) -> Option<&'a RelaxedU64> {
+    pub(crate) fn idle_deadline(self) -> Option<&'a ModelledU64> {
         self.words().get(1)
     }
 
@@ -179,6 +179,8 @@ pub(crate) struct OwnedEntry<K, V>(NonNull<Entry<K, V>>);
 
 // SAFETY: it owns a key and a value, as a box would.
 unsafe impl<K: Send, V: Send> Send for OwnedEntry<K, V> {}
+// SAFETY: as above.
+unsafe impl<K: Sync, V: Sync> Sync for OwnedEntry<K, V> {}
 
 impl<K, V> OwnedEntry<K, V> {
     /// # Safety
@@ -260,7 +262,7 @@ impl<K, V> NewEntry<K, V> {
                 deadline: AtomicU64::new(NEVER),
             };
             let entry = Entry { header, key: ManuallyDrop::new(key), value: ManuallyDrop::new(value) };
-            let words = [const { RelaxedU64::new(0) }; WORDS];
+            let words = std::array::from_fn::<_, WORDS, _>(|_| ModelledU64::default());
             NonNull::from(Box::leak(Box::new(Allocation { entry, words }))).cast()
         }
         let pointer = match (idles, weight) {

@@ -2,7 +2,7 @@
 
 use super::bucket::{Bucket, Link, SLOTS};
 use super::entry::OwnedEntry;
-use super::retired::Kind;
+use super::retired::{Kind, WholeTable};
 use super::segment::{Directory, Segment};
 use super::{
     BucketRef, Buckets, EntryRef, KeyHash, NewEntry, Position, RemovalCause, Retired, Stored, Table, WriterState,
@@ -53,6 +53,10 @@ impl<K: Stored, V: Stored, X> Table<K, V, X> {
     #[inline(always)]
     pub(crate) fn lock(&self) -> Locked<'_, K, V, X> {
         Locked { state: ManuallyDrop::new(self.writer.lock()), root: Root(self) }
+    }
+
+    pub(crate) fn try_lock(&self) -> Option<Locked<'_, K, V, X>> {
+        Some(Locked { state: ManuallyDrop::new(self.writer.try_lock()?), root: Root(self) })
     }
 
     /// Fetches the writer's state in one go, as far as the first `owner_bytes` of its owner's part. Its
@@ -221,13 +225,14 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         self.state.retire(self.root.0, entry.owned, charge, cause, route);
     }
 
-    /// Retires the whole table in constant time. Its entries are charged `entry_bytes` in all.
-    pub(crate) fn clear(&mut self, entry_bytes: u64, cause: Option<RemovalCause>, route: Route) {
+    /// Retires the whole table in constant time. Its entries are charged `entry_bytes` in all. Those due
+    /// by `cleared_at` have expired; with no time, the listener hears of none.
+    pub(crate) fn clear(&mut self, entry_bytes: u64, cleared_at: Option<Nanos>, route: Route) {
         if let Some(directory) = self.root.directory() {
             self.root.set_directory(None);
             let bytes = std::mem::take(&mut self.state.occupancy).bytes + entry_bytes;
             // SAFETY: it has just been unlinked.
-            let table = Kind::Table(unsafe { directory.into_owned() }, cause);
+            let table = Kind::Table(Box::new(WholeTable { directory: unsafe { directory.into_owned() }, cleared_at }));
             self.retire_part(table, bytes, route);
         }
     }
@@ -235,7 +240,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     /// Retires what is not one entry.
     pub(super) fn retire_part(&mut self, part: Kind<K, V>, bytes: u64, route: Route) {
         let entries = self.len();
-        self.state.limbo.retire(Retired(part), bytes, route, &self.root.0.reclaimer.ledger, entries);
+        self.state.limbo.retire(Retired(part), bytes, route, self.root.0.reclaimer.backlog.ledger(), entries);
     }
 
     /// Makes the unlock seal the open batch, and pay for a grace period if it must.
@@ -265,7 +270,7 @@ impl<K: Stored, V: Stored, X> WriterState<K, V, X> {
         cause: RemovalCause,
         route: Route,
     ) {
-        let ledger = &table.reclaimer.ledger;
+        let ledger = table.reclaimer.backlog.ledger();
         self.limbo.retire(Retired(Kind::Entry(entry, Some(cause))), charge, route, ledger, self.occupancy.len);
         if self.limbo.is_due() && ledger.needs_permit(charge) {
             self.limbo.note_permit_size(charge);
@@ -286,5 +291,5 @@ impl<K: Stored, V: Stored, X> Drop for Locked<'_, K, V, X> {
 fn unlock_and_free<K: Stored, V: Stored, X>(table: &Table<K, V, X>, mut state: MutexGuard<'_, WriterState<K, V, X>>) {
     let harvest = state.limbo.harvest(&table.reclaimer);
     barrier::unlock_and_publish(state);
-    harvest.into_iter().flatten().for_each(|batch| table.reclaimer.free_ripe(batch));
+    harvest.free(&table.reclaimer);
 }

@@ -12,9 +12,10 @@
 //!    reads ranks and ghosts.
 //! 2. An entry, segment or directory is complete before a Release store links it. Afterwards only
 //!    its atomics change, and an entry never moves within a segment.
-//! 3. Whatever is unlinked goes to the table's limbo, once. It is freed only after the lock's
-//!    holder has begun to unlock, and every pin taken before the unlinking has ended. So a pointer
-//!    loaded under a pin, or under the lock, is valid for as long as that is held.
+//! 3. Whatever is unlinked goes to the table's limbo, once, and is not freed before the lock's holder
+//!    has begun to unlock. So a pointer loaded under the lock is valid while that is held. For a
+//!    reader, segments and directories are valid while its pin searches, and an entry while its pin
+//!    protects it. A pin that finds itself ejected uses nothing that it had loaded.
 //! 4. A replaced segment or directory is never written again. A reader still in it sees the table
 //!    as it was at the replacement, which is an instant within that reader's call.
 
@@ -25,6 +26,7 @@ mod bucket;
 mod entry;
 mod hash;
 mod locked;
+mod page;
 mod probe;
 mod ranks;
 mod resize;
@@ -32,15 +34,15 @@ mod retired;
 mod segment;
 mod set;
 mod slots;
-mod view;
 mod walk;
 
 use crate::lazyfree::{Limbo, Reclaimer};
-use crate::sync::{AtomicPtr, Mutex};
+use crate::sync::{AtomicPtr, Mutex, barrier};
 use crossbeam_utils::CachePadded;
 pub(crate) use entry::{EntryRef, NewEntry, Weight};
 pub(crate) use hash::KeyHash;
 pub(crate) use locked::Locked;
+pub(crate) use page::Page;
 pub(crate) use probe::{Glance, Hit, PREFETCH_BATCH};
 pub(crate) use ranks::{BucketRef, Buckets, UNRANKED};
 pub(crate) use resize::{Growth, smallest_table_bytes};
@@ -50,7 +52,6 @@ pub(crate) use segment::Position;
 pub(crate) use set::Tables;
 pub(crate) use slots::Slots;
 use std::sync::Arc;
-pub(crate) use view::View;
 
 /// What may be stored.
 pub(crate) trait Stored: Send + Sync + 'static {}
@@ -78,5 +79,15 @@ impl<K: Stored, V: Stored, X> Table<K, V, X> {
     fn new(reclaimer: Arc<Reclaimer<Retired<K, V>>>, owner: X) -> Self {
         let state = WriterState { owner, limbo: Limbo::default(), occupancy: resize::Occupancy::default() };
         Self { directory: AtomicPtr::new(std::ptr::null_mut()), reclaimer, writer: CachePadded::new(Mutex::new(state)) }
+    }
+
+    /// # Safety
+    /// The caller uses it, and what it leads to, only as rule 3 allows.
+    #[inline(always)]
+    unsafe fn directory<'a>(&self) -> Option<segment::Directory<'a, K, V>> {
+        // Pairs with the Release store in `Root::set_directory`.
+        let directory = self.directory.load(barrier::LOOKUP);
+        // SAFETY: the caller's guarantee.
+        unsafe { segment::Directory::from_raw(directory) }
     }
 }

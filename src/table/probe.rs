@@ -13,10 +13,10 @@ use equivalent::Equivalent;
 /// More lookups than this would not overlap any better: a core has no more misses under way.
 pub(crate) const PREFETCH_BATCH: usize = 32;
 
-/// An entry, and the pin that it was loaded under. The two are never parted.
+/// An entry, and the pin that protects it. The two are never parted.
 pub(crate) struct Hit<'a, K, V> {
-    pin: Pin<'a>,
-    link: Link<'a, K, V>,
+    pub(super) pin: Pin<'a>,
+    pub(super) link: Link<'a, K, V>,
 }
 
 /// What a look at the likeliest slot shows.
@@ -24,7 +24,7 @@ pub(crate) enum Glance<'a, K, V> {
     Lasting(Hit<'a, K, V>),
     /// The entry has a deadline, or is about to be given one.
     Volatile(Hit<'a, K, V>),
-    Absent(&'a ReaderSlot),
+    Absent(Pin<'a>),
     /// It takes a [`search`](Tables::search).
     Unsure,
 }
@@ -33,7 +33,7 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
     /// A key's bucket, unless its table is empty.
     ///
     /// # Safety
-    /// The caller uses the bucket, and what it links to, only while it holds a pin of these tables'.
+    /// The caller uses the bucket only while a pin of these tables' searches.
     #[inline(always)]
     unsafe fn home(&self, hash: KeyHash) -> Option<&Bucket<K, V>> {
         // SAFETY: the caller's guarantee.
@@ -43,31 +43,44 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
     #[inline(always)]
     pub(crate) fn glance<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q) -> Glance<'_, K, V> {
         let Some(pin) = self.reclaimer.grace.try_pin() else { return Glance::Unsure };
-        // SAFETY: only a link leaves this call, in a hit that holds the pin.
+        // SAFETY: the bucket is not used once the pin protects an entry.
         let Some(bucket) = (unsafe { self.home(hash) }) else { return Glance::Unsure };
         let tags = bucket.tags();
         bucket.prefetch_next();
         // A byte of zero matches only free slots, whose links are checked like any other.
         match tags.matching(hash.tag_byte()).next().map(|slot| bucket.link(slot)) {
+            Some(Some(link)) if !pin.try_protect(link.address()) => Glance::Unsure,
             // In two arms, so that the first needs no mask for the link's flag.
             Some(Some(link)) if !link.is_volatile() && key.equivalent(link.key()) => Glance::Lasting(Hit { pin, link }),
             Some(Some(link)) if link.is_volatile() && key.equivalent(link.key()) => Glance::Volatile(Hit { pin, link }),
-            None if hash.tag_byte() != 0 && !tags.may_have_passed(hash.tag_byte()) => Glance::Absent(pin.slot()),
+            None if hash.tag_byte() != 0 && !tags.may_have_passed(hash.tag_byte()) => Glance::Absent(pin),
             _ => Glance::Unsure,
         }
     }
 
-    /// Looks in every slot that the key may be in. It is unsure only if this thread is pinned already,
-    /// is dormant, or cannot pin with plain stores.
+    /// Looks in every slot that the key may be in. A miss gives the pin back.
     #[inline(always)]
-    pub(crate) fn search<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q) -> Glance<'_, K, V> {
-        let Some(pin) = self.reclaimer.grace.try_pin() else { return Glance::Unsure };
-        // SAFETY: as in `glance`.
-        let segment = unsafe { self.of(hash).directory() }.map(|directory| directory.segment_for(hash.prefix()).1);
-        match segment.and_then(|segment| segment.find(hash.prefix(), hash.tag(), |link| key.equivalent(link.key()))) {
-            Some((.., link)) if link.is_volatile() => Glance::Volatile(Hit { pin, link }),
-            Some((.., link)) => Glance::Lasting(Hit { pin, link }),
-            None => Glance::Absent(pin.slot()),
+    pub(crate) fn search<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q) -> Result<Hit<'_, K, V>, Pin<'_>> {
+        let (pin, link) = self.reclaimer.grace.search(
+            #[inline(always)]
+            |pin| {
+                // SAFETY: the probe goes on only when the pin has resumed its search.
+                let Some(directory) = (unsafe { self.of(hash).directory() }) else { return Ok(None) };
+                let mut outcome = Ok(());
+                let found = directory.segment_for(hash.prefix()).1.find(hash.prefix(), hash.tag(), |link| {
+                    outcome = pin.protect(link.address());
+                    if outcome.is_err() || key.equivalent(link.key()) {
+                        return true;
+                    }
+                    outcome = pin.resume_search();
+                    outcome.is_err()
+                });
+                outcome.map(|()| found.map(|(.., link)| link))
+            },
+        );
+        match link {
+            Some(link) => Ok(Hit { pin, link }),
+            None => Err(pin),
         }
     }
 
@@ -79,7 +92,7 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
         let _pin = self.reclaimer.grace.pin();
         let mut homes = [None; PREFETCH_BATCH];
         for (&hash, home) in hashes.iter().zip(&mut homes) {
-            // SAFETY: the pin is of this table's reclaimer, and outlives `homes` and `further`.
+            // SAFETY: the pin searches for as long as `homes` and `further` live, and no link is followed.
             *home = unsafe { self.of(hash).directory() }.map(|directory| {
                 let segment = directory.segment_for(hash.prefix()).1;
                 let (index, bucket) = segment.home(hash.prefix());
@@ -111,22 +124,27 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
     pub(crate) fn prefetch_for_write(&self, hash: KeyHash) {
         prefetch_for_write(&raw const self.of(hash).writer);
         // Otherwise a thread that only writes would never get further.
-        let Some(_pin) = self.reclaimer.grace.try_pin() else { return self.reclaimer.grace.wake() };
-        // SAFETY: the pin outlives `bucket`.
+        let Some(_pin) = self.reclaimer.grace.try_pin() else { return self.reclaimer.grace.prepare_thread() };
+        // SAFETY: the pin searches for as long as `bucket` lives.
         let Some(bucket) = (unsafe { self.home(hash) }) else { return };
         prefetch_for_write(bucket);
         bucket.prefetch_next();
     }
 }
 
-impl<'a, K, V> Hit<'a, K, V> {
+impl<K, V> Hit<'_, K, V> {
     #[inline(always)]
     pub(crate) fn entry(&self) -> EntryRef<'_, K, V> {
         self.link.entry()
     }
 
     #[inline(always)]
-    pub(crate) fn reader(&self) -> &'a ReaderSlot {
+    pub(crate) fn is_volatile(&self) -> bool {
+        self.link.is_volatile()
+    }
+
+    #[inline(always)]
+    pub(crate) fn reader(&self) -> &ReaderSlot {
         self.pin.slot()
     }
 }

@@ -3,7 +3,8 @@
 use super::Stored;
 use super::entry::{NewEntry, OwnedEntry};
 use super::segment::{Directory, Segment};
-use crate::lazyfree::{Disposal, Garbage, Heard};
+use crate::clock::Nanos;
+use crate::lazyfree::{Disposal, Garbage, Heard, Holdouts, Ticket};
 
 /// Why an entry left the cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,17 +24,25 @@ pub enum RemovalCause {
 
 pub(crate) type RemovalListener<K, V> = Box<dyn Fn(&K, &V, RemovalCause) + Send + Sync>;
 
-/// Opaque, so that only the table can make one. With no cause, the listener is not told.
+/// Opaque, so that only the table can make one.
 pub(crate) struct Retired<K, V>(pub(super) Kind<K, V>);
 
 pub(super) enum Kind<K, V> {
+    /// With no cause, the listener is not told.
     Entry(OwnedEntry<K, V>, Option<RemovalCause>),
-    /// Its entries have moved to another segment.
+    /// Its entries have moved to another segment, or have been dealt with.
     Segment(Segment<'static, K, V>),
-    /// Its segments have moved to another directory.
+    /// Likewise its segments.
     Directory(Directory<'static, K, V>),
-    /// A directory with all its segments and entries.
-    Table(Directory<'static, K, V>, Option<RemovalCause>),
+    /// Boxed, so that the other kinds stay at two words.
+    Table(Box<WholeTable<K, V>>),
+}
+
+/// A directory with all its segments and entries.
+pub(super) struct WholeTable<K, V> {
+    pub(super) directory: Directory<'static, K, V>,
+    /// Entries that were due by then had expired. With no time, the listener is not told.
+    pub(super) cleared_at: Option<Nanos>,
 }
 
 // SAFETY: nobody writes a retired block, and the entries that a whole table owns are `Send`.
@@ -67,59 +76,94 @@ impl<K: Stored, V: Stored> Garbage for Retired<K, V> {
     }
 
     #[inline]
-    fn dispose(self, listener: Option<&Self::Listener>, disposal: &mut Disposal<'_>) {
+    fn dispose(self, listener: Option<&Self::Listener>, disposal: &mut Disposal<'_, Self>) {
         match self.0 {
             Kind::Entry(entry, cause) => dispose_entry(entry, listener.zip(cause), disposal),
-            // SAFETY: table rule 3: the grace period is over, and this was retired once.
-            Kind::Segment(segment) => unsafe { segment.free() },
-            // SAFETY: as above.
-            Kind::Directory(directory) => unsafe { directory.free() },
-            // SAFETY: as above.
-            Kind::Table(directory, cause) => unsafe { dispose_table::<K, V>(directory, listener.zip(cause), disposal) },
+            Kind::Segment(segment) => dispose_segment(segment, disposal),
+            Kind::Directory(directory) => dispose_directory(directory, disposal),
+            Kind::Table(table) => dispose_table(*table, listener, disposal),
+        }
+    }
+
+    fn is_in_use(&self, ticket: Ticket, holdouts: &Holdouts) -> bool {
+        match &self.0 {
+            Kind::Entry(entry, _) => holdouts.protects(entry.borrow().address()),
+            _ => holdouts.may_search(ticket),
         }
     }
 }
 
-type Notice<'a, K, V> = Option<(&'a RemovalListener<K, V>, RemovalCause)>;
-
-#[inline]
-fn dispose_entry<K, V>(entry: OwnedEntry<K, V>, notice: Notice<'_, K, V>, disposal: &mut Disposal<'_>) {
+/// The listener hears even of an entry that is spared, so that it hears of each key in order.
+#[inline(always)]
+fn dispose_entry<K, V>(
+    entry: OwnedEntry<K, V>,
+    notice: Option<(&RemovalListener<K, V>, RemovalCause)>,
+    disposal: &mut Disposal<'_, Retired<K, V>>,
+) {
+    let (stats, borrowed) = (disposal.stats, entry.borrow());
     if let Some((listener, cause)) = notice {
-        let entry = entry.borrow();
-        disposal.stats.shield(|| listener(entry.key(), entry.value(), cause));
+        stats.shield(|| listener(borrowed.key(), borrowed.value(), cause));
     }
-    let stats = disposal.stats;
-    if std::mem::needs_drop::<(K, V)>() && std::mem::take(&mut disposal.is_audit_due) {
-        let charge = entry.borrow().charge();
+    let (has_destructor, charge) = (std::mem::needs_drop::<(K, V)>(), borrowed.charge());
+    if disposal.holdouts.protects(borrowed.address()) {
+        return disposal.spare(Retired(Kind::Entry(entry, None)), charge);
+    }
+    if has_destructor && std::mem::take(&mut disposal.is_audit_due) {
         stats.audit.check(charge, || entry.drop_shielded(stats));
     } else {
         entry.drop_shielded(stats);
     }
+    if has_destructor || notice.is_some() {
+        stats.steps.bump(1);
+    }
+    disposal.freed(charge);
 }
 
-/// # Safety
-/// The caller owns the directory, its segments and their entries, and nobody else can see them.
 #[cold]
-unsafe fn dispose_table<K, V>(directory: Directory<'_, K, V>, notice: Notice<'_, K, V>, disposal: &mut Disposal<'_>) {
-    /// Waiting writers hear of progress this often.
-    const REPORT_BYTES: u64 = 64 << 10;
+fn dispose_segment<K: Stored, V: Stored>(segment: Segment<'static, K, V>, disposal: &mut Disposal<'_, Retired<K, V>>) {
+    if disposal.holdouts.may_search(disposal.ticket) {
+        return disposal.spare(Retired(Kind::Segment(segment)), Segment::<K, V>::bytes(segment.len()));
+    }
+    disposal.freed(Segment::<K, V>::bytes(segment.len()));
+    // SAFETY: table rule 3: it was retired once, and no pin from before that is still searching.
+    unsafe { segment.free() };
+}
+
+#[cold]
+fn dispose_directory<K: Stored, V: Stored>(
+    directory: Directory<'static, K, V>,
+    disposal: &mut Disposal<'_, Retired<K, V>>,
+) {
+    if disposal.holdouts.may_search(disposal.ticket) {
+        return disposal.spare(Retired(Kind::Directory(directory)), Directory::<K, V>::bytes(directory.len()));
+    }
+    // SAFETY: as in `dispose_segment`.
+    unsafe { directory.free() };
+}
+
+#[cold]
+fn dispose_table<K: Stored, V: Stored>(
+    WholeTable { directory, cleared_at }: WholeTable<K, V>,
+    listener: Option<&RemovalListener<K, V>>,
+    disposal: &mut Disposal<'_, Retired<K, V>>,
+) {
+    // A shared segment's pointers are neighbours, so each comes up once.
     let mut segments: Vec<_> = (0..directory.len()).map(|index| directory.segment(index)).collect();
     segments.dedup_by_key(|segment| segment.raw());
-    let mut bytes = 0;
     for segment in segments {
         for (.., link) in segment.prefetched_slots(false) {
-            // SAFETY: the caller's guarantee; an entry is linked from one slot only.
-            let entry = unsafe { OwnedEntry::from_raw(link.pointer()) };
-            bytes += entry.borrow().charge();
-            dispose_entry(entry, notice, disposal);
-            if bytes >= REPORT_BYTES {
-                disposal.freed(std::mem::take(&mut bytes));
+            let borrowed = link.entry();
+            let has_expired = |time| borrowed.due(borrowed.deadline()) <= time;
+            let cause =
+                cleared_at.map(|time| if has_expired(time) { RemovalCause::Expired } else { RemovalCause::Cleared });
+            if cause == Some(RemovalCause::Expired) {
+                disposal.stats.expired.add(1);
             }
+            // SAFETY: the retired table owns its entries, and links each from one slot only.
+            // `dispose_entry` spares one that a reader protects.
+            dispose_entry(unsafe { OwnedEntry::from_raw(link.pointer()) }, listener.zip(cause), disposal);
         }
-        bytes += Segment::<K, V>::bytes(segment.len());
-        // SAFETY: the caller's guarantee; a shared segment's pointers are neighbours, so it comes up once.
-        unsafe { segment.free() };
+        dispose_segment(segment, disposal);
     }
-    // SAFETY: the caller's guarantee.
-    unsafe { directory.free() };
+    dispose_directory(directory, disposal);
 }

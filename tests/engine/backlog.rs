@@ -15,6 +15,13 @@ fn limited() -> (TrackedCache, Tracker) {
     (cache, Tracker::with_capacity(100_000))
 }
 
+/// A cache whose listener is stuck until the gate opens, so that nobody can free its values.
+fn stalled() -> (TrackedCache, Tracker, Gate) {
+    let (gate, tracker) = (Gate::default(), Tracker::with_capacity(100_000));
+    let cache = seeded(&Clock::system()).max_memory(LIMIT).on_removal(gate.listener()).build().unwrap();
+    (cache, tracker, gate)
+}
+
 /// Overwrites one key, and checks the bound against the values that are really still alive.
 fn overwrite(cache: &TrackedCache, tracker: &Tracker) -> Option<RejectReason> {
     let result = cache.insert(0, tracker.value(MIB));
@@ -40,9 +47,8 @@ fn assert_refused_without_waiting(time_a_refusal: impl Fn() -> Duration) {
 }
 
 #[test]
-fn behind_a_stalled_worker_one_insert_waits_and_the_rest_fail_at_once() {
-    let (cache, tracker) = limited();
-    let gate = stall_worker(&cache, &tracker, MIB);
+fn behind_a_stalled_listener_one_insert_waits_and_the_rest_fail_at_once() {
+    let (cache, tracker, gate) = stalled();
     assert!(flood(&cache, &tracker) >= SECOND / 2);
     assert!(cache.stats().lazyfree_pending_bytes > LIMIT * 9 / 10);
 
@@ -59,10 +65,9 @@ fn behind_a_stalled_worker_one_insert_waits_and_the_rest_fail_at_once() {
 
 #[test]
 fn a_backlog_stops_no_read_or_removal_and_evicts_nothing() {
-    let (cache, tracker) = limited();
+    let (cache, tracker, gate) = stalled();
     let others = Tracker::with_capacity(1_000);
     (1..=200).for_each(|key| cache.insert(key, others.value(100 * KIB)).unwrap());
-    let gate = stall_worker(&cache, &tracker, MIB);
     flood(&cache, &tracker);
 
     assert_eq!(reason(cache.insert(201, others.value(LIMIT * 9 / 10))), RejectReason::Backlog);
@@ -77,11 +82,56 @@ fn a_backlog_stops_no_read_or_removal_and_evicts_nothing() {
 
 #[test]
 fn a_store_loses_nothing_to_a_backlog() {
-    let (cache, tracker) = limited();
+    let (cache, tracker, gate) = stalled();
     cache.set_policy(Policy::NoEviction);
-    let gate = stall_worker(&cache, &tracker, MIB);
     flood(&cache, &tracker);
     assert!(cache.contains_key(&0));
+    gate.open();
+}
+
+#[test]
+fn a_writer_that_must_wait_frees_what_a_stuck_worker_cannot() {
+    let (cache, tracker) = limited();
+    let gate = stall_worker(&cache, &tracker, MIB);
+    (0..1_000).for_each(|_| assert_eq!(overwrite(&cache, &tracker), None));
+    gate.open();
+    drop(cache);
+    tracker.assert_each_dropped_once();
+}
+
+#[test]
+fn a_wait_goes_on_past_a_second_while_the_backlog_moves() {
+    let listener = |_: &u64, _: &Claim, _| thread::sleep(50 * MILLISECOND);
+    let cache = seeded(&Clock::system()).shards(1).max_memory(LIMIT).on_removal(listener).build().unwrap();
+    fill(&cache, 0..30, 2 * MIB);
+    // It can enter only when the listener has heard of nearly all thirty.
+    cache.insert(30, Claim(LIMIT - MIB)).unwrap();
+}
+
+#[test]
+fn try_insert_refuses_where_insert_would_wait_and_evicts_nothing_then() {
+    assert_refused_without_waiting(|| {
+        let (cache, tracker, gate) = stalled();
+        cache.insert(1, tracker.value(MIB)).unwrap();
+        let start = Instant::now();
+        let refusal = (0..100).find_map(|_| cache.try_insert(0, tracker.value(MIB)).err());
+        assert_eq!(refusal.map(|refusal| refusal.reason()), Some(RejectReason::Backlog));
+        assert_eq!(reason(cache.try_insert(2, tracker.value(LIMIT - MIB))), RejectReason::Backlog);
+        let time = start.elapsed();
+        assert!(tracker.alive() as u64 * MIB <= backlog_ceiling(LIMIT, MIB));
+        assert_eq!((cache.stats().evicted, cache.contains_key(&0), cache.contains_key(&1)), (0, false, true));
+        gate.open();
+        time
+    });
+}
+
+#[test]
+fn try_insert_stores_a_value_that_is_larger_than_the_allowance_in_a_full_cache() {
+    let (cache, tracker, gate) = stalled();
+    (0..60).for_each(|key| cache.try_insert(key, tracker.value(MIB)).unwrap());
+    cache.try_insert(60, tracker.value(LIMIT / 2)).unwrap();
+    assert!(cache.contains_key(&60) && cache.budget().used_memory() <= LIMIT);
+    assert_eq!(reason(cache.try_insert(61, tracker.value(MIB))), RejectReason::Backlog);
     gate.open();
 }
 
@@ -159,32 +209,4 @@ fn a_parked_iterator_holds_nothing_up() {
     cache.settle();
     assert_eq!(cache.stats().lazyfree_pending_bytes, 0);
     assert!(parked.count() >= 7);
-}
-
-#[test]
-fn memory_stays_bounded_under_a_parked_reader_and_writes_resume_when_it_leaves() {
-    let (cache, tracker) = limited();
-    let (elsewhere, other_tracker) = limited();
-    cache.insert(0, tracker.value(MIB)).unwrap();
-    let gate = Gate::default();
-    thread::scope(|scope| {
-        let reader = scope.spawn(|| {
-            cache.read(&0, |value| {
-                gate.pass();
-                tracker.is_dropped(value.id)
-            })
-        });
-        gate.wait_for_arrival();
-        for _ in 0..10_000 {
-            let refusal = overwrite(&cache, &tracker);
-            assert!(refusal.is_none_or(|reason| reason == RejectReason::Backlog));
-        }
-        for _ in 0..1_000 {
-            assert_eq!(overwrite(&elsewhere, &other_tracker), None);
-        }
-        gate.open();
-        assert_eq!(reader.join().unwrap(), Some(false), "dropped under its reader");
-    });
-    wait_until("writes resume", || overwrite(&cache, &tracker).is_none());
-    (0..1_000).for_each(|_| assert_eq!(overwrite(&cache, &tracker), None));
 }

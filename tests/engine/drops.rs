@@ -1,6 +1,6 @@
 //! Every value is dropped once, outside the cache's locks, by the time the last handle goes.
 
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
 use plimsoll::{Cache, Clock};
@@ -82,8 +82,8 @@ fn a_value_may_write_to_its_own_shard_while_it_is_dropped() {
 }
 
 #[test]
-fn the_last_handle_may_go_on_one_of_the_caches_own_threads() {
-    // The big value is dropped on the worker, the small one by maintenance.
+fn the_last_handle_may_go_on_a_worker() {
+    // The big value is sent there at once, and the small one when maintenance next collects.
     for bytes in [MIB, 10] {
         let (tracker, gate) = (Tracker::with_capacity(101), Gate::default());
         let cache = seeded(&Clock::system()).build().unwrap();
@@ -100,7 +100,38 @@ fn the_last_handle_may_go_on_one_of_the_caches_own_threads() {
         gate.open();
 
         finished.recv_timeout(PATIENCE).expect("no deadlock");
+        assert!(tracker.was_dropped_on_worker(100));
         wait_until("every value is dropped", || tracker.alive() == 0);
         tracker.assert_each_dropped_once();
     }
+}
+
+#[test]
+fn the_last_handle_returns_although_the_listener_waits_for_its_thread() {
+    let (tracker, lock) = (Tracker::with_capacity(2), Arc::new(Mutex::new(())));
+    let wanted = lock.clone();
+    let cache = seeded(&Clock::system()).on_removal(move |_, _, _| drop(wanted.lock())).build().unwrap();
+    let (sender, finished) = mpsc::channel();
+    let values = tracker.clone();
+    thread::spawn(move || {
+        let _held = lock.lock().unwrap();
+        (0..2).for_each(|_| cache.insert(0, values.value(10)).unwrap());
+        drop(cache);
+        sender.send(values.alive()).unwrap();
+    });
+    assert_eq!(finished.recv_timeout(PATIENCE), Ok(2));
+    wait_until("every value is dropped", || tracker.alive() == 0);
+    tracker.assert_each_dropped_once();
+}
+
+#[test]
+fn the_last_handle_waits_past_a_second_for_a_listener_that_makes_progress() {
+    let tracker = Tracker::with_capacity(30);
+    let listener = |_: &u64, _: &Tracked, _| thread::sleep(50 * MILLISECOND);
+    let cache = seeded(&Clock::manual()).shards(1).on_removal(listener).build().unwrap();
+    (0..30).for_each(|key| cache.insert(key, tracker.value(10)).unwrap());
+    // One batch, so that only the listener's calls show the progress.
+    cache.clear();
+    drop(cache);
+    tracker.assert_each_dropped_once();
 }

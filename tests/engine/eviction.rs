@@ -160,3 +160,20 @@ fn expired_entries_go_before_live_ones() {
         assert!(kept >= 990, "{policy} kept {kept}");
     }
 }
+
+/// Each insert of the big value makes the most ticks that one can, so the 24 bits wrap three times.
+#[test]
+fn unused_entries_stay_old_when_the_lru_clock_wraps() {
+    let clock = Clock::manual();
+    let cache = seeded(&clock).build().unwrap();
+    fill(&cache, 0..2_000, 10);
+    for round in 1..=200_000 {
+        clock.advance(MILLISECOND);
+        cache.insert(u64::MAX, Claim(1 << 30)).unwrap();
+        cache.remove(&u64::MAX);
+        if round >= 30_000 && round % 2_000 == 0 {
+            let youngest = (0..2_000).map(|key| cache.inspect(&key).unwrap().idle).min().unwrap();
+            assert!(youngest >= 25 * SECOND, "after {round} ms, an entry has been idle for {youngest:?}");
+        }
+    }
+}

@@ -1,8 +1,9 @@
 //! Every call at once from several threads, while the policy and the limit keep changing.
 
+use std::sync::Arc;
 use std::thread;
 
-use plimsoll::{Cache, InsertOptions};
+use plimsoll::{Cache, HeapSize, InsertOptions, Op, Sizer};
 use rand::prelude::*;
 
 use crate::support::*;
@@ -11,20 +12,32 @@ const THREADS: u64 = 6;
 const CALLS: u64 = 100_000;
 const KEYS: u64 = 6_000;
 
-fn random_calls(cache: &Cache<u64, Tracked>, tracker: &Tracker, seed: u64) {
+/// A value that `take` and `load` can clone.
+#[derive(Clone)]
+struct Shared(Arc<Tracked>);
+
+impl HeapSize for Shared {
+    fn heap_size(&self, sizer: &mut Sizer) {
+        Tracked::heap_size(&self.0, sizer);
+    }
+}
+
+fn random_calls(cache: &Cache<u64, Shared>, tracker: &Tracker, seed: u64) {
     let mut rng = StdRng::seed_from_u64(seed);
+    let (mut cursor, mut scanned) = (0, 0);
     for _ in 0..CALLS {
         let keys = if rng.random() { KEYS } else { 16 };
         let key = rng.random_range(0..keys);
         let ttl = MILLISECOND * rng.random_range(0..200);
-        let check = |value: &Tracked| {
+        let check = |Shared(value): &Shared| {
             assert_eq!(value.label, key);
             assert!(!tracker.is_dropped(value.id), "read a dropped value");
         };
+        let largest = if rng.random_ratio(1, 100) { 300_000 } else { 2_000 };
+        let bytes = rng.random_range(0..largest);
+        let value = || Shared(Arc::new(tracker.value(bytes).labelled(key)));
         match rng.random_range(0..100) {
-            0..45 => {
-                let largest = if rng.random_ratio(1, 100) { 300_000 } else { 2_000 };
-                let value = tracker.value(rng.random_range(0..largest)).labelled(key);
+            0..35 => {
                 let plain = InsertOptions::default();
                 let options = match rng.random_range(0..8) {
                     0 | 1 => plain.ttl(ttl),
@@ -34,26 +47,39 @@ fn random_calls(cache: &Cache<u64, Tracked>, tracker: &Tracker, seed: u64) {
                     _ => plain,
                 };
                 // Some of the policies refuse; a refused value must be dropped like any other.
-                _ = cache.insert_with_options(key, value, options);
+                _ = cache.insert_with_options(key, value(), options);
             }
-            45..75 => _ = cache.read(&key, check),
+            35..37 => _ = cache.try_insert(key, value()),
+            37..41 => _ = cache.compute(key, |old| (Op::Put(value(), InsertOptions::default()), old.map(check))),
+            41..45 => check(&cache.get_or_insert_with(&key, value)),
+            45..72 => _ = cache.read(&key, check),
+            72..75 => _ = cache.read(&key, |value| (cache.get_many(&[0, 1, key]), check(value))),
             75..80 => _ = cache.peek_with(&key, check),
-            80..88 => _ = cache.remove(&key),
+            80..85 => _ = cache.remove(&key),
+            85..88 => _ = cache.take(&key).inspect(check),
             88..93 => _ = cache.expire(&key, ttl),
             93..97 => _ = cache.persist(&key),
             97 => assert!(cache.random_key().is_none_or(|key| key < KEYS)),
-            98 => assert!(cache.scan(rng.random(), 10).1.iter().all(|&key| key < KEYS)),
+            98 => {
+                let (next, keys) = cache.scan(cursor, 10);
+                assert!(keys.iter().all(|&key| key < KEYS));
+                (cursor, scanned) = (next, scanned + keys.len());
+            }
             _ => operate(cache, &mut rng),
         }
     }
+    assert!(scanned > 1_000, "the scans found {scanned} keys");
 }
 
-fn operate(cache: &Cache<u64, Tracked>, rng: &mut StdRng) {
+fn operate(cache: &Cache<u64, Shared>, rng: &mut StdRng) {
     match rng.random_range(0..200) {
         0..20 => cache.set_policy(all_policies().choose(rng).unwrap()),
         20..35 => cache.set_max_memory(Some(rng.random_range(MIB..4 * MIB))),
         35..38 => cache.set_max_memory(None),
-        38..42 => cache.retain(|_, value| value.id % 3 != 0),
+        38..42 => cache.retain(|&key, Shared(value)| {
+            assert_eq!(value.label, key);
+            value.id % 3 != 0
+        }),
         42..46 => cache.settle(),
         46 => cache.clear(),
         _ => {}

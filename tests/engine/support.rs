@@ -8,7 +8,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use plimsoll::{Cache, CacheBuilder, Clock, HeapSize, Policy, RejectReason, Rejected, Sizer};
+use plimsoll::{Cache, CacheBuilder, Clock, HeapSize, Policy, RejectReason, Rejected, RemovalCause, Sizer};
 
 pub const KIB: u64 = 1 << 10;
 pub const MIB: u64 = 1 << 20;
@@ -146,6 +146,12 @@ impl Gate {
         if waited.unwrap().1.timed_out() {
             self.0.gave_up.store(true, SeqCst);
         }
+    }
+
+    /// A removal listener that stops here.
+    pub fn listener<V>(&self) -> impl Fn(&u64, &V, RemovalCause) + Send + Sync + use<V> {
+        let gate = self.clone();
+        move |_, _, _| gate.pass()
     }
 
     #[track_caller]

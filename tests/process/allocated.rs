@@ -79,3 +79,32 @@ fn expired_memory_goes_back_to_the_system_with_no_traffic() {
     (0..keys).for_each(|key| assert!(cache.expire(&key, 100 * MILLISECOND)));
     wait_until("the pages are returned", || resident() <= full - 4 * LIMIT * 9 / 10);
 }
+
+#[test]
+fn a_parked_reader_lets_ten_times_the_limit_pass_within_a_twentieth_of_it() {
+    let _alone = alone();
+    // With the smallest values the table is a large part, and each `clear` retires a whole one.
+    for (size, clears) in [(20_000, false), (100, true)] {
+        let (before, gate) = (allocated(), Gate::default());
+        let cache: Cache<u64, Vec<u8>> = Cache::builder().max_memory(LIMIT).build().unwrap();
+        cache.insert(0, vec![7; 20_000]).unwrap();
+        thread::scope(|scope| {
+            let reader = scope.spawn(|| cache.read(&0, |value| (gate.pass(), value.iter().all(|&byte| byte == 7)).1));
+            gate.wait_for_arrival();
+            cache.remove(&0);
+            let (inserts, mut peak) = (10 * LIMIT / size, 0);
+            let outcome = (1..=inserts).try_for_each(|key| {
+                if key % (inserts / 200) == 0 {
+                    peak = peak.max(allocated().min(allocated()).saturating_sub(before));
+                }
+                if clears && key % (inserts / 10) == 0 {
+                    cache.clear();
+                }
+                cache.insert(key, vec![1; size as usize])
+            });
+            gate.open();
+            assert_eq!((outcome, reader.join().unwrap()), (Ok(()), Some(true)));
+            assert!((LIMIT * 9 / 10..=LIMIT * 105 / 100).contains(&peak), "{size}-byte values: {peak}");
+        });
+    }
+}

@@ -4,6 +4,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 #[cfg(feature = "jemalloc")]
 mod allocated;
+#[cfg(target_os = "linux")]
+mod children;
+mod crowds;
 #[cfg(feature = "jemalloc")]
 mod process_limit;
 #[allow(dead_code, reason = "the engine tests use the rest")]

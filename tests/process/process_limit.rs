@@ -180,3 +180,15 @@ fn a_cache_with_no_limit_is_still_guarded_by_available_memory() {
     let _host: Vec<_> = (0..20).map(|_| ballast(plimsoll::available_memory() / 20)).collect();
     wait_until("the cache shrinks", || cache.len() < 100);
 }
+
+#[test]
+fn a_budget_at_rest_still_makes_way_for_the_host() {
+    let _alone = alone();
+    let limit = allocated() + LIMIT;
+    let mut tenant = Tenant::new(limit, 1);
+    tenant.grow_to(LIMIT / 2);
+    // Several cycles with no use.
+    thread::sleep(SECOND);
+    let _ballast = ballast(LIMIT * 3 / 4);
+    wait_until_under(limit);
+}

@@ -35,7 +35,7 @@ fn threads_end_with_the_last_handle_and_start_again() {
     let _alone = alone();
     for _ in 0..3 {
         let (first, second) = (cache_with_both_threads(), cache_with_both_threads());
-        wait_for_threads(1, 2);
+        wait_for_threads(1, 1);
         let last = second.clone();
         drop((first, second));
         wait_for_threads(1, 1);
@@ -87,4 +87,31 @@ fn an_idle_worker_is_never_woken() {
         thread::sleep(SECOND / 2);
         switches() == before
     });
+}
+
+#[test]
+fn a_thousand_caches_share_one_worker() {
+    let _alone = alone();
+    let _caches: Vec<_> = (0..1_000)
+        .map(|_| {
+            let cache = seeded(&Clock::system()).max_entries(100).build().unwrap();
+            (0..2).for_each(|_| cache.insert(0, "value".to_owned()).unwrap());
+            cache
+        })
+        .collect();
+    wait_for_threads(1, 1);
+}
+
+#[test]
+fn another_worker_starts_only_while_one_is_stuck() {
+    let _alone = alone();
+    let tracker = Tracker::with_capacity(10);
+    let caches = [(); 3].map(|()| seeded(&Clock::manual()).build().unwrap());
+    let gates = [0, 1].map(|stuck| stall_worker(&caches[stuck], &tracker, MIB));
+    caches[2].insert(0, tracker.value(MIB)).unwrap();
+    caches[2].remove(&0);
+    wait_until("the third cache's value is dropped", || tracker.is_dropped(2));
+    wait_for_threads(0, 3);
+    gates.iter().for_each(Gate::open);
+    wait_for_threads(0, 1);
 }

@@ -228,3 +228,24 @@ fn a_panicking_listener_is_counted_and_called_again_and_values_are_still_dropped
     cache.settle();
     assert_eq!((cache.stats().panics, Arc::strong_count(&token)), (100, 1));
 }
+
+#[test]
+fn clear_reports_an_entry_that_had_expired_by_then_as_expired() {
+    for is_replica in [false, true] {
+        let clock = Clock::manual();
+        let (cache, journal) = listened(builder(&clock).time_to_idle(3 * SECOND));
+        cache.insert(1, 0).unwrap();
+        clock.advance(2 * SECOND);
+        cache.insert_with_ttl(2, 0, SECOND).unwrap();
+        cache.insert_with_ttl(3, 0, 2 * SECOND).unwrap();
+        cache.set_replica(is_replica);
+        clock.advance(SECOND);
+        cache.clear();
+        clock.advance(10 * SECOND);
+        cache.settle();
+        let mut heard = journal.take();
+        heard.sort_by_key(|&(key, ..)| key);
+        let (cause, count) = if is_replica { (Cleared, 0) } else { (Expired, 2) };
+        assert_eq!((heard, cache.stats().expired), (vec![(1, 0, cause), (2, 0, cause), (3, 0, Cleared)], count));
+    }
+}

@@ -3,6 +3,7 @@
 
 mod allocations;
 mod async_callers;
+mod async_waits;
 mod budgets;
 mod compute;
 mod hand_over;

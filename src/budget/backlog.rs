@@ -1,0 +1,79 @@
+//! Waiting for the backlog of frees, and helping it along. A write answers only for its own cache's part.
+
+use super::roster::Roster;
+use super::wait::{Manner, Wait};
+use super::{Core, RejectReason};
+use crate::ledger::{CacheBacklog, Permit};
+use crate::shard::Member;
+use crate::sync::Backoff;
+use std::time::Duration;
+
+/// How long a write waits for other caches' frees before it takes them to be held up.
+const PATIENCE_WITH_OTHERS: Duration = Duration::from_millis(10);
+
+impl Core {
+    /// Waits until `ready` gives something. It gives `None` if only other caches' frees are in the way.
+    ///
+    /// After one caller has waited in vain, others give up at once until the backlog moves.
+    pub(super) async fn await_backlog<T>(
+        &self,
+        roster: &Roster<'_>,
+        wait: &mut Wait<'_>,
+        mut ready: impl FnMut() -> Option<T>,
+    ) -> Result<Option<T>, RejectReason> {
+        let (ledger, mut on_others) = (&self.state.ledger, Backoff::default());
+        let ours = || roster.own_members().map(Member::backlog);
+        let is_others_doing = || roster.has_others() && !ours().any(CacheBacklog::is_lagging);
+        loop {
+            if let Some(result) = ready() {
+                return Ok(Some(result));
+            }
+            if is_others_doing() {
+                if ledger.backlog.is_held_up() || wait.manner == Manner::Refuse {
+                    return Ok(None);
+                }
+                if on_others.has_lasted(PATIENCE_WITH_OTHERS) {
+                    ledger.backlog.mark_held_up();
+                    return Ok(None);
+                }
+                roster.collect();
+            } else {
+                roster.own_members().for_each(|member| _ = member.collect(roster.visitor_of(member)));
+            }
+            if let Some(result) = ready() {
+                return Ok(Some(result));
+            }
+            if wait.helps() && roster.own_members().any(Member::help) {
+                continue;
+            }
+            if !is_others_doing() {
+                let is_stalled = ours().any(CacheBacklog::is_stalled)
+                    && ours().all(|backlog| backlog.is_stalled() || backlog.bytes() == 0);
+                let (patience, proves_stall) = wait.patience_with_frees(is_stalled);
+                // A caller that may not wait is kept no longer by progress.
+                if proves_stall {
+                    wait.backoff.note_progress(ours().map(CacheBacklog::moves).sum());
+                }
+                if wait.backoff.has_lasted(patience) {
+                    ours().filter(|_| proves_stall).for_each(CacheBacklog::mark_stalled);
+                    return Err(RejectReason::Backlog);
+                }
+            }
+            wait.pause().await;
+        }
+    }
+
+    /// A place in the backlog for a big value that was not stored, after a wait if there is a `wait`.
+    pub(crate) async fn await_permit(
+        &self,
+        own: &dyn Member,
+        bytes: u64,
+        wait: Option<&mut Wait<'_>>,
+    ) -> Option<Permit<'_>> {
+        let permit = || self.state.ledger.backlog_permit(bytes, bytes);
+        match wait {
+            Some(wait) => self.await_backlog(&self.roster_with(own), wait, permit).await.ok().flatten(),
+            None => permit(),
+        }
+    }
+}
