@@ -1,7 +1,7 @@
 //! Retirement against a reader, under each kind of pin.
 
-use crate::support::{Probe, Value, cache, model, spawn};
-use plimsoll::{Cache, InsertOptions, Op};
+use crate::support::{APART, Colliding, Probe, Value, builder, cache, model, spawn};
+use plimsoll::{Cache, Clock, InsertOptions, Op};
 
 /// Reads a key `reads` times while another thread overwrites it `writes` times.
 fn reads_against_overwrites(prepare: fn(&Cache<u64, Value>), reads: usize, writes: u64) {
@@ -25,8 +25,8 @@ fn reads_against_overwrites(prepare: fn(&Cache<u64, Value>), reads: usize, write
     later.iter().chain([&first]).for_each(Probe::assert_dropped_once);
 }
 
-/// Leaves this thread's slot awake, so that its next pin runs no fence of its own.
-fn wake(cache: &Cache<u64, Value>) {
+/// Has this thread join, so that its next pin runs no fence of its own.
+fn join(cache: &Cache<u64, Value>) {
     assert!(cache.contains_key(&0));
 }
 
@@ -36,46 +36,111 @@ fn retirement_against_a_first_pin() {
 }
 
 #[test]
-fn retirement_against_a_store_only_pin() {
-    model(2, || reads_against_overwrites(wake, 1, 1));
+fn ejection_against_a_read() {
+    model(2, || reads_against_overwrites(join, 1, 1));
 }
 
-/// The first overwrite may put the reader to sleep, and the second then trusts the mark.
+/// The first overwrite may eject the reader, and the second then trusts the alert.
 #[test]
-fn retirement_against_a_reader_that_sleeps_and_wakes() {
-    model(1, || reads_against_overwrites(wake, 2, 2));
+fn retirement_against_a_reader_that_rejoins() {
+    model(1, || reads_against_overwrites(join, 2, 2));
 }
 
 #[test]
-fn retirement_against_a_dormant_reader() {
-    let put_to_sleep = |cache: &Cache<u64, Value>| {
+fn retirement_against_an_ejected_reader() {
+    let eject = |cache: &Cache<u64, Value>| {
         cache.insert(1, Probe::default().small(1)).unwrap();
-        wake(cache);
+        join(cache);
         spawn(cache, |cache| assert!(cache.remove(&1))).join().unwrap();
     };
-    model(2, move || reads_against_overwrites(put_to_sleep, 1, 1));
+    model(2, move || reads_against_overwrites(eject, 1, 1));
 }
 
 #[test]
-fn retirement_against_a_crossbeam_pin() {
+fn ejection_against_a_read_with_full_fences() {
     model(2, || {
         plimsoll::set_membarrier_available(false);
-        reads_against_overwrites(wake, 1, 1);
+        reads_against_overwrites(join, 1, 1);
     });
 }
 
+/// No writer insists, so a value is freed only where the reader's epoch has passed it.
 #[test]
-fn retirement_against_nested_pins() {
-    model(2, || {
-        let (cache, probe) = (cache(), Probe::default());
-        cache.insert(0, probe.small(0)).unwrap();
-        let writer = spawn(&cache, |cache| assert!(cache.remove(&0)));
-        cache.read(&0, |value| {
-            assert!(!cache.contains_key(&1));
-            value.id()
+fn patient_poll_against_reads() {
+    model(1, || {
+        plimsoll::set_patient_batches(2);
+        reads_against_overwrites(join, 2, 2);
+    });
+}
+
+/// The inner read's slot has been used before, so it too pins with plain stores.
+#[test]
+fn ejection_against_a_nested_read() {
+    for removed in [0, 1] {
+        model(1, move || {
+            let (cache, probes) = (cache(), <[Probe; 2]>::default());
+            (0..).zip(&probes).for_each(|(key, probe)| cache.insert(key, probe.small(key)).unwrap());
+            cache.read(&0, |_| join(&cache));
+            let writer = spawn(&cache, move |cache| assert!(cache.remove(&removed)));
+            cache.read(&0, |outer| (cache.read(&1, Value::id), outer.id()));
+            writer.join().unwrap();
+            drop(cache);
+            probes.iter().for_each(Probe::assert_dropped_once);
         });
-        writer.join().unwrap();
+    }
+}
+
+/// The keys collide, so the reader protects another entry on its way, and then goes back to its segment.
+#[test]
+fn ejection_against_a_resize() {
+    for has_membarrier in [true, false] {
+        model(2, move || {
+            plimsoll::set_membarrier_available(has_membarrier);
+            let cache = builder(&Clock::manual()).hasher(Colliding::default()).build().unwrap();
+            (0..3).for_each(|key| cache.insert(key, key).unwrap());
+            assert!(cache.contains_key(&0));
+            let writer = spawn(&cache, |cache| cache.insert(3, 3).unwrap());
+            assert_eq!(cache.peek(&1), Some(1));
+            writer.join().unwrap();
+        });
+    }
+}
+
+/// Races `read` with `write` on a cache whose writers drop its values themselves.
+fn read_against(read: fn(&Cache<u64, Value>), write: fn(&Cache<u64, Value>)) {
+    let (cache, probes) = (cache(), <[Probe; 2]>::default());
+    cache.config_set("lazyfree-lazy-user-flush", "no").unwrap();
+    (0..).zip(&probes).for_each(|(key, probe)| cache.insert(key, probe.small(key)).unwrap());
+    join(&cache);
+    let writer = spawn(&cache, write);
+    read(&cache);
+    writer.join().unwrap();
+    drop(cache);
+    probes.iter().for_each(Probe::assert_dropped_once);
+}
+
+#[test]
+fn ejection_by_clear_against_a_read() {
+    model(2, || read_against(|cache| _ = cache.read(&0, Value::id), Cache::clear));
+}
+
+#[test]
+fn ejection_against_a_page() {
+    model(2, || read_against(|cache| cache.retain(|&key, value| value.id() == key), |cache| _ = cache.remove(&0)));
+}
+
+/// One writer may find the other's alert before that has run its fence.
+#[test]
+fn two_ejections_against_a_read() {
+    model(1, || {
+        let (cache, probes) = (builder(&Clock::manual()).shards(2).build().unwrap(), <[Probe; 2]>::default());
+        APART.iter().zip(&probes).for_each(|(&key, probe)| cache.insert(key, probe.small(key)).unwrap());
+        join(&cache);
+        let threads =
+            [spawn(&cache, |cache| _ = cache.remove(&APART[0])), spawn(&cache, |cache| _ = cache.remove(&APART[1]))];
+        cache.read(&APART[0], Value::id);
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
         drop(cache);
-        probe.assert_dropped_once();
+        probes.iter().for_each(Probe::assert_dropped_once);
     });
 }

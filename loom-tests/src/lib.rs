@@ -3,12 +3,14 @@
 
 #![cfg(all(test, plimsoll_loom))]
 
+mod backlog;
 mod compute;
 mod credit;
 mod expiry;
 mod grace;
 mod limits;
 mod loading;
+mod rest;
 mod support;
 mod table;
 mod visibility;

@@ -88,12 +88,16 @@ struct Watched {
 impl Probe {
     /// A value that writers free themselves.
     pub fn small(&self, id: u64) -> Value {
-        Value { id, bytes: 0, probe: self.clone() }
+        self.sized(id, 0)
     }
 
     /// A value that the worker frees.
     pub fn big(&self, id: u64) -> Value {
-        Value { id, bytes: 64 << 10, probe: self.clone() }
+        self.sized(id, 64 << 10)
+    }
+
+    pub fn sized(&self, id: u64, bytes: u64) -> Value {
+        Value { id, bytes, probe: self.clone() }
     }
 
     pub fn is_dropped(&self) -> bool {

@@ -48,6 +48,7 @@ impl Core {
         let ready = || (backlog.admits(more, displaced) || needs_permit && may_evict()).then_some(());
         let waited = self.await_backlog(&roster, wait, ready).await?;
 
+        let must_evict = room.shortfall() != Usage::ZERO;
         let mut spared = Spared { replaced: replaces.map_or(0, |old| old.address), claimed: true };
         if waited.is_none() && ledger.has_max_memory() {
             // What lagging caches have yet to free fills the free room, and evicting from them would free
@@ -84,7 +85,7 @@ impl Core {
         let permit = || ledger.backlog_permit(displaced.min(charge), displaced);
         match wait.manner {
             // It cannot wait for its victims to be freed, and a refusal now would have cost them.
-            Manner::Refuse => Ok(permit()),
+            Manner::Refuse if must_evict => Ok(permit()),
             _ => self.await_backlog(&roster, wait, permit).await,
         }
     }

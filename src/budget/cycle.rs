@@ -139,6 +139,20 @@ impl Core {
     }
 }
 
+#[cfg(plimsoll_loom)]
+impl super::Budget {
+    /// Runs a cycle as the maintenance thread would. Says whether it asked for no other until the next use.
+    pub fn run_cycle(&self) -> bool {
+        let next = self.core().maintain(&self.core().roster(Visitor::Maintenance), None);
+        matches!(next, Next::RestEmpty | Next::Rest { until_expiry: None })
+    }
+
+    /// Whether it rests still, so that no use has woken maintenance.
+    pub fn is_resting(&self) -> bool {
+        self.core().state.activity.is_resting()
+    }
+}
+
 #[cfg(all(test, not(plimsoll_loom)))]
 mod tests {
     use super::*;

@@ -2,7 +2,7 @@
 //! atomic load gives a reader both.
 
 use crate::heap::size_class;
-use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
+use std::alloc::{Layout, alloc, handle_alloc_error};
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
@@ -12,6 +12,9 @@ const ALIGN: usize = 64;
 pub(super) trait Item {
     /// The length that each value of the pointer's low bits stands for. None is zero.
     const LENGTHS: &'static [u32; ALIGN];
+
+    #[cfg(plimsoll_loom)]
+    fn mark_freed(&mut self);
 }
 
 /// A borrowed block, valid for `'a`. [`Block::allocate`] and [`Block::free`] manage its memory.
@@ -105,7 +108,14 @@ impl<'a, T: Item + 'a> Block<'a, T> {
     /// # Safety
     /// Nobody uses the block again.
     pub(super) unsafe fn free(self) {
+        #[cfg(not(plimsoll_loom))]
         // SAFETY: this is the pointer and layout of `allocate`.
-        unsafe { dealloc(self.start().cast(), Self::layout(self.len())) };
+        unsafe {
+            std::alloc::dealloc(self.start().cast(), Self::layout(self.len()))
+        };
+        // A model keeps the memory, so that it can tell a use after this.
+        #[cfg(plimsoll_loom)]
+        // SAFETY: the index is inside the allocation, and the caller has the only use of it.
+        (0..self.len()).for_each(|index| unsafe { &mut *self.start().add(index) }.mark_freed());
     }
 }

@@ -50,6 +50,12 @@ impl<K, V> Item for Bucket<K, V> {
         }
         lengths
     };
+
+    #[cfg(plimsoll_loom)]
+    fn mark_freed(&mut self) {
+        self.tags.mark_freed();
+        self.links.iter_mut().for_each(AtomicPtr::mark_freed);
+    }
 }
 
 /// A pointer to an entry. A reader must protect it before it follows it (table rule 3). Its lowest bit

@@ -29,6 +29,11 @@ impl<K, V> Item for SegmentPointer<K, V> {
         }
         lengths
     };
+
+    #[cfg(plimsoll_loom)]
+    fn mark_freed(&mut self) {
+        self.0.mark_freed();
+    }
 }
 
 impl<K, V> SegmentPointer<K, V> {
