@@ -13,6 +13,8 @@ use std::sync::OnceLock;
 const ACTIVE: u32 = 0;
 const DROWSY: u32 = 1;
 const RESTING: u32 = 2;
+/// With no entries, so that reads do not matter.
+const RESTING_EMPTY: u32 = 3;
 
 /// Its orderings are `Relaxed`: the shards' locks, and the fences in `Pin::rejoin` and
 /// `Grace::alert_readers`, order it with all else.
@@ -26,19 +28,25 @@ impl Activity {
     /// Starts a budget off at rest. Without this call it stays active.
     pub(crate) fn rest_until_used(&self, on_wake: impl Fn() + Send + Sync + 'static) {
         self.on_wake.get_or_init(|| Box::new(on_wake));
-        self.state.store(RESTING, Ordering::Relaxed);
+        self.state.store(RESTING_EMPTY, Ordering::Relaxed);
     }
 
     #[inline(always)]
-    pub(crate) fn note_use(&self) {
+    pub(crate) fn note_write(&self) {
         if self.state.load(Ordering::Relaxed) != ACTIVE {
+            self.activate();
+        }
+    }
+
+    pub(crate) fn note_read(&self) {
+        if matches!(self.state.load(Ordering::Relaxed), DROWSY | RESTING) {
             self.activate();
         }
     }
 
     #[cold]
     fn activate(&self) {
-        if self.state.swap(ACTIVE, Ordering::Relaxed) == RESTING
+        if self.state.swap(ACTIVE, Ordering::Relaxed) >= RESTING
             && let Some(wake) = self.on_wake.get()
         {
             wake();
@@ -51,12 +59,13 @@ impl Activity {
     }
 
     /// Fails if there has been a use since [`doze`](Self::doze).
-    pub(crate) fn rest(&self) -> bool {
-        self.state.compare_exchange(DROWSY, RESTING, Ordering::Relaxed, Ordering::Relaxed).is_ok()
+    pub(crate) fn rest(&self, is_empty: bool) -> bool {
+        let resting = if is_empty { RESTING_EMPTY } else { RESTING };
+        self.state.compare_exchange(DROWSY, resting, Ordering::Relaxed, Ordering::Relaxed).is_ok()
     }
 
     #[cfg(plimsoll_loom)]
     pub(crate) fn is_resting(&self) -> bool {
-        self.state.load(Ordering::Relaxed) == RESTING
+        self.state.load(Ordering::Relaxed) >= RESTING
     }
 }

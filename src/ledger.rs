@@ -14,7 +14,7 @@ mod reservation;
 use crate::settings::UNLIMITED;
 use crate::sync::{AtomicU64, Ordering, RelaxedU64};
 pub(crate) use backlog::{Backlog, Permit, process_backlog_bytes};
-pub(crate) use cache_backlog::CacheBacklog;
+pub(crate) use cache_backlog::{CacheBacklog, Priority};
 use crossbeam_utils::CachePadded;
 pub(crate) use reservation::Reservation;
 use std::ops::{Add, AddAssign, SubAssign};
@@ -224,7 +224,7 @@ impl Ledger {
     /// Whether an entry may enter with no more than its room: it is small, and need not wait.
     #[inline(always)]
     pub(crate) fn lets_through(&self, charge: u64, own: &CacheBacklog) -> bool {
-        charge <= self.limits.largest_plain_entry.get() && (self.backlog_is_short() || own.admits(charge, 0))
+        charge <= self.limits.largest_plain_entry.get() && (self.backlog_is_short() || own.lets_through(charge))
     }
 
     /// Whether live and waiting bytes stay within their bound after `more` are added, if a value

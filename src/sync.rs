@@ -32,9 +32,9 @@ use loom::sync as primitives;
 pub(crate) use loom::thread;
 pub(crate) use multimap::MultiMap;
 pub(crate) use per_process::{Birthplace, PerProcess};
-pub(crate) use primitives::MutexGuard;
 #[cfg(not(plimsoll_loom))]
 use primitives::atomic;
+pub(crate) use primitives::{MutexGuard, RwLock};
 pub(crate) use relaxed::{ModelledU64, RelaxedU64};
 #[cfg(not(plimsoll_loom))]
 use std::sync as primitives;

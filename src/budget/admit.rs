@@ -10,8 +10,8 @@ use crate::shard::{Member, Replaced, Spared};
 
 impl Core {
     #[inline]
-    pub(crate) fn wait(&self, manner: Manner) -> Wait<'_> {
-        Wait::new(manner, &self.maintenance)
+    pub(crate) fn wait<'a>(&'a self, manner: Manner, own: Option<&'a dyn Member>) -> Wait<'a> {
+        Wait::new(manner, &self.maintenance, own.map(Member::backlog))
     }
 
     /// With no lock held: refuses what cannot succeed, waits for the backlog, and evicts until `room`
@@ -45,8 +45,19 @@ impl Core {
         let is_moving = || ledger.backlog_is_short() || !backlog.is_lagging() || backlog.moves() != moves;
         let may_evict =
             || room.shortfall() != Usage::ZERO && backlog.admits(0, 0) && (frees_them_itself || is_moving());
-        let ready = || (backlog.admits(more, displaced) || needs_permit && may_evict()).then_some(());
+        let ready = |has_priority: bool| {
+            let has_place = || backlog.admits(more, displaced) || needs_permit && may_evict();
+            ((has_priority || !backlog.is_spoken_for()) && has_place()).then_some(())
+        };
         let waited = self.await_backlog(&roster, wait, ready).await?;
+
+        // Rather than evict in vain, wait for another cache's lock if the room is behind that.
+        while needs_permit && roster.has_others() && self.is_locked_away(&roster, room.shortfall()) {
+            if wait.backoff.has_lasted(wait.patience_with_writers()) {
+                return Err(RejectReason::Backlog);
+            }
+            wait.pause().await;
+        }
 
         let must_evict = room.shortfall() != Usage::ZERO;
         let mut spared = Spared { replaced: replaces.map_or(0, |old| old.address), claimed: true };
@@ -86,7 +97,7 @@ impl Core {
         match wait.manner {
             // It cannot wait for its victims to be freed, and a refusal now would have cost them.
             Manner::Refuse if must_evict => Ok(permit()),
-            _ => self.await_backlog(&roster, wait, permit).await,
+            _ => self.await_backlog(&roster, wait, |_| permit()).await,
         }
     }
 

@@ -44,6 +44,7 @@ impl Agenda {
     pub(super) fn schedule(&mut self, core: &Arc<Core>, due: Instant, is_provisional: bool) {
         let enrolled = self.budgets.entry(id(core)).or_insert_with(|| Enrolled::new(core));
         enrolled.is_resting = false;
+        enrolled.is_provisional &= is_provisional;
         if enrolled.due.is_none_or(|sooner| due < sooner) {
             enrolled.due.replace(due).map(|later| self.cycles.remove(&(later, id(core))));
             enrolled.is_provisional = is_provisional;
@@ -139,5 +140,24 @@ impl Agenda {
 impl Enrolled {
     fn new(core: &Arc<Core>) -> Self {
         Self { core: core.clone(), due: None, is_provisional: false, is_resting: false }
+    }
+}
+
+#[cfg(all(test, not(plimsoll_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wake_during_an_overdue_cycle_stands_and_a_provisional_cycle_does_not() {
+        let (budget, start) = (crate::Budget::builder().build().unwrap(), Instant::now());
+        for is_woken in [false, true] {
+            let mut agenda = Agenda::default();
+            agenda.schedule(budget.core(), start, true);
+            if is_woken {
+                agenda.schedule(budget.core(), start + PATROL_PERIOD, false);
+            }
+            agenda.follow_up(budget.core(), Next::Rest { until_expiry: None }, start);
+            assert_eq!(agenda.take_cycles(start + PATROL_PERIOD).is_some(), is_woken);
+        }
     }
 }

@@ -3,6 +3,7 @@
 use super::roster::Roster;
 use super::wait::{Manner, Wait};
 use super::{Core, RejectReason};
+use crate::lazyfree::caller;
 use crate::ledger::{CacheBacklog, Permit};
 use crate::shard::Member;
 use crate::sync::Backoff;
@@ -11,21 +12,24 @@ use std::time::Duration;
 /// How long a write waits for other caches' frees before it takes them to be held up.
 const PATIENCE_WITH_OTHERS: Duration = Duration::from_millis(10);
 
+/// What a write allows for a worker that it has started.
+const THREAD_START: Duration = Duration::from_millis(50);
+
 impl Core {
-    /// Waits until `ready` gives something. It gives `None` if only other caches' frees are in the way.
+    /// Waits until `ready` gives something; that is told whether the write has priority. It gives `None` if only other caches' frees are in the way.
     ///
     /// After one caller has waited in vain, others give up at once until the backlog moves.
     pub(super) async fn await_backlog<T>(
         &self,
         roster: &Roster<'_>,
         wait: &mut Wait<'_>,
-        mut ready: impl FnMut() -> Option<T>,
+        mut ready: impl FnMut(bool) -> Option<T>,
     ) -> Result<Option<T>, RejectReason> {
-        let (ledger, mut on_others) = (&self.state.ledger, Backoff::default());
+        let (ledger, mut on_others, mut has_reinforced) = (&self.state.ledger, Backoff::default(), false);
         let ours = || roster.own_members().map(Member::backlog);
         let is_others_doing = || roster.has_others() && !ours().any(CacheBacklog::is_lagging);
         loop {
-            if let Some(result) = ready() {
+            if let Some(result) = ready(wait.has_priority()) {
                 return Ok(Some(result));
             }
             if is_others_doing() {
@@ -40,7 +44,7 @@ impl Core {
             } else {
                 roster.own_members().for_each(|member| _ = member.collect(roster.visitor_of(member)));
             }
-            if let Some(result) = ready() {
+            if let Some(result) = ready(wait.has_priority()) {
                 return Ok(Some(result));
             }
             if wait.helps() && roster.own_members().any(Member::help) {
@@ -50,8 +54,13 @@ impl Core {
                 let is_stalled = ours().any(CacheBacklog::is_stalled)
                     && ours().all(|backlog| backlog.is_stalled() || backlog.bytes() == 0);
                 let (patience, proves_stall) = wait.patience_with_frees(is_stalled);
+                // A listener or destructor that writes to another cache may be keeping that cache's worker.
+                has_reinforced |= caller::is_serving() && self.state.workers.reinforce();
+                let patience =
+                    if has_reinforced && wait.manner != Manner::Refuse { patience.max(THREAD_START) } else { patience };
                 // A caller that may not wait is kept no longer by progress.
                 if proves_stall {
+                    wait.seek_priority();
                     wait.backoff.note_progress(ours().map(CacheBacklog::moves).sum());
                 }
                 if wait.backoff.has_lasted(patience) {
@@ -72,7 +81,7 @@ impl Core {
     ) -> Option<Permit<'_>> {
         let permit = || self.state.ledger.backlog_permit(bytes, bytes);
         match wait {
-            Some(wait) => self.await_backlog(&self.roster_with(own), wait, permit).await.ok().flatten(),
+            Some(wait) => self.await_backlog(&self.roster_with(own), wait, |_| permit()).await.ok().flatten(),
             None => permit(),
         }
     }

@@ -25,6 +25,8 @@ const LONGEST_REST: Duration = Duration::from_secs(3600);
 pub(super) struct Routine {
     last_expiry: Option<Instant>,
     pages: PageReturn,
+    /// The backlog's moves at the last urgent turn, and the gap that followed it.
+    last_urgent: (u64, Duration),
 }
 
 /// The governor's measurement: a budget's live bytes, and the process's just afterwards.
@@ -78,8 +80,8 @@ impl Core {
         let is_pressed =
             reading.zip(self.process_limit()).is_some_and(|(reading, limit)| is_near(reading.allocated, limit));
         let is_busy = was_used || had_garbage || waiting != 0 || is_returning_pages || is_pressed && !is_empty;
-        if is_urgent || is_busy || !state.activity.rest() {
-            return Next::After(if is_urgent { URGENT_GAP } else { until_next });
+        if is_urgent || is_busy || !state.activity.rest(is_empty) {
+            return Next::After(if is_urgent { self.urgent_gap(roster).min(until_next) } else { until_next });
         }
         if is_empty {
             return Next::RestEmpty;
@@ -90,13 +92,22 @@ impl Core {
         Next::Rest { until_expiry: due.map(until) }
     }
 
+    /// It doubles while nothing is freed, so that a stuck listener does not keep us spinning.
+    fn urgent_gap(&self, roster: &Roster<'_>) -> Duration {
+        let moves = roster.members().map(|member| member.backlog().moves()).sum();
+        let (last_moves, gap) = &mut self.routine.lock().last_urgent;
+        let has_moved = std::mem::replace(last_moves, moves) != moves;
+        *gap = if has_moved { URGENT_GAP } else { (2 * *gap).clamp(URGENT_GAP, Duration::from_secs(1)) };
+        *gap
+    }
+
     /// Says whether the budget needs another turn soon.
     fn shed_for_a_turn(&self, roster: &Roster<'_>) -> bool {
         let (ledger, started, mut has_shed) = (&self.state.ledger, Instant::now(), false);
         while ledger.is_over_limit() {
             // Shedding pauses for the backlog, or writers would have to wait for what it evicts.
             if !ledger.backlog_is_short() || started.elapsed() > URGENT_TURN {
-                return !(ledger.backlog.is_held_up() || roster.members().any(|member| member.backlog().is_stalled()));
+                return true;
             }
             if !self.shed(roster) {
                 break;

@@ -4,7 +4,7 @@ use super::roster::{Roster, ShardRef};
 use super::{Core, RejectReason};
 use crate::ledger::{Reservation, Usage};
 use crate::settings::Scope;
-use crate::shard::{Replaced, smallest_table_bytes};
+use crate::shard::{Replaced, Visitor, smallest_table_bytes};
 
 impl Core {
     /// Refuses an entry of `charge` that no amount of eviction could make room for.
@@ -55,6 +55,30 @@ impl Core {
             self.govern(charge);
         }
         if is_feasible(room) { Ok(()) } else { Err(self.reason_for(least().fits_in(max))) }
+    }
+
+    /// Whether a shortfall can be met only from other caches' shards that stay locked.
+    pub(super) fn is_locked_away(&self, roster: &Roster<'_>, mut lacking: Usage) -> bool {
+        let (scope, mut has_met_a_lock) = (self.state.settings.scope(), false);
+        let own = roster
+            .own_members()
+            .flat_map(|own| (0..own.shard_stats().len()).map(move |index| ShardRef::new(own, index)));
+        let others = roster.shards_from(self.chooser.coldest.get() as usize).map(|(_, shard)| shard);
+        for shard in own.chain(others.filter(|shard| roster.visitor_of(shard.member) == Visitor::Guest)) {
+            let evictable = shard.stats.usage().beyond(shard.stats.beyond_eviction(scope));
+            if lacking == Usage::ZERO {
+                break;
+            }
+            if evictable == Usage::ZERO || shard.member.ignores_limit() {
+                continue;
+            }
+            if roster.visitor_of(shard.member) == Visitor::Owner || shard.member.is_open_to_guests(shard.index) {
+                lacking = lacking.beyond(evictable);
+            } else {
+                has_met_a_lock = true;
+            }
+        }
+        has_met_a_lock && lacking != Usage::ZERO
     }
 
     pub(super) fn reason_for(&self, is_within_own_limits: bool) -> RejectReason {

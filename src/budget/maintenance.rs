@@ -73,7 +73,7 @@ impl Maintenance {
             state.agenda.schedule(core, Instant::now(), false);
             if self.notify(&mut state).is_err() {
                 core.state.activity.doze();
-                core.state.activity.rest();
+                core.state.activity.rest(false);
             }
         }
     }

@@ -171,6 +171,10 @@ impl Budget {
     }
 }
 
+// A panic in users' code leaves the budget consistent.
+impl std::panic::UnwindSafe for Budget {}
+impl std::panic::RefUnwindSafe for Budget {}
+
 impl fmt::Debug for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Budget")

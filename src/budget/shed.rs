@@ -35,7 +35,9 @@ pub(super) fn make_room(core: &Core) -> Result<(), RejectReason> {
 fn evict_excess(core: &Core) -> Result<(), RejectReason> {
     let (state, roster) = (&core.state, core.roster(Visitor::Owner));
     let ledger = &state.ledger;
-    block_on(core.await_backlog(&roster, &mut core.wait(Manner::Block), || ledger.backlog_admits(0, 0).then_some(())))?;
+    block_on(
+        core.await_backlog(&roster, &mut core.wait(Manner::Block, None), |_| ledger.backlog_admits(0, 0).then_some(())),
+    )?;
     // Only the excess that we found, or busy writers could keep us here.
     let mut steps = 1 + ledger.excess().bytes / SHED_STEP.bytes + ledger.excess().entries / SHED_STEP.entries;
     while steps != 0 && ledger.is_over_limit() {

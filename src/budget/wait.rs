@@ -4,6 +4,7 @@
 
 use super::maintenance::{Alarm, Maintenance};
 use crate::lazyfree::caller;
+use crate::ledger::{CacheBacklog, Priority};
 use crate::sync::Backoff;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
@@ -32,12 +33,25 @@ pub(crate) struct Wait<'a> {
     pub(super) backoff: Backoff,
     nap: Duration,
     timer: &'a Arc<Maintenance>,
+    /// That of the cache written to.
+    backlog: Option<&'a CacheBacklog>,
+    priority: Option<Priority<'a>>,
 }
 
 impl<'a> Wait<'a> {
     #[inline]
-    pub(super) fn new(manner: Manner, timer: &'a Arc<Maintenance>) -> Self {
-        Self { manner, backoff: Backoff::default(), nap: FIRST_NAP, timer }
+    pub(super) fn new(manner: Manner, timer: &'a Arc<Maintenance>, backlog: Option<&'a CacheBacklog>) -> Self {
+        Self { manner, backoff: Backoff::default(), nap: FIRST_NAP, timer, backlog, priority: None }
+    }
+
+    pub(super) fn seek_priority(&mut self) {
+        if self.priority.is_none() {
+            self.priority = self.backlog.and_then(CacheBacklog::take_priority);
+        }
+    }
+
+    pub(super) fn has_priority(&self) -> bool {
+        self.priority.is_some()
     }
 
     /// Whether the caller is to run destructors rather than wait for a worker to.
@@ -60,6 +74,7 @@ impl<'a> Wait<'a> {
 
     /// Lets a `compute` that has claimed the key go on. Says whether to try again.
     pub(crate) async fn pause_for_claim(&mut self) -> bool {
+        self.priority = None;
         let gives_up = self.manner == Manner::Refuse && self.backoff.has_lasted(BRIEF_WAIT);
         if !gives_up {
             self.pause().await;

@@ -126,7 +126,8 @@ where
         loaded.value
     }
 
-    /// [`load`](Self::load) for any executor. It never blocks, and dropping the future cancels it safely.
+    /// [`load`](Self::load) for any executor. Where that would wait for a loader or for frees, this
+    /// awaits. Dropping the future cancels it safely.
     ///
     /// Blocking and async callers of one key wait for each other. A loader must not load its own key.
     ///

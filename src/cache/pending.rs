@@ -194,7 +194,8 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         manner: Manner,
     ) -> Result<Written, Rejected> {
         let (store, core) = (&*self.store, self.budget.core());
-        let (mut room, mut wait, mut permit) = (store.budget.ledger.reservation(), core.wait(manner), None);
+        let (mut room, mut wait, mut permit) =
+            (store.budget.ledger.reservation(), core.wait(manner, Some(store)), None);
         let result = loop {
             drop(permit.take());
             match outcome {

@@ -47,6 +47,12 @@ pub(crate) struct Disposal<'a, G> {
 }
 
 impl<G> Disposal<'_, G> {
+    /// Notes that users' code has returned, which shows that it is not stuck.
+    #[inline]
+    pub(crate) fn step(&self) {
+        self.backlog.note_move();
+    }
+
     /// Notes progress through the batch, so that waiting writers need not wait for all of a long one.
     #[inline]
     pub(crate) fn freed(&mut self, bytes: u64) {

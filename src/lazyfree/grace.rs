@@ -11,12 +11,12 @@
 //! hazard tells all that its reader can use: nothing, the table, or certain entries. The rest is
 //! freed. Where there is no heavy fence, readers run full ones.
 //!
-//! Pollers take no lock, so a preempted one holds up no other.
+//! Pollers do not exclude one another, so a preempted one holds up no other.
 
 use super::per_thread::PerThread;
 use super::pin::{Ejected, Ejection, Pin, Reach, ReaderSlot};
 use crate::activity::Activity;
-use crate::sync::{AtomicU64, Ordering, RelaxedU64, barrier, fence};
+use crate::sync::{AtomicU64, Mutex, Ordering, RelaxedU64, barrier, fence};
 use crossbeam_utils::CachePadded;
 use std::sync::Arc;
 
@@ -27,7 +27,8 @@ const MOST_EJECTIONS: u32 = if cfg!(plimsoll_loom) { 2 } else { 8 };
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket(u64);
 
-/// What one poll found. It stays true: readers only ever lose sight of what was unlinked.
+/// What one poll found. It stays safe to go by, since readers only ever lose sight of what was unlinked.
+/// Only a new poll shows that they have.
 #[derive(Debug, Default)]
 pub(crate) struct Holdouts {
     /// Up to here, readers use no entry but the protected ones.
@@ -63,7 +64,10 @@ impl Holdouts {
 pub(crate) struct Grace {
     epoch: CachePadded<AtomicU64>,
     slots: PerThread<ReaderSlot>,
-    has_heavy_fence: bool,
+    /// The chain of threads that have no number any more, and the lock under which they take a slot of it.
+    exiting: (ReaderSlot, Mutex<()>),
+    /// It ends if a filter is later put on the call.
+    has_heavy_fence: RelaxedU64,
     pub(super) activity: Arc<Activity>,
     polls: CachePadded<Polls>,
 }
@@ -81,8 +85,14 @@ impl Grace {
     }
 
     fn with_heavy_fence(activity: Arc<Activity>, has_heavy_fence: bool) -> Self {
-        let epoch = CachePadded::new(AtomicU64::new(0));
-        Self { epoch, slots: PerThread::new(), has_heavy_fence, activity, polls: CachePadded::default() }
+        Self {
+            epoch: CachePadded::default(),
+            slots: PerThread::new(),
+            exiting: Default::default(),
+            has_heavy_fence: RelaxedU64::new(has_heavy_fence.into()),
+            activity,
+            polls: CachePadded::default(),
+        }
     }
 
     /// Pins with plain stores, unless this thread is new, ejected or pinned already, or must run fences.
@@ -110,8 +120,8 @@ impl Grace {
 
     #[cold]
     fn begin_in_new_slot(&self) -> Pin<'_> {
-        // Once the pin has begun, the slot is its own with or without the lease.
-        let (mut slot, _lease) = self.slots.get().map_or_else(|| self.slots.create(), |slot| (slot, None));
+        let own = self.slots.get().or_else(|| self.slots.create());
+        let (mut slot, _turn) = own.map_or_else(|| (&self.exiting.0, Some(self.exiting.1.lock())), |own| (own, None));
         while !slot.is_idle() {
             slot = slot.next_or_new();
         }
@@ -120,8 +130,8 @@ impl Grace {
 
     #[cold]
     fn rejoin(&self, pin: &Pin<'_>, is_firm: bool) {
-        pin.rejoin(&self.epoch, is_firm, !self.has_heavy_fence);
-        self.activity.note_use();
+        pin.rejoin(&self.epoch, is_firm, self.has_heavy_fence.get() == 0);
+        self.activity.note_read();
     }
 
     /// Runs `search` under a pin, again each time that it is ejected.
@@ -130,6 +140,9 @@ impl Grace {
         let (pin, mut ejections) = (self.pin(), 0);
         loop {
             if let Ok(found) = search(&pin) {
+                if ejections >= MOST_EJECTIONS {
+                    pin.relax();
+                }
                 return (pin, found);
             }
             ejections += 1;
@@ -140,7 +153,7 @@ impl Grace {
     /// Lets this thread's next [`try_pin`](Self::try_pin) succeed, where any can.
     #[cold]
     pub(crate) fn prepare_thread(&self) {
-        if self.has_heavy_fence {
+        if self.has_heavy_fence.get() != 0 {
             drop(self.pin());
         }
     }
@@ -150,7 +163,7 @@ impl Grace {
     }
 
     pub(crate) fn slots(&self) -> impl Iterator<Item = &ReaderSlot> {
-        self.slots.iter().flat_map(ReaderSlot::chain)
+        self.slots.iter().chain([&self.exiting.0]).flat_map(ReaderSlot::chain)
     }
 
     /// Makes each thread rejoin at its next pin, at no cost to one that is idle.
@@ -161,6 +174,17 @@ impl Grace {
         self.slots().for_each(|slot| _ = slot.eject(number));
     }
 
+    /// For when the cache's last handle has gone, and with it every reader. All tickets are ripe from now on.
+    pub(crate) fn close(&self) {
+        // Release: pairs with the Acquire load in `poll`. The handles' count has ordered the readers before us.
+        self.polls.clear_through.fetch_max(u64::MAX, Ordering::Release);
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        // Relaxed: the caller says what orders it.
+        self.polls.clear_through.load(Ordering::Relaxed) == u64::MAX
+    }
+
     /// Issues a ticket for everything that this thread has seen unlinked.
     pub(crate) fn seal(&self) -> Ticket {
         // AcqRel: pairs with the Acquire loads in `Pin::enter` and `scan`, and with earlier seals,
@@ -169,7 +193,7 @@ impl Grace {
     }
 
     /// Looks at the readers. With `insist` it ejects those that keep `ticket` from being ripe, and then
-    /// it is, unless one of them is firm or is rejoining.
+    /// it is, unless one of them is firm or on the move, or the heavy fence has failed.
     pub(crate) fn poll(&self, ticket: Ticket, insist: bool) -> Holdouts {
         // Acquire: pairs with the Release update in `scan`.
         let clear = Ticket(self.polls.clear_through.load(Ordering::Acquire));
@@ -213,7 +237,10 @@ impl Grace {
         // SeqCst: pairs with the fence in `Pin::check_after_fence`.
         fence(Ordering::SeqCst);
         // Pairs with the light fence in `Pin::is_undisturbed`.
-        let is_fenced = ejections.iter().any(Ejection::needs_heavy_fence) && barrier::heavy();
+        let is_fenced = !ejections.iter().any(Ejection::needs_heavy_fence) || barrier::heavy();
+        if !is_fenced {
+            self.has_heavy_fence.publish(0);
+        }
         ejections.iter().filter(|ejection| is_fenced || !ejection.needs_heavy_fence()).for_each(Ejection::confirm);
     }
 
@@ -282,15 +309,17 @@ mod tests {
     }
 
     #[test]
-    fn a_search_that_is_always_ejected_ends_by_holding_everything_up() {
+    fn a_search_that_is_always_ejected_holds_everything_up_for_its_last_try_alone() {
         for grace in both_kinds() {
             let mut ripe = Vec::new();
-            grace.search(|pin| {
+            let _found = grace.search(|pin| {
                 let (ticket, holdouts) = insist(&grace);
                 ripe.push(holdouts.is_ripe(ticket));
                 pin.protect(64)
             });
             assert_eq!(ripe, [&[true; MOST_EJECTIONS as usize][..], &[false]].concat());
+            let (ticket, holdouts) = insist(&grace);
+            assert!(holdouts.is_ripe(ticket) && holdouts.protects(64));
         }
     }
 

@@ -32,7 +32,7 @@ const_thread_local! { static LOCATION: Cell<Location> = Cell::new(NOWHERE); }
 const_thread_local! { static LEASE: Cell<Option<Lease>> = Cell::new(None); }
 
 /// This thread's hold on a number.
-pub(super) struct Lease(usize);
+struct Lease(usize);
 
 impl Lease {
     fn take() -> Self {
@@ -79,13 +79,12 @@ impl<T: Default + Send + Sync> PerThread<T> {
         (!chunk.is_null()).then(|| unsafe { &*chunk.add(location.offset as usize) })
     }
 
-    /// Makes this thread's value. A thread that is already running its thread-local destructors
-    /// is handed its lease, and has the value for as long as it keeps that.
+    /// Makes this thread's value, unless it is so far through its thread-local destructors that it could
+    /// not give its number back.
     #[cold]
-    pub(super) fn create(&self) -> (&T, Option<Lease>) {
-        let mut lease = (LOCATION.with(Cell::get) == NOWHERE).then(Lease::take);
-        if lease.is_some() {
-            let _ = LEASE.try_with(|kept| kept.set(lease.take()));
+    pub(super) fn create(&self) -> Option<&T> {
+        if LOCATION.with(Cell::get) == NOWHERE {
+            LEASE.try_with(|lease| lease.set(Some(Lease::take()))).ok()?;
         }
         if self.get().is_none() {
             let index = LOCATION.with(Cell::get).chunk as usize;
@@ -100,7 +99,7 @@ impl<T: Default + Send + Sync> PerThread<T> {
                 drop(unsafe { Box::from_raw(values) });
             }
         }
-        (self.get().expect("the chunk was published above"), lease)
+        self.get()
     }
 
     /// The values of all threads, and some that no thread has used.

@@ -5,11 +5,15 @@
 //! While it *protects* entries, it may use those, and not the table. Users' code runs only in the
 //! second. Each change of phase is a store to the hazard, a light fence, and a load of the alert.
 //! An ejection is the reverse, with a heavy fence. So either the ejector sees the new phase, or the
-//! reader sees the alert before it touches anything.
+//! reader sees the alert before it touches anything. The alert stays until the reader rejoins, so a pin
+//! that finds none has not been ejected since then, and may go from one entry that it found to another.
+//!
+//! A search that is ejected again and again is made *firm* for its last try, and cannot be.
 
-use crate::sync::{AtomicPtr, AtomicU64, Mutex, Ordering, RelaxedU64, barrier, fence};
+use crate::sync::{AtomicPtr, AtomicU64, Ordering, RelaxedU64, RwLock, barrier, fence};
 use std::marker::PhantomData;
 use std::ptr::null_mut;
+use std::sync::PoisonError;
 
 // A hazard is one of these, or else an entry's address, whose lowest bit means nothing.
 const IDLE: u64 = 0;
@@ -41,7 +45,9 @@ pub(crate) struct ReaderSlot {
     pub(crate) misses: RelaxedU64,
     /// The slot for a pin that its thread takes while this one is in use. Set once, and owned.
     next: AtomicPtr<ReaderSlot>,
-    several: Mutex<Vec<usize>>,
+    several: RwLock<Vec<usize>>,
+    /// What the hazard would be if the pin were not firm.
+    relaxed_hazard: RelaxedU64,
 }
 
 impl Default for ReaderSlot {
@@ -54,7 +60,8 @@ impl Default for ReaderSlot {
             hits: RelaxedU64::default(),
             misses: RelaxedU64::default(),
             next: AtomicPtr::new(null_mut()),
-            several: Mutex::default(),
+            several: RwLock::default(),
+            relaxed_hazard: RelaxedU64::default(),
         }
     }
 }
@@ -93,7 +100,7 @@ impl ReaderSlot {
         unsafe { self.next.load(Ordering::Acquire).as_ref() }
     }
 
-    /// Only the thread that has the chain's first slot may call this.
+    /// Only one thread at a time may call this on a chain.
     pub(super) fn next_or_new(&self) -> &Self {
         if self.next().is_none() {
             // Release: pairs with the Acquire load in `next`.
@@ -130,7 +137,7 @@ impl ReaderSlot {
             hazard if hazard == FIRM || alert & CONFIRMED == 0 => Reach::Anything,
             SEARCHING => Reach::Table,
             // A later list will do as well: the lock orders the reader's use of the earlier before us.
-            SEVERAL => self.several.try_lock().map_or(Reach::Anything, |several| {
+            SEVERAL => self.several.try_read().map_or(Reach::Anything, |several| {
                 entries.extend(&*several);
                 Reach::Entries
             }),
@@ -226,12 +233,19 @@ impl<'a> Pin<'a> {
     /// Gives up all that the pin had loaded, and searches afresh.
     pub(super) fn rejoin(&self, epoch: &AtomicU64, is_firm: bool, is_self_fencing: bool) {
         self.publish(if is_firm { FIRM } else { SEARCHING });
-        // Relaxed: ordered by the fence below. An ejection that this erases came before that fence, and
-        // one that comes later stays.
+        self.slot.relaxed_hazard.set(SEARCHING);
+        // Relaxed: ordered by the fence below, as is the hazard. An ejection that this erases came before
+        // that fence, and one that comes later stays.
         self.slot.alert.swap(if is_self_fencing { SELF_FENCING } else { 0 }, Ordering::Relaxed);
         // SeqCst: pairs with the fence in `Grace::scan`. That sees the alert gone, or we see the unlinking.
         fence(Ordering::SeqCst);
         self.enter(epoch);
+    }
+
+    /// Lets a firm pin be ejected again. It needs no check: no poll has passed it since it rejoined.
+    #[cold]
+    pub(super) fn relax(&self) {
+        self.publish(self.slot.relaxed_hazard.get());
     }
 
     /// [`protect`](Self::protect) for a pin from [`try_pin`](super::grace::Grace::try_pin). It may
@@ -250,7 +264,7 @@ impl<'a> Pin<'a> {
 
     /// As [`protect`](Self::protect), for several.
     pub(crate) fn protect_all(&self, addresses: impl Iterator<Item = usize>) -> Result<(), Ejected> {
-        let mut several = self.slot.several.lock();
+        let mut several = self.slot.several.write().unwrap_or_else(PoisonError::into_inner);
         several.clear();
         several.extend(addresses);
         drop(several);
@@ -267,6 +281,7 @@ impl<'a> Pin<'a> {
     fn change_phase(&self, hazard: u64) -> Result<(), Ejected> {
         // Relaxed: only this pin writes the hazard.
         if self.slot.hazard.load(Ordering::Relaxed) == FIRM {
+            self.slot.relaxed_hazard.set(hazard);
             return Ok(());
         }
         self.publish(hazard);

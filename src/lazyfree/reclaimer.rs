@@ -8,7 +8,7 @@ use super::route::Contents;
 use super::spared::{Remnant, Spared};
 use super::stats::FreeStats;
 use super::underway::{Drain, Underway};
-use super::workers::{Job, Workers};
+use super::workers::{Job, TURN, Workers};
 use crate::activity::Activity;
 use crate::ledger::{CacheBacklog, Ledger};
 use crate::sync::Backoff;
@@ -123,6 +123,9 @@ impl<G: Garbage> Reclaimer<G> {
 
     fn free(self: &Arc<Self>, Batch { items, contents, ticket }: Batch<G>, holdouts: &Holdouts) {
         assert!(holdouts.is_ripe(ticket));
+        // An old poll may still list what a later one has released, and would spare it for ever.
+        let (nobody, was_in_sight) = (Holdouts::default(), ticket != Ticket::default());
+        let holdouts = if was_in_sight { holdouts } else { &nobody };
         let mut disposal = Disposal {
             stats: &self.stats,
             ticket,
@@ -135,18 +138,20 @@ impl<G: Garbage> Reclaimer<G> {
         };
         // In passes, so that the misses overlap: a destructor often has a locked instruction.
         items.iter().for_each(G::prefetch);
-        items.iter().for_each(G::prefetch_contents);
+        // This pass loads from the values, which a reader could be changing.
+        if holdouts.protects_nothing() {
+            items.iter().for_each(G::prefetch_contents);
+        }
         for item in ManuallyDrop::into_inner(items) {
             item.dispose(self.listener.as_ref(), &mut disposal);
         }
         // Sifting is worth its time when it is cheap, or the batch was not.
         let may_release = || self.spared.bytes.get() != 0 && (holdouts.protects_nothing() || contents.largest != 0);
-        if !disposal.spared.is_empty() || ticket != Ticket::default() && may_release() {
+        if !disposal.spared.is_empty() || was_in_sight && may_release() {
             self.sift_spared(std::mem::take(&mut disposal.spared), holdouts);
         }
         self.backlog.freed(disposal.bytes_left);
         self.backlog.batch_done(contents.largest);
-        self.stats.steps.bump(1);
     }
 
     /// Frees what was spared for readers that have since left. Says whether anything had been spared.
@@ -167,7 +172,7 @@ impl<G: Garbage> Reclaimer<G> {
         let ours = self.spared.sift(new, holdouts, |items, bytes| {
             if has_grown {
                 // Under the list's lock, as a writer does under its shard's: maintenance must come back for these.
-                self.grace.activity.note_use();
+                self.grace.activity.note_write();
             }
             let contents = Contents { bytes, ..Contents::default() };
             let batch = (!items.is_empty()).then(|| self.out_of_sight(items, contents))?;
@@ -175,6 +180,10 @@ impl<G: Garbage> Reclaimer<G> {
         });
         if let Some(batch) = ours {
             self.free_adopted(batch, &Holdouts::default());
+        }
+        // The list's lock orders us before the closer's last look, or the closing before us.
+        if has_grown && self.grace.is_closed() {
+            self.collect_spared();
         }
     }
 
@@ -195,12 +204,12 @@ pub(crate) struct Checkpoint {
 }
 
 impl<G: Garbage> Job for Reclaimer<G> {
-    /// Frees batches until none is left, or another job is waiting.
+    /// Frees batches until none is left, or it has had a turn and another job is waiting.
     fn run(self: Arc<Self>) {
-        let (mut holdouts, mut backoff) = (Holdouts::default(), Backoff::default());
+        let (mut holdouts, mut backoff, mut turn) = (Holdouts::default(), Backoff::default(), Backoff::default());
         loop {
             let has_freed = self.free_first_queued(&mut holdouts);
-            // Our poll may be old, and after the last handle nobody else would look again.
+            // Our poll may be old, and maintenance may be a period away.
             if self.spared.bytes.get() != 0 && self.queue.ends(|_| ()).is_none() {
                 self.collect_spared();
             }
@@ -212,7 +221,7 @@ impl<G: Garbage> Job for Reclaimer<G> {
             } else {
                 backoff.pause();
             }
-            if self.workers.has_waiting_jobs() && self.workers.send(self.clone()).is_ok() {
+            if turn.has_lasted(TURN) && self.workers.has_waiting_jobs() && self.workers.send(self.clone()).is_ok() {
                 return;
             }
         }

@@ -1,7 +1,9 @@
 //! What is left of freed batches because ejected readers still use it.
 //!
 //! It is outside the backlog, so it holds up no writer. Readers bound it instead: the list is
-//! sifted whenever it grows, which leaves only what they use at that moment.
+//! sifted whenever it grows, which leaves only the entries that they use at that moment.
+//! Segments and directories stay while any reader is in the middle of an older search, which runs none
+//! of users' code.
 
 use super::disposal::Garbage;
 use super::grace::{Holdouts, Ticket};

@@ -11,8 +11,6 @@ pub(crate) struct FreeStats {
     /// Entries that turned out to have expired before their table was cleared.
     pub(crate) expired: RelaxedU64,
     pub(crate) panics: RelaxedU64,
-    /// Changes whenever a listener or a destructor has returned, or a batch is done. Races lose counts.
-    pub(crate) steps: RelaxedU64,
     pub(crate) audit: Audit,
 }
 

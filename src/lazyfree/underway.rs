@@ -4,7 +4,7 @@ use crate::sync::{AtomicU64, Ordering, RelaxedU64};
 use std::cell::Cell;
 
 /// New batches join one of two counts, so that the other can be seen to reach zero however busy the
-/// writers are.
+/// writers are. Drains that overlap can prolong one another.
 #[derive(Debug, Default)]
 pub(super) struct Underway {
     counts: [AtomicU64; 2],

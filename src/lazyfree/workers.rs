@@ -1,7 +1,7 @@
 //! The lazy-free workers, which all caches share, and the crossbeam channel that feeds them.
 //!
 //! As a rule there is one. Users' code can keep it for any time, so while jobs wait and no worker is
-//! free, a *standby* thread watches. If no job begins or ends for [`STUCK`], the standby becomes a
+//! free, a *standby* thread watches. If they go on waiting behind slow jobs, the standby becomes a
 //! worker. A worker that is not needed ends.
 
 use super::caller;
@@ -12,14 +12,20 @@ use crate::sync::{Backoff, Birthplace, Mutex, thread};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// About the longest that one cache's listener or destructor holds up another's.
-const STUCK: Duration = Duration::from_millis(10);
+/// How long a job goes on while others wait, if it has a choice.
+pub(super) const TURN: Duration = Duration::from_micros(250);
+
+/// A job that takes this long is in users' code, or is freeing something large.
+const SLOW: Duration = Duration::from_micros(500);
+
+/// The standby steps in when it has twice in a row, this far apart, found jobs waiting behind slow ones.
+const WATCH_PERIOD: Duration = Duration::from_millis(5);
 
 /// How long a standby or a second worker stays in case it is needed again.
 const SPARE_TIME: Duration = Duration::from_secs(1);
 
-/// [`Workers::stop`] leaves behind a job that has run for this long.
-const LONGEST_JOB: Duration = Duration::from_secs(1);
+/// [`Workers::stop`] waits this long for jobs to end.
+const LONGEST_STOP: Duration = Duration::from_secs(1);
 
 /// Work that may run users' code.
 pub(crate) trait Job: Send + Sync {
@@ -45,8 +51,13 @@ struct Crew {
     free: usize,
     /// Sent and not yet begun.
     waiting_jobs: usize,
-    /// When a job last began or ended.
-    last_change: Option<Instant>,
+    /// How many jobs have begun, and how many have turned out slow.
+    begun: u64,
+    slow: u64,
+    /// When a job last took the only free worker.
+    all_needed_at: Option<Instant>,
+    /// Whether a cache has stopped waiting for a job, since the workers were last all free.
+    is_given_up: bool,
     standby: Option<thread::Thread>,
     is_stopped: bool,
     threads: Vec<thread::JoinHandle<()>>,
@@ -57,8 +68,8 @@ impl Crew {
         self.waiting_jobs != 0 && self.free == 0
     }
 
-    fn has_stood_for(&self, time: Duration) -> bool {
-        self.last_change.is_some_and(|change| change.elapsed() >= time)
+    fn has_had_a_spare_for(&self, time: Duration) -> bool {
+        self.free > 1 && self.all_needed_at.is_none_or(|at| at.elapsed() >= time)
     }
 }
 
@@ -72,11 +83,33 @@ impl Default for Workers {
 impl Workers {
     /// Starts a worker ahead of need, so that no removal pays for that.
     pub(crate) fn start(self: &Arc<Self>) {
-        self.ensure_worker(&mut self.crew.lock());
+        if !self.birthplace.is_elsewhere() {
+            self.ensure_worker(&mut self.crew.lock());
+        }
     }
 
-    /// The job comes back if there is no worker and the system refuses us a thread.
+    /// For a thread that is about to wait for a job, and may itself be the only worker. Says whether
+    /// it had to start another.
+    pub(crate) fn reinforce(self: &Arc<Self>) -> bool {
+        if cfg!(plimsoll_loom) || !self.has_waiting_jobs() || self.birthplace.is_elsewhere() {
+            return false;
+        }
+        let mut crew = self.crew.lock();
+        let has_started = crew.is_short_handed() && self.spawn(&mut crew, Self::work).is_some();
+        crew.free += usize::from(has_started);
+        has_started
+    }
+
+    /// Spares [`stop`](Self::stop) a second wait for the same job.
+    pub(crate) fn note_given_up(&self) {
+        self.crew.lock().is_given_up = true;
+    }
+
+    /// The job comes back if there is no worker and the system refuses us a thread, or a `fork` has left them behind.
     pub(crate) fn send(self: &Arc<Self>, job: Arc<dyn Job>) -> Result<(), Arc<dyn Job>> {
+        if self.birthplace.is_elsewhere() {
+            return Err(job);
+        }
         let mut crew = self.crew.lock();
         if !self.ensure_worker(&mut crew) {
             return Err(job);
@@ -98,16 +131,13 @@ impl Workers {
         crew.is_stopped = true;
         (0..crew.free).for_each(|_| self.post(None));
         crew.standby.iter().for_each(thread::Thread::unpark);
-        if caller::is_serving() {
+        if caller::is_serving() || crew.is_given_up {
             return;
         }
         let mut backoff = Backoff::default();
         while cfg!(not(plimsoll_loom)) && (crew.busy + crew.free != 0 || crew.standby.is_some()) {
-            if crew.busy != 0 && crew.free + crew.waiting_jobs == 0 && crew.has_stood_for(LONGEST_JOB) {
-                return;
-            }
             drop(crew);
-            if !backoff.pause_within(2 * LONGEST_JOB) {
+            if !backoff.pause_within(LONGEST_STOP) {
                 return;
             }
             crew = self.crew.lock();
@@ -148,11 +178,16 @@ impl Workers {
     }
 
     fn stand_by(self: &Arc<Self>) {
-        let mut last_needed = Instant::now();
+        let (mut last_needed, mut bad_periods) = (Instant::now(), 0);
+        let mut crew = self.crew.lock();
         loop {
-            std::thread::park_timeout(STUCK / 2);
-            let mut crew = self.crew.lock();
-            if crew.is_short_handed() && crew.has_stood_for(STUCK) {
+            let (begun, slow) = (crew.begun, crew.slow);
+            drop(crew);
+            std::thread::park_timeout(WATCH_PERIOD);
+            crew = self.crew.lock();
+            let is_held_up = crew.is_short_handed() && (crew.begun == begun || crew.slow != slow);
+            bad_periods = if is_held_up { bad_periods + 1 } else { 0 };
+            if bad_periods == 2 {
                 (crew.standby, crew.free) = (None, 1);
                 drop(crew);
                 return self.work();
@@ -168,10 +203,13 @@ impl Workers {
     /// The thread is counted as free when this begins.
     fn work(self: &Arc<Self>) {
         while let Some(job) = self.next_job() {
+            let start = Instant::now();
             // This also covers the job's last reference to a listener or a hook.
             FreeStats::default().shield(|| job.run());
             let mut crew = self.crew.lock();
-            (crew.busy, crew.free, crew.last_change) = (crew.busy - 1, crew.free + 1, Some(Instant::now()));
+            (crew.busy, crew.free) = (crew.busy - 1, crew.free + 1);
+            crew.slow += u64::from(start.elapsed() >= SLOW);
+            crew.is_given_up &= crew.busy + crew.waiting_jobs != 0;
             let may_linger = cfg!(not(plimsoll_loom)) && crew.waiting_jobs == 0 && !crew.is_stopped;
             drop(crew);
             if may_linger {
@@ -183,11 +221,10 @@ impl Workers {
 
     /// `None` if this worker is to end. It is no longer counted then.
     fn next_job(self: &Arc<Self>) -> Option<Arc<dyn Job>> {
-        let mut has_idled = false;
         loop {
             let mut crew = self.crew.lock();
             let (is_idle, is_spare) = (crew.waiting_jobs == 0, crew.free > 1);
-            if is_idle && (crew.is_stopped || is_spare && has_idled) {
+            if is_idle && (crew.is_stopped || crew.has_had_a_spare_for(SPARE_TIME)) {
                 crew.free -= 1;
                 // The others may have begun to wait for the job that one of them has since taken.
                 (0..if crew.is_stopped { crew.free } else { 0 }).for_each(|_| self.post(None));
@@ -201,12 +238,14 @@ impl Workers {
                 if is_spare { self.receiver.recv_timeout(SPARE_TIME).ok() } else { self.receiver.recv().ok() };
             if let Some(job) = message.flatten() {
                 let mut crew = self.crew.lock();
-                (crew.busy, crew.free, crew.last_change) = (crew.busy + 1, crew.free - 1, Some(Instant::now()));
-                crew.waiting_jobs -= 1;
+                (crew.busy, crew.free) = (crew.busy + 1, crew.free - 1);
+                (crew.waiting_jobs, crew.begun) = (crew.waiting_jobs - 1, crew.begun + 1);
+                if crew.free == 0 {
+                    crew.all_needed_at = Some(Instant::now());
+                }
                 self.ensure_standby(&mut crew);
                 return Some(job);
             }
-            has_idled = true;
         }
     }
 }

@@ -1,13 +1,23 @@
 //! Bytes that have left the cache and wait to be freed.
 
 use super::Ledger;
-use crate::sync::{ModelledU64, Mutex, RelaxedU64};
+use crate::sync::{ModelledU64, Mutex, PerProcess, RelaxedU64};
 
 /// The backlog of every budget, which the governor discounts from jemalloc's figure.
 static PROCESS_BYTES: RelaxedU64 = RelaxedU64::new(0);
 
+/// What that was when this process built its first budget. After a `fork`, nobody will free it.
+struct Inherited(u64);
+
+impl Default for Inherited {
+    fn default() -> Self {
+        Self(PROCESS_BYTES.get())
+    }
+}
+
 pub(crate) fn process_backlog_bytes() -> u64 {
-    PROCESS_BYTES.get()
+    static INHERITED: PerProcess<Inherited> = PerProcess::new();
+    PROCESS_BYTES.get().saturating_sub(INHERITED.get().0)
 }
 
 #[derive(Debug, Default)]

@@ -1,8 +1,8 @@
 //! Emptying a store, and seeing what has left it through to being freed.
 
-use super::{Change, Store, Visitor};
+use super::{Change, LockedShard, Store, Visitor};
 use crate::clock::DEAD;
-use crate::lazyfree::{Route, caller};
+use crate::lazyfree::{FreeStats, Job, Route, caller};
 use crate::sync::Backoff;
 use crate::table::{RemovalCause, Stored};
 use std::sync::Arc;
@@ -10,6 +10,15 @@ use std::time::Duration;
 
 /// The last handle waits this long for frees that make no progress. They may be waiting for its thread.
 const LONGEST_CLOSE: Duration = Duration::from_secs(1);
+
+/// The job of closing a store whose lock the last handle could not get.
+struct Closing<K: Stored, V: Stored>(Arc<Store<K, V>>);
+
+impl<K: Stored, V: Stored> Job for Closing<K, V> {
+    fn run(self: Arc<Self>) {
+        while !self.0.empty_for_good(Visitor::Owner) {}
+    }
+}
 
 impl<K: Stored, V: Stored> Store<K, V> {
     /// Empties every shard in one step. `while_locked` runs when no write is in progress.
@@ -38,35 +47,43 @@ impl<K: Stored, V: Stored> Store<K, V> {
     }
 
     /// Drops every entry, when the last handle has gone. The listener hears of none of them.
-    pub(crate) fn close(&self) {
-        let (reclaimer, mut backoff) = (self.reclaimer(), Backoff::default());
+    pub(crate) fn close(self: &Arc<Self>) {
+        let (reclaimer, workers, mut backoff) = (self.reclaimer(), &self.budget.workers, Backoff::default());
         let mut pause = || {
-            backoff.note_progress(reclaimer.stats.steps.get());
+            backoff.note_progress(reclaimer.backlog.moves());
             backoff.pause_within(LONGEST_CLOSE)
         };
-        // Nobody can wait for one of these locks while holding another, so this is safe anywhere.
-        caller::unlocked(|| {
-            (0..self.shard_count()).for_each(|index| self.lock(index).clear(None, Route::Eager));
-            // With no handle there are no readers, so this ends promptly.
-            while self.collect(Visitor::Owner) && pause() {}
-        });
-        if caller::is_serving() {
-            return;
+        reclaimer.grace.close();
+        while !self.empty_for_good(Visitor::Closer) {
+            if !pause() {
+                FreeStats::default().shield(|| drop(workers.send(Arc::new(Closing(self.clone())))));
+                return workers.note_given_up();
+            }
         }
         // Any other reference is a worker's, which would otherwise be left to drop the listener.
         let has_worker = || Arc::strong_count(reclaimer) > self.shard_count() + 1;
-        let mut checkpoint = reclaimer.checkpoint();
-        loop {
-            if reclaimer.has_passed(&checkpoint) && !has_worker() {
-                if !reclaimer.collect_spared() && !has_worker() {
-                    return;
-                }
-                checkpoint = reclaimer.checkpoint();
-            }
+        let checkpoint = reclaimer.checkpoint();
+        while !caller::is_serving() && (!reclaimer.has_passed(&checkpoint) || has_worker()) {
             if !pause() {
-                return;
+                return workers.note_given_up();
             }
         }
+    }
+
+    /// Says whether it has reached every shard, and left nothing in any.
+    fn empty_for_good(&self, visitor: Visitor) -> bool {
+        let clear = |shard: &mut LockedShard<'_, K, V>| {
+            if shard.table.len() != 0 {
+                // Maintenance is to return the pages.
+                self.activity.note_write();
+            }
+            shard.clear(None, Route::Eager);
+        };
+        // Nobody can wait for one of these locks while holding another, so this is safe anywhere.
+        caller::unlocked(|| {
+            let reached = (0..self.shard_count()).filter_map(|index| self.visit(index, visitor, clear)).count();
+            reached == self.shard_count() && !self.collect(visitor)
+        })
     }
 
     /// Waits until what has been retired so far is freed, if this thread may wait.

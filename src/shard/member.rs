@@ -28,6 +28,9 @@ pub(crate) trait Member: Send + Sync {
     /// Whether removing an entry runs users' code there and then.
     fn has_hook(&self) -> bool;
 
+    /// Whether a guest could lock a shard just now.
+    fn is_open_to_guests(&self, shard: usize) -> bool;
+
     /// Evicts up to `limit` of a shard's entries that score at least `floor`.
     fn evict(
         &self,
@@ -89,6 +92,10 @@ impl<K: Stored, V: Stored> Member for Store<K, V> {
 
     fn has_hook(&self) -> bool {
         self.on_change.is_some()
+    }
+
+    fn is_open_to_guests(&self, shard: usize) -> bool {
+        self.visit(shard, Visitor::Guest, |_| ()).is_some()
     }
 
     fn evict(

@@ -157,7 +157,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             table: self.shards[index].lock(),
             is_unbalanced: false,
         };
-        self.activity.note_use();
+        self.activity.note_write();
         shard
     }
 

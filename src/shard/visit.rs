@@ -18,6 +18,8 @@ pub(crate) enum Visitor {
     Guest,
     /// As a guest, but it counts as no use of the budget, and only one at a time runs the cache's hook.
     Maintenance,
+    /// The last handle. It passes over a shard that stays locked, since a hook may be waiting for its thread.
+    Closer,
 }
 
 impl<K: Stored, V: Stored> Store<K, V> {
@@ -29,11 +31,11 @@ impl<K: Stored, V: Stored> Store<K, V> {
         visitor: Visitor,
         work: impl FnOnce(&mut LockedShard<'_, K, V>) -> R,
     ) -> Option<R> {
-        let _offloading = (visitor != Visitor::Owner).then(caller::Offloading::begin);
+        let _offloading = matches!(visitor, Visitor::Guest | Visitor::Maintenance).then(caller::Offloading::begin);
         let _turn = if visitor == Visitor::Maintenance { Some(self.maintenance_turn.try_lock()?) } else { None };
         let mut shard = if visitor == Visitor::Owner { self.lock(index) } else { self.lock_unless_held_up(index)? };
         if visitor == Visitor::Guest {
-            self.activity.note_use();
+            self.activity.note_write();
         }
         Some(work(&mut shard))
     }

@@ -184,8 +184,8 @@ unsafe impl<K: Sync, V: Sync> Sync for OwnedEntry<K, V> {}
 
 impl<K, V> OwnedEntry<K, V> {
     /// # Safety
-    /// `pointer` is an entry of these types with no other owner, and the result is not dropped
-    /// while anyone can still see the entry.
+    /// `pointer` is an entry of these types with no other owner, and the result is dropped
+    /// only as table rule 3 allows.
     #[inline]
     pub(super) unsafe fn from_raw(pointer: NonNull<u8>) -> Self {
         Self(pointer.cast())

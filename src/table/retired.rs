@@ -114,7 +114,7 @@ fn dispose_entry<K, V>(
         entry.drop_shielded(stats);
     }
     if has_destructor || notice.is_some() {
-        stats.steps.bump(1);
+        disposal.step();
     }
     disposal.freed(charge);
 }

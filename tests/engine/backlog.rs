@@ -1,6 +1,7 @@
 //! Memory that waits to be freed is bounded, and causes no evictions.
 
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -106,6 +107,37 @@ fn a_wait_goes_on_past_a_second_while_the_backlog_moves() {
     fill(&cache, 0..30, 2 * MIB);
     // It can enter only when the listener has heard of nearly all thirty.
     cache.insert(30, Claim(LIMIT - MIB)).unwrap();
+}
+
+#[test]
+fn a_listeners_calls_count_as_progress_within_one_batch() {
+    let is_slow = Arc::new(AtomicBool::new(true));
+    let flag = is_slow.clone();
+    let listener = move |_: &u64, _: &Claim, _| thread::sleep(50 * MILLISECOND * flag.load(SeqCst).into());
+    let cache = seeded(&Clock::system()).shards(1).max_memory(MIB).on_removal(listener).build().unwrap();
+    // A batch of 32 takes 1.6 seconds.
+    assert!((0..100_000).any(|key| cache.try_insert(key, Claim(200)).is_err()));
+    let outcome = cache.insert(0, Claim(200));
+    is_slow.store(false, SeqCst);
+    assert_eq!(outcome, Ok(()));
+}
+
+#[test]
+fn a_stream_of_small_writes_does_not_keep_a_big_one_waiting() {
+    let listener = |_: &u64, _: &Claim, _| thread::sleep(MILLISECOND / 10);
+    let cache = seeded(&Clock::system()).max_memory(8 * MIB).on_removal(listener).build().unwrap();
+    let (is_done, start) = (AtomicBool::new(false), Instant::now());
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(SeqCst) && start.elapsed() < PATIENCE {
+                _ = cache.try_insert(0, Claim(10 * KIB));
+            }
+        });
+        wait_until("the backlog is at its bound", || cache.stats().rejected != 0);
+        let outcome = cache.insert(1, Claim(4 * MIB));
+        is_done.store(true, SeqCst);
+        assert!(outcome.is_ok() && start.elapsed() < PATIENCE);
+    });
 }
 
 #[test]

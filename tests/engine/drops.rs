@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
-use plimsoll::{Cache, Clock};
+use plimsoll::{Cache, Change, Clock};
 
 use crate::support::*;
 
@@ -134,4 +134,22 @@ fn the_last_handle_waits_past_a_second_for_a_listener_that_makes_progress() {
     cache.clear();
     drop(cache);
     tracker.assert_each_dropped_once();
+}
+
+#[test]
+fn the_last_handle_returns_although_a_hook_waits_under_a_lock() {
+    let (tracker, gate) = (Tracker::with_capacity(2), Gate::default());
+    let held = gate.clone();
+    let hook = move |change: Change<'_, u64, Tracked>| {
+        if matches!(change, Change::Remove { .. }) {
+            held.pass();
+        }
+    };
+    let cache = seeded(&Clock::system()).shards(1).on_change(hook).build().unwrap();
+    cache.insert(0, tracker.value(10)).unwrap();
+    cache.insert_with_ttl(1, tracker.value(10), MILLISECOND).unwrap();
+    gate.wait_for_arrival();
+    drop(cache);
+    gate.open();
+    wait_until("every value is dropped", || tracker.alive() == 0);
 }

@@ -114,6 +114,17 @@ fn a_writer_evicts_past_another_caches_locked_shard() {
 }
 
 #[test]
+fn a_write_whose_room_is_behind_another_caches_lock_evicts_nothing() {
+    let budget = budget(Clock::manual());
+    let (locked, other) = (on(&budget).shards(1).build().unwrap(), on(&budget).build().unwrap());
+    fill(&locked, 0..31, MIB);
+    fill(&other, 0..40, 10 * KIB);
+    with_a_lock_held(&locked, || assert_eq!(reason(other.insert(40, Claim(4 * MIB))), RejectReason::Backlog));
+    assert_eq!(other.len(), 40);
+    fill(&other, 40..41, 4 * MIB);
+}
+
+#[test]
 fn maintenance_waits_for_no_lock_and_comes_back_to_it() {
     let budget = budget(Clock::system());
     let locked = on(&budget).shards(1).build().unwrap();

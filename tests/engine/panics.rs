@@ -213,3 +213,12 @@ fn in_the_weigher_of_compute_drops_the_value_outside_the_lock() {
     assert!(catch_unwind(AssertUnwindSafe(|| cache.compute(1, |_| (put, ())))).is_err());
     assert_eq!([1, 2].map(|key| cache.contains_key(&key)), [false, true]);
 }
+
+#[test]
+fn handles_may_cross_catch_unwind() {
+    let budget = plimsoll::Budget::builder().build().unwrap();
+    let owned = budget.clone();
+    let cache = Cache::<u64, u64>::builder().budget(&budget).build().unwrap();
+    let used = std::panic::catch_unwind(|| (drop(owned), cache.len(), budget.used_memory()).2);
+    assert_eq!(used.ok(), Some(cache.stats().used_memory));
+}

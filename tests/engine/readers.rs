@@ -153,3 +153,50 @@ fn compute_in_a_full_cache_waits_for_no_take_or_retain_of_its_key() {
         });
     }
 }
+
+/// The worker's poll lists the reader, which has left by the time that the listener returns.
+#[test]
+fn a_value_is_dropped_although_its_reader_left_during_its_batch() {
+    let (tracker, gate) = (Tracker::with_capacity(1), Gate::default());
+    let cache = seeded(&Clock::manual()).on_removal(gate.listener()).build().unwrap();
+    cache.insert(0, tracker.value(MIB)).unwrap();
+    cache.read(&0, |_| (cache.remove(&0), gate.wait_for_arrival()));
+    gate.open();
+    cache.settle();
+    assert!(tracker.is_dropped(0));
+}
+
+#[test]
+fn a_read_in_a_thread_local_destructor_is_protected_and_is_no_other_threads() {
+    struct OnExit(Box<dyn Fn()>);
+    impl Drop for OnExit {
+        fn drop(&mut self) {
+            self.0();
+        }
+    }
+    thread_local!(static ON_EXIT: std::cell::Cell<Option<OnExit>> = const { std::cell::Cell::new(None) });
+
+    let (tracker, gate) = (Tracker::with_capacity(1), Gate::default());
+    let cache = seeded(&Clock::manual()).build().unwrap();
+    cache.insert(0, tracker.value(MIB)).unwrap();
+    let (handle, held) = (cache.clone(), gate.clone());
+    let exiting = thread::spawn(move || {
+        let late = handle.clone();
+        // Registered first, so destroyed after the cache's own thread-locals.
+        ON_EXIT.set(Some(OnExit(Box::new(move || _ = late.read(&0, |_| held.pass())))));
+        handle.contains_key(&0);
+    });
+    gate.wait_for_arrival();
+    thread::scope(|scope| {
+        let settling = scope.spawn(|| {
+            assert!(cache.contains_key(&0) && cache.remove(&0));
+            cache.settle();
+            tracker.is_dropped(0)
+        });
+        wait_until("its batch is freed", || cache.stats().lazyfreed == 1);
+        let was_dropped = tracker.is_dropped(0);
+        gate.open();
+        assert_eq!((was_dropped, settling.join().unwrap()), (false, true));
+    });
+    exiting.join().unwrap();
+}

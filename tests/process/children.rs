@@ -88,9 +88,10 @@ fn a_forked_child_can_build_caches_and_drop_those_that_it_inherited() {
 }
 
 #[test]
-fn a_cache_that_was_built_and_not_used_before_a_fork_works_in_the_child() {
+fn a_cache_that_was_not_written_before_a_fork_works_in_the_child() {
     let _alone = alone();
     let cache = new_cache();
+    assert!(!cache.contains_key(&0));
     in_a_child(|| {
         use_both_threads(&cache);
         let tracker = Tracker::with_capacity(1);
@@ -143,5 +144,20 @@ fn a_waiting_insert_does_not_count_the_time_that_the_process_was_stopped() {
             gate.open();
             assert_eq!(writer.join().unwrap(), Ok(()));
         });
+    });
+}
+
+#[test]
+fn no_value_is_lost_where_membarrier_is_filtered_late() {
+    let _alone = alone();
+    in_a_child(|| {
+        let (tracker, cache) = (Tracker::with_capacity(2), seeded(&Clock::manual()).build().unwrap());
+        assert!(!cache.contains_key(&0));
+        thread::scope(|scope| _ = scope.spawn(|| cache.contains_key(&0)));
+        filter(&[libc::SYS_membarrier], libc::SECCOMP_RET_ERRNO | libc::EPERM as u32);
+        (0..2).for_each(|key| cache.insert(key, tracker.value(MIB)).unwrap());
+        cache.remove(&0);
+        drop(cache);
+        tracker.assert_each_dropped_once();
     });
 }

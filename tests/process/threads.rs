@@ -1,6 +1,8 @@
 //! The library's threads start on need, sleep when idle and end with the last handle.
 
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use std::{fs, thread};
 
 use plimsoll::{Cache, Clock};
@@ -113,5 +115,44 @@ fn another_worker_starts_only_while_one_is_stuck() {
     wait_until("the third cache's value is dropped", || tracker.is_dropped(2));
     wait_for_threads(0, 3);
     gates.iter().for_each(Gate::open);
-    wait_for_threads(0, 1);
+    // Under traffic, so that no worker is idle for long.
+    let steady = seeded(&Clock::manual()).build().unwrap();
+    wait_until("one worker is left", || steady.insert(0, Claim(MIB)).is_ok() && threads_named(WORKER).len() == 1);
+}
+
+#[test]
+fn a_listener_that_is_slow_but_never_stuck_gets_a_worker_to_itself() {
+    let _alone = alone();
+    let caller = Arc::new(Mutex::new([None; 2]));
+    let caches = [MILLISECOND, Duration::ZERO].map(|delay| {
+        let caller = caller.clone();
+        let listener = move |_: &u64, _: &Claim, _| {
+            thread::sleep(delay);
+            caller.lock().unwrap()[usize::from(delay.is_zero())] = Some(thread::current().id());
+        };
+        seeded(&Clock::manual()).max_memory(8 * MIB).on_removal(listener).build().unwrap()
+    });
+    let mut rounds_apart = 0;
+    wait_until("the listeners run on two threads", || {
+        (0..10).for_each(|_| caches.iter().for_each(|cache| _ = cache.try_insert(0, Claim(100 * KIB))));
+        let [slow, quick] = *caller.lock().unwrap();
+        rounds_apart += u32::from(slow.is_some() && quick.is_some() && slow != quick);
+        rounds_apart == 10
+    });
+}
+
+#[test]
+fn a_listener_that_writes_to_another_cache_does_not_keep_that_caches_worker() {
+    let _alone = alone();
+    let second = seeded(&Clock::manual()).max_memory(MIB).build().unwrap();
+    let (handle, tracker) = (second.clone(), Tracker::with_capacity(21));
+    let listener = move |_: &u64, _: &Claim, _| {
+        // Up to the bound, and one more, in less time than a standby takes to step in.
+        (0..20).find(|_| handle.try_insert(0, tracker.value(256 * KIB)).is_err());
+        _ = handle.insert(0, tracker.value(256 * KIB));
+    };
+    let first = seeded(&Clock::manual()).on_removal(listener).build().unwrap();
+    (0..2).for_each(|_| first.insert(0, Claim(MIB)).unwrap());
+    first.settle();
+    assert!(second.contains_key(&0));
 }
