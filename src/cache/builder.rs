@@ -68,7 +68,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static> Cache<K, V> {
 
     /// A cache of at most `entries` entries, of any types.
     ///
-    /// It cannot tell what values own, so it charges only its own overhead, and has the worker
+    /// It cannot tell what values own, so it charges only its own overhead, and has a worker
     /// drop every value in case it is big.
     pub fn with_max_entries(entries: u64) -> Self {
         CacheBuilder::new(Weigher::Unweighed).max_entries(entries).build().expect("every entry limit is valid")
@@ -154,8 +154,8 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
         self
     }
 
-    /// Calls [`publish_metrics`](Cache::publish_metrics) every `period`, from a thread that ends
-    /// with the cache. Under a manual clock it does nothing. A period of zero is an error.
+    /// Calls [`publish_metrics`](Cache::publish_metrics) every `period`, from a worker thread, until
+    /// the last handle goes. Under a manual clock it does nothing. A period of zero is an error.
     #[cfg(feature = "metrics")]
     pub fn export_metrics(mut self, period: Duration) -> Self {
         self.rest.metrics_period = Some(period);
@@ -184,7 +184,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
     /// Calls `listener` once for each entry that is evicted, expired, replaced, removed or cleared,
     /// in order for each key.
     ///
-    /// It runs on the worker thread, within about one maintenance cycle, and may call the cache:
+    /// It runs on a worker thread, within about one maintenance cycle, and may call the cache:
     /// hold it by a [`WeakCache`](crate::WeakCache). Entries that are still there when the last
     /// handle goes are dropped without a call.
     pub fn on_removal(mut self, listener: impl Fn(&K, &V, RemovalCause) + Send + Sync + 'static) -> Self {

@@ -37,6 +37,9 @@ pub use ttl::Ttl;
 /// Reads take no lock, and operations on one key are linearizable. The same type serves
 /// synchronous and asynchronous callers.
 ///
+/// Dropping the last handle waits for the values to be dropped and the listener to hear of earlier
+/// removals. After a second with no progress it returns, and leaves the rest to a worker thread.
+///
 /// ```
 /// use plimsoll::Cache;
 ///

@@ -3,7 +3,7 @@
 use crate::heap::{HeapSize, Sizer};
 use crate::shard::Weight;
 
-/// From here a value is dropped on the worker. Either takes a few microseconds to free, which is
+/// From here a value is dropped on a worker. Either takes a few microseconds to free, which is
 /// about what the hand-over costs.
 const BIG_BYTES: u64 = 64 << 10;
 const BIG_ALLOCATIONS: u64 = 64;

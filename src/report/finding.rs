@@ -131,7 +131,7 @@ impl fmt::Display for Finding {
             Self::LazyFreeBacklog { pending_bytes } => write!(
                 f,
                 "{} of removed values is waiting to be freed, which can hold up writes. That passes soon after a \
-                 clear. If it lasts, look for a long read closure, a slow Drop or a slow removal listener.",
+                 clear. If it lasts, look for a slow Drop or a slow removal listener.",
                 Human(pending_bytes)
             ),
             Self::Fragmentation { allocated, active } => write!(

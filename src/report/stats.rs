@@ -31,7 +31,7 @@ pub struct Stats {
     pub used_memory: u64,
     /// The bytes that have left the cache and are yet to be freed.
     pub lazyfree_pending_bytes: u64,
-    /// Values that the worker has dropped for being big, cleared or of unknown size.
+    /// Values that a worker has dropped for being big, cleared or of unknown size.
     pub lazyfreed: u64,
     /// Loaders that were started.
     pub loads: u64,

@@ -209,7 +209,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         })
     }
 
-    /// Whether an entry that was never stored would go to the worker if it had been replaced.
+    /// Whether an entry that was never stored would go to a worker if it had been replaced.
     pub(crate) fn is_for_worker(&self, entry: &NewEntry<K, V>) -> bool {
         matches!(self.route(RemovalCause::Replaced, entry.borrow().is_big(), 1), Route::Lazy(_) | Route::Unweighed)
     }
