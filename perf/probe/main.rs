@@ -4,11 +4,14 @@
 mod harness;
 
 mod accuracy;
+mod calls;
 mod chart;
 mod compare;
+mod crowds;
 mod expiry;
 mod get_many;
 mod hit_ratio;
+mod isolation;
 mod memory;
 mod report;
 mod resident;
@@ -78,6 +81,14 @@ enum Probe {
     GetMany,
     /// An evicting insert as 1 to 1,000 caches share a budget
     SharedBudget,
+    /// Inserts among 12 and 124 busy readers
+    BusyReaders,
+    /// Up to 256 writers of values that are a large part of the limit
+    BigWriters,
+    /// Calls while a reader is parked, or another cache's listener or lock is stuck
+    Isolation,
+    /// The threads and processor time of 1,000 idle caches
+    IdleCaches,
 }
 
 impl Probe {
@@ -96,6 +107,10 @@ impl Probe {
             Self::Oversubscribed => speed::oversubscribed(),
             Self::GetMany => get_many::run(),
             Self::SharedBudget => shared_budget::run(),
+            Self::BusyReaders => crowds::busy_readers(),
+            Self::BigWriters => crowds::big_writers(),
+            Self::Isolation => isolation::run(),
+            Self::IdleCaches => isolation::idle_caches(),
         }
     }
 }
