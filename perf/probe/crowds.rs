@@ -1,7 +1,7 @@
 //! Writers among far more threads than there are cores.
 
 use std::hint::black_box;
-use std::sync::Barrier;
+use std::sync::RwLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -23,10 +23,12 @@ fn blobs() -> Blobs {
 
 /// Has each thread repeat `step` for a round, with a generator of its own, and gathers their calls.
 fn for_a_round(threads: u64, step: impl Fn(u64, &mut SmallRng, &mut Calls) + Sync) -> Calls {
-    let (start, is_over) = (Barrier::new(threads as usize + 1), AtomicBool::new(false));
+    // A barrier would let them go one by one, each behind all that are busy already, which takes seconds.
+    let (start, is_over) = (RwLock::new(()), AtomicBool::new(false));
+    let held = start.write();
     let run = |number| {
         let (mut rng, mut calls) = (SmallRng::seed_from_u64(number), Calls::default());
-        start.wait();
+        drop(start.read());
         while !is_over.load(Relaxed) {
             step(number, &mut rng, &mut calls);
         }
@@ -34,7 +36,7 @@ fn for_a_round(threads: u64, step: impl Fn(u64, &mut SmallRng, &mut Calls) + Syn
     };
     thread::scope(|scope| {
         let running: Vec<_> = (0..threads).map(|number| scope.spawn(move || run(number))).collect();
-        start.wait();
+        drop(held);
         thread::sleep(ROUND);
         is_over.store(true, Relaxed);
         running.into_iter().map(|thread| thread.join().expect("it does not panic")).sum()
@@ -44,7 +46,7 @@ fn for_a_round(threads: u64, step: impl Fn(u64, &mut SmallRng, &mut Calls) + Syn
 pub fn busy_readers() {
     const WRITERS: u64 = 4;
     const KEYS: u64 = 10_000;
-    const ROUNDS: usize = 7;
+    const ROUNDS: usize = 11;
     table(
         "Four writers of 20 kB values in a full 64 MiB cache, among busy readers",
         &["Readers", "Inserts a second", "÷ those with the readers elsewhere", "p99, µs", "Refused", "Target"],

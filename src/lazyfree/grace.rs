@@ -23,19 +23,22 @@ use std::sync::Arc;
 /// A search that has been ejected this many times is made firm, so that it ends.
 const MOST_EJECTIONS: u32 = if cfg!(plimsoll_loom) { 2 } else { 8 };
 
+/// A scan of this many takes about as long as freeing a short batch.
+const FEW_SLOTS: u64 = 32;
+
 /// Stands for everything that was unlinked before it was issued.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket(u64);
 
 /// What one poll found. It stays safe to go by, since readers only ever lose sight of what was unlinked.
 /// Only a new poll shows that they have.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Holdouts {
     /// Up to here, readers use no entry but the protected ones.
     ripe_through: Ticket,
     /// Up to here, they use no segment or directory either.
     tables_through: Ticket,
-    protected: Vec<usize>,
+    protected: Option<Arc<[usize]>>,
 }
 
 impl Holdouts {
@@ -48,11 +51,11 @@ impl Holdouts {
     /// For an entry with a ripe ticket.
     #[inline]
     pub(crate) fn protects(&self, address: usize) -> bool {
-        !self.protected.is_empty() && self.protected.contains(&address)
+        self.protected.as_ref().is_some_and(|protected| protected.contains(&address))
     }
 
     pub(super) fn protects_nothing(&self) -> bool {
-        self.protected.is_empty()
+        self.protected.is_none()
     }
 
     /// Whether a reader may be in a segment or directory with this ticket.
@@ -77,6 +80,8 @@ struct Polls {
     /// No reader can see anything with a ticket up to here.
     clear_through: AtomicU64,
     ejections: RelaxedU64,
+    /// The last scan that ejected readers kept from raising `clear_through`. Nobody waits for this lock.
+    latest: Mutex<Holdouts>,
 }
 
 impl Grace {
@@ -176,7 +181,7 @@ impl Grace {
 
     /// For when the cache's last handle has gone, and with it every reader. All tickets are ripe from now on.
     pub(crate) fn close(&self) {
-        // Release: pairs with the Acquire load in `poll`. The handles' count has ordered the readers before us.
+        // Release: pairs with the Acquire load in `clear_for`. The handles' count has ordered the readers before us.
         self.polls.clear_through.fetch_max(u64::MAX, Ordering::Release);
     }
 
@@ -192,13 +197,28 @@ impl Grace {
         Ticket(self.epoch.fetch_add(1, Ordering::AcqRel) + 1)
     }
 
-    /// Looks at the readers. With `insist` it ejects those that keep `ticket` from being ripe, and then
-    /// it is, unless one of them is firm or on the move, or the heavy fence has failed.
+    /// As [`poll_afresh`](Self::poll_afresh), unless an earlier poll has shown `ticket` to be ripe.
     pub(crate) fn poll(&self, ticket: Ticket, insist: bool) -> Holdouts {
+        let latest = || self.polls.latest.try_lock().filter(|latest| latest.is_ripe(ticket)).map(|it| it.clone());
+        self.clear_for(ticket).or_else(latest).unwrap_or_else(|| self.poll_afresh(ticket, insist))
+    }
+
+    /// Whether a scan takes so long that each had better serve several shards.
+    pub(super) fn is_crowded(&self) -> bool {
+        self.slots.len() > FEW_SLOTS
+    }
+
+    fn clear_for(&self, ticket: Ticket) -> Option<Holdouts> {
         // Acquire: pairs with the Release update in `scan`.
         let clear = Ticket(self.polls.clear_through.load(Ordering::Acquire));
-        if clear >= ticket {
-            return Holdouts { ripe_through: clear, tables_through: clear, protected: Vec::new() };
+        (clear >= ticket).then_some(Holdouts { ripe_through: clear, tables_through: clear, protected: None })
+    }
+
+    /// Looks at the readers. With `insist` it ejects those that keep `ticket` from being ripe, and then
+    /// it is, unless one of them is firm or on the move, or the heavy fence has failed.
+    pub(crate) fn poll_afresh(&self, ticket: Ticket, insist: bool) -> Holdouts {
+        if let Some(holdouts) = self.clear_for(ticket) {
+            return holdouts;
         }
         let holdouts = self.scan();
         if holdouts.is_ripe(ticket) || !insist {
@@ -224,10 +244,17 @@ impl Grace {
         clear = clear.min(tables);
         // Relaxed: this only spares the line a write.
         if clear > self.polls.clear_through.load(Ordering::Relaxed) {
-            // Release: pairs with the Acquire load in `poll`.
+            // Release: pairs with the Acquire load in `clear_for`.
             self.polls.clear_through.fetch_max(clear, Ordering::Release);
         }
-        Holdouts { ripe_through: Ticket(ripe), tables_through: Ticket(tables), protected }
+        let protected = (!protected.is_empty()).then(|| protected.into());
+        let holdouts = Holdouts { ripe_through: Ticket(ripe), tables_through: Ticket(tables), protected };
+        if clear < ripe
+            && let Some(mut latest) = self.polls.latest.try_lock()
+        {
+            latest.clone_from(&holdouts);
+        }
+        holdouts
     }
 
     #[cold]
@@ -286,13 +313,14 @@ mod tests {
 
             let holdouts = grace.poll(ticket, true);
             assert!(holdouts.is_ripe(ticket) && holdouts.may_search(ticket));
-            assert_eq!(holdouts.protected, [64, 128, 192]);
+            assert_eq!(*holdouts.protected.unwrap(), [64, 128, 192]);
             assert!(searching.protect(256).is_err() && one.resume_search().is_err());
 
             drop((searching, one));
-            let holdouts = grace.poll(ticket, false);
+            assert!(grace.poll(ticket, false).protects(64), "the last scan is used again");
+            let holdouts = grace.poll_afresh(ticket, false);
             assert!(holdouts.is_ripe(ticket) && !holdouts.may_search(ticket));
-            assert_eq!(holdouts.protected, [128, 192]);
+            assert_eq!(*holdouts.protected.unwrap(), [128, 192]);
         }
     }
 

@@ -136,6 +136,8 @@ impl<G: Garbage> Limbo<G> {
 
         let holdouts = match (self.sealed.front(), self.sealed.back()) {
             (_, Some(newest)) if insist => reclaimer.grace.poll(newest.ticket, true),
+            // By the next harvest, another shard's scan will have covered it.
+            _ if self.sealed.len() == 1 && !ALWAYS_EJECTS && reclaimer.grace.is_crowded() => Holdouts::default(),
             (Some(oldest), _) => reclaimer.grace.poll(oldest.ticket, self.sealed.len() > patient_batches()),
             _ => Holdouts::default(),
         };

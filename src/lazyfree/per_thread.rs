@@ -3,7 +3,7 @@
 //! Each live thread leases the lowest free number. Values sit in chunks that double in size and
 //! never move. A finished thread's value passes, as it is, to the next holder of its number.
 
-use crate::sync::{AtomicPtr, AtomicU64, Ordering, const_thread_local};
+use crate::sync::{AtomicPtr, AtomicU64, Ordering, RelaxedU64, const_thread_local};
 use std::cell::Cell;
 use std::ptr::{null_mut, slice_from_raw_parts_mut};
 
@@ -62,11 +62,12 @@ impl Drop for Lease {
 
 pub(super) struct PerThread<T> {
     chunks: [AtomicPtr<T>; CHUNKS],
+    len: RelaxedU64,
 }
 
 impl<T: Default + Send + Sync> PerThread<T> {
     pub(super) fn new() -> Self {
-        Self { chunks: std::array::from_fn(|_| AtomicPtr::new(null_mut())) }
+        Self { chunks: std::array::from_fn(|_| AtomicPtr::new(null_mut())), len: RelaxedU64::default() }
     }
 
     /// This thread's value, if it has one yet.
@@ -97,9 +98,16 @@ impl<T: Default + Send + Sync> PerThread<T> {
             if published.is_err() {
                 // SAFETY: the box was made above, and nobody else has seen it.
                 drop(unsafe { Box::from_raw(values) });
+            } else {
+                self.len.add(values.len() as u64);
             }
         }
         self.get()
+    }
+
+    /// How many values [`iter`](Self::iter) gives.
+    pub(super) fn len(&self) -> u64 {
+        self.len.get()
     }
 
     /// The values of all threads, and some that no thread has used.

@@ -157,7 +157,7 @@ impl<G: Garbage> Reclaimer<G> {
     /// Frees what was spared for readers that have since left. Says whether anything had been spared.
     pub(crate) fn collect_spared(self: &Arc<Self>) -> bool {
         let Some(newest) = self.spared.newest() else { return false };
-        self.sift_spared(Vec::new(), &self.grace.poll(newest, true));
+        self.sift_spared(Vec::new(), &self.grace.poll_afresh(newest, true));
         true
     }
 
