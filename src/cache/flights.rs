@@ -62,6 +62,13 @@ struct Registry<K, V> {
     peak: RelaxedU64,
 }
 
+impl<K, V> Registry<K, V> {
+    #[inline]
+    fn count_of(&self, hash: KeyHash) -> &RelaxedU64 {
+        &self.counts[hash.shard(self.counts.len() - 1)]
+    }
+}
+
 pub(super) enum Role<K, V> {
     Leader(Arc<Flight<K, V>>),
     /// The caller's key comes back, to be dropped outside the lock.
@@ -95,7 +102,7 @@ impl<K, V> Flights<K, V> {
                 waiters: Mutex::new(Waiters { landing: None, wakers: Vec::new(), vacant: Vec::new() }),
             });
             flights.push(flight.clone());
-            let count = registry.counts[hash.shard(shards)].add(1);
+            let count = registry.count_of(hash).add(1);
             if count >= BURST && count > registry.peak.get() {
                 registry.peak.set(count);
             }
@@ -107,7 +114,7 @@ impl<K, V> Flights<K, V> {
     pub(super) fn deregister(&self, hash: KeyHash, flight: &Arc<Flight<K, V>>) {
         let Some(registry) = self.registry.get() else { return };
         registry.by_hash.with(hash, |flights| flights.retain(|other| !Arc::ptr_eq(other, flight)));
-        registry.counts[hash.shard(registry.counts.len())].sub(1);
+        registry.count_of(hash).sub(1);
         let ebb = registry.peak.get() / EBB;
         if ebb != 0 && registry.counts.iter().all(|count| count.get() <= ebb) {
             registry.peak.set(if ebb < EBB { 0 } else { ebb });
@@ -125,7 +132,7 @@ impl<K, V> Flights<K, V> {
     #[inline]
     pub(super) fn invalidate<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q) {
         if let Some(registry) = self.registry.get()
-            && registry.counts[hash.shard(registry.counts.len())].get() != 0
+            && registry.count_of(hash).get() != 0
         {
             registry.by_hash.with(hash, |flights| {
                 for flight in flights.iter().filter(|flight| key.equivalent(&flight.key)) {

@@ -87,7 +87,14 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         self.store.prefetch_for_write(hash);
         let mut write = self.begin(Source::Insert, hash, key, value, options);
         let first = self.lock_and_try(&mut write, None);
-        self.commit(&mut write, first, manner)
+        if let Ok(written) = first
+            && write.is_done()
+        {
+            // It owns nothing now, and this spares a call to find that out.
+            std::mem::forget(write);
+            return Ok(written);
+        }
+        self.finish_here(&mut write, first, manner)
     }
 
     /// A write for a caller that may be a task.

@@ -43,6 +43,7 @@ impl Lease {
         };
         let number = LEASED.iter().enumerate().find_map(take_lowest).expect("there are fewer than 2^22 threads");
         let chunk = (number / FIRST_CHUNK + 1).ilog2();
+        assert!(chunk < NOWHERE.chunk);
         let offset = number + FIRST_CHUNK - (FIRST_CHUNK << chunk);
         LOCATION.with(|location| location.set(Location { chunk, offset: offset as u32 }));
         Self(number)
@@ -74,8 +75,9 @@ impl<T: Default + Send + Sync> PerThread<T> {
     #[inline]
     pub(super) fn get(&self) -> Option<&T> {
         let location = LOCATION.with(Cell::get);
+        // SAFETY: the chunk is `NOWHERE`'s, or one that `Lease::take` has checked.
         // Acquire: pairs with the Release exchange in `create`.
-        let chunk = self.chunks[location.chunk as usize % CHUNKS].load(Ordering::Acquire);
+        let chunk = unsafe { self.chunks.get_unchecked(location.chunk as usize) }.load(Ordering::Acquire);
         // SAFETY: a published chunk lives as long as `self`, and a location's offset is inside its chunk.
         (!chunk.is_null()).then(|| unsafe { &*chunk.add(location.offset as usize) })
     }

@@ -317,6 +317,10 @@ impl Sampler {
                 }
                 (Some((victim, rank, _)), _) => {
                     let bucket = buckets.get(victim.position)?;
+                    if corrections != 0 {
+                        // Its neighbours are likely to be false too. Their misses would come one by one, under the lock.
+                        bucket.prefetch_entries();
+                    }
                     bucket.set_rank(rank);
                     self.pool.vacate(victim.place);
                     self.sample_one(bucket, budget);

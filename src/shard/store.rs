@@ -104,7 +104,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
 
     #[inline(always)]
     pub(crate) fn index_of(&self, hash: KeyHash) -> usize {
-        hash.shard(self.shards.len())
+        self.shards.index_of(hash)
     }
 
     #[inline]
@@ -151,14 +151,9 @@ impl<K: Stored, V: Stored> Store<K, V> {
     #[inline(always)]
     pub(crate) fn lock(&self, index: usize) -> LockedShard<'_, K, V> {
         self.refuse_reentry();
-        let shard = LockedShard {
-            store: self,
-            stats: &self.stats[index],
-            table: self.shards[index].lock(),
-            is_unbalanced: false,
-        };
+        let (stats, table) = (&self.stats[index], self.shards[index].lock());
         self.activity.note_write();
-        shard
+        LockedShard { store: self, stats, table, is_unbalanced: false }
     }
 
     /// Locks a key's shard, whether or not the key is claimed.

@@ -23,10 +23,10 @@ impl KeyHash {
         Self(wide as u64 ^ (wide >> 64) as u64)
     }
 
-    /// `shards` is a power of two, at most 256.
+    /// `mask` is one less than the number of shards, which is a power of two and at most 256.
     #[inline(always)]
-    pub(crate) fn shard(self, shards: usize) -> usize {
-        (self.0 >> 8) as usize & shards.wrapping_sub(1)
+    pub(crate) fn shard(self, mask: usize) -> usize {
+        (self.0 >> 8) as usize & mask
     }
 
     #[inline(always)]

@@ -78,7 +78,7 @@ impl<K: Stored, V: Stored> Garbage for Retired<K, V> {
     #[inline]
     fn dispose(self, listener: Option<&Self::Listener>, disposal: &mut Disposal<'_, Self>) {
         match self.0 {
-            Kind::Entry(entry, cause) => dispose_entry(entry, listener.zip(cause), disposal),
+            Kind::Entry(entry, cause) => dispose_entry::<K, V, false>(entry, listener.zip(cause), disposal),
             Kind::Segment(segment) => dispose_segment(segment, disposal),
             Kind::Directory(directory) => dispose_directory(directory, disposal),
             Kind::Table(table) => dispose_table(*table, listener, disposal),
@@ -95,7 +95,7 @@ impl<K: Stored, V: Stored> Garbage for Retired<K, V> {
 
 /// The listener hears even of an entry that is spared, so that it hears of each key in order.
 #[inline(always)]
-fn dispose_entry<K, V>(
+fn dispose_entry<K, V, const IS_IN_TABLE: bool>(
     entry: OwnedEntry<K, V>,
     notice: Option<(&RemovalListener<K, V>, RemovalCause)>,
     disposal: &mut Disposal<'_, Retired<K, V>>,
@@ -113,10 +113,11 @@ fn dispose_entry<K, V>(
     } else {
         entry.drop_shielded(stats);
     }
-    if has_destructor || notice.is_some() {
+    // Without users' code, only a whole table takes long enough for its progress to matter.
+    if has_destructor || notice.is_some() || IS_IN_TABLE {
         disposal.step();
+        disposal.freed(charge);
     }
-    disposal.freed(charge);
 }
 
 #[cold]
@@ -161,7 +162,7 @@ fn dispose_table<K: Stored, V: Stored>(
             }
             // SAFETY: the retired table owns its entries, and links each from one slot only.
             // `dispose_entry` spares one that a reader protects.
-            dispose_entry(unsafe { OwnedEntry::from_raw(link.pointer()) }, listener.zip(cause), disposal);
+            dispose_entry::<K, V, true>(unsafe { OwnedEntry::from_raw(link.pointer()) }, listener.zip(cause), disposal);
         }
         dispose_segment(segment, disposal);
     }
