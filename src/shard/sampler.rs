@@ -22,6 +22,10 @@ const LONG_WALK: usize = 256;
 /// times for one victim.
 const MAX_MAKE_UPS: u32 = 32;
 
+/// After this many false candidates, the next one's neighbours are likely to be false too. Ranking them all
+/// at once overlaps the misses, which would otherwise come one by one under the lock.
+const SINGLE_CORRECTIONS: u32 = 2;
+
 /// Readers may use candidates as fast as they are checked. After this many, the best is taken as it is.
 const MAX_CORRECTIONS: u32 = 128;
 
@@ -317,11 +321,11 @@ impl Sampler {
                 }
                 (Some((victim, rank, _)), _) => {
                     let bucket = buckets.get(victim.position)?;
-                    if corrections != 0 {
-                        // Its neighbours are likely to be false too. Their misses would come one by one, under the lock.
-                        bucket.prefetch_entries();
+                    if corrections >= SINGLE_CORRECTIONS && rank != 0 {
+                        self.rank_all(bucket, budget);
+                    } else {
+                        bucket.set_rank(rank);
                     }
-                    bucket.set_rank(rank);
                     self.pool.vacate(victim.place);
                     self.sample_one(bucket, budget);
                     self.samples_due += i32::from(rank != 0 && corrections < MAX_MAKE_UPS);

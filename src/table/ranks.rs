@@ -168,16 +168,12 @@ impl<'a, K, V> BucketRef<'a, K, V> {
         std::ptr::from_ref(self.bucket).addr()
     }
 
-    #[inline(always)]
-    pub(crate) fn prefetch_entries(self) {
-        self.bucket.tags().occupied().filter_map(|slot| self.bucket.link(slot)).for_each(Link::prefetch);
-    }
-
     /// Gives every entry a rank of this generation; or only the volatile ones, and the others 0.
     pub(crate) fn rank_all(self, generation: u8, volatile_only: bool, rank: impl Fn(EntryRef<'a, K, V>) -> u16) {
-        self.prefetch_entries();
         // A free slot's rank is 0 already.
-        for slot in self.bucket.tags().occupied() {
+        let occupied = self.bucket.tags().occupied();
+        occupied.filter_map(|slot| self.bucket.link(slot)).for_each(Link::prefetch);
+        for slot in occupied {
             let link = self.bucket.link(slot).filter(|link| link.is_volatile() || !volatile_only);
             self.bucket.notes.set_rank(slot, link.map_or(0, |link| rank(link.entry())));
         }
