@@ -40,7 +40,7 @@
 compile_error!("plimsoll supports only 64-bit targets");
 
 // Each module uses only those listed after it: cache, report, budget, shard, table, budget_state,
-// lazyfree, lru_clock, policy, heap, ledger, settings, clock, arch, sync.
+// lazyfree, lru_clock, policy, heap, ledger, settings, clock, activity, arch, sync.
 mod activity;
 mod arch;
 mod budget;
