@@ -106,6 +106,19 @@ fn ejection_against_a_resize() {
     }
 }
 
+/// The reader protects the entry that goes only to compare its key, and then moves on to the next.
+#[test]
+fn ejection_against_a_search_past_the_removed_key() {
+    model(1, || {
+        let cache = builder(&Clock::manual()).hasher(Colliding::default()).build().unwrap();
+        (0..3).for_each(|key| cache.insert(key, key).unwrap());
+        assert!(cache.contains_key(&0));
+        let writer = spawn(&cache, |cache| assert!(cache.remove(&0)));
+        assert_eq!(cache.peek(&2), Some(2));
+        writer.join().unwrap();
+    });
+}
+
 /// Races `read` with `write` on a cache whose writers drop its values themselves.
 fn read_against(read: fn(&Cache<u64, Value>), write: fn(&Cache<u64, Value>)) {
     let (cache, probes) = (cache(), <[Probe; 2]>::default());

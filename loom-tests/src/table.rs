@@ -3,8 +3,16 @@
 //! Under loom a bucket has two slots. A table starts as one segment of two buckets, which is
 //! enlarged for its fourth entry and split for its fifth.
 
-use crate::support::{Colliding, Probe, Value, builder, cache, model, spawn};
+use crate::support::{self, Colliding, Probe, Value, builder, cache, spawn};
 use plimsoll::{Cache, Clock};
+
+/// A writer's first two retirements eject nobody. That would multiply the schedules, and `grace` models it.
+fn model(preemptions: usize, run: impl Fn() + Send + Sync + 'static) {
+    support::model(preemptions, move || {
+        plimsoll::set_patient_batches(2);
+        run();
+    });
+}
 
 fn filled(keys: u64) -> Cache<u64, u64> {
     let cache = cache();

@@ -116,10 +116,13 @@ fn a_listeners_calls_count_as_progress_within_one_batch() {
     let listener = move |_: &u64, _: &Claim, _| thread::sleep(50 * MILLISECOND * flag.load(SeqCst).into());
     let cache = seeded(&Clock::system()).shards(1).max_memory(MIB).on_removal(listener).build().unwrap();
     // A batch of 32 takes 1.6 seconds.
-    assert!((0..100_000).any(|key| cache.try_insert(key, Claim(200)).is_err()));
-    let outcome = cache.insert(0, Claim(200));
+    let insert = |key| {
+        let start = Instant::now();
+        cache.insert(key, Claim(200)).map(|()| start.elapsed() > SECOND)
+    };
+    let first_long_wait = (0..100_000).map(insert).find(|outcome| *outcome != Ok(false));
     is_slow.store(false, SeqCst);
-    assert_eq!(outcome, Ok(()));
+    assert_eq!(first_long_wait, Some(Ok(true)));
 }
 
 #[test]

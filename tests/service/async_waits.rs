@@ -66,7 +66,7 @@ fn a_task_is_woken_to_give_up_and_its_old_value_goes() {
 }
 
 #[test]
-fn a_cancelled_write_stores_nothing_and_keeps_no_room() {
+fn a_cancelled_write_stores_nothing_and_holds_up_no_other() {
     for write in WRITES {
         with_stalled_frees(move |cache, guard| {
             assert!(is_pending(pin!(write(cache))));
@@ -77,6 +77,24 @@ fn a_cancelled_write_stores_nothing_and_keeps_no_room() {
             assert_eq!(pollster::block_on(write(cache)), None);
         });
     }
+}
+
+#[test]
+fn a_write_that_is_cancelled_after_it_has_evicted_gives_the_room_back() {
+    without_hanging(|| {
+        let lock = Arc::new(RwLock::new(()));
+        let wanted = lock.clone();
+        let listened = builder(&Clock::manual()).max_memory(4 * MIB).on_removal(move |_, _, _| drop(wanted.read()));
+        let cache: Blobs = listened.build().unwrap();
+        (100..200).for_each(|key| cache.insert(key, value()).unwrap());
+        cache.settle();
+        let reserved = || cache.budget().used_memory() - cache.stats().used_memory;
+        let _guard = lock.write().unwrap();
+        let mut write = Box::pin(cache.insert_async(0, vec![0; 30 * VALUE]));
+        assert!(is_pending(write.as_mut()) && reserved() >= 30 * VALUE as u64);
+        drop(write);
+        assert_eq!((reserved(), cache.contains_key(&0)), (0, false));
+    });
 }
 
 #[test]
