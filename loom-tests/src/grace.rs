@@ -2,6 +2,7 @@
 
 use crate::support::{APART, Colliding, Probe, Value, builder, cache, model, spawn};
 use plimsoll::{Cache, Clock, InsertOptions, Op};
+use std::hash::{Hash, Hasher};
 
 /// Reads a key `reads` times while another thread overwrites it `writes` times.
 fn reads_against_overwrites(prepare: fn(&Cache<u64, Value>), reads: usize, writes: u64) {
@@ -106,16 +107,51 @@ fn ejection_against_a_resize() {
     }
 }
 
+/// Nobody ejects this reader again, so only its own check keeps it out of the old segment.
+#[test]
+fn resize_against_an_ejected_reader() {
+    model(1, || {
+        let cache = cache();
+        (0..3).for_each(|key| cache.insert(key, key).unwrap());
+        assert!(cache.contains_key(&0));
+        // Unlike `insert` this leaves no slot of its own to be ejected.
+        let overwrite = |cache: &Cache<_, _>| cache.compute(0, |_| (Op::Put(0, InsertOptions::default()), ()));
+        spawn(&cache, overwrite).join().unwrap().unwrap();
+        let writer = spawn(&cache, |cache| cache.insert(3, 3).unwrap());
+        assert_eq!(cache.get(&1), Some(1));
+        writer.join().unwrap();
+    });
+}
+
+/// A key whose comparison loom sees.
+struct Key(Value);
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.id() == other.0.id()
+    }
+}
+
+impl Eq for Key {}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
+}
+
 /// The reader protects the entry that goes only to compare its key, and then moves on to the next.
 #[test]
 fn ejection_against_a_search_past_the_removed_key() {
     model(1, || {
-        let cache = builder(&Clock::manual()).hasher(Colliding::default()).build().unwrap();
-        (0..3).for_each(|key| cache.insert(key, key).unwrap());
-        assert!(cache.contains_key(&0));
-        let writer = spawn(&cache, |cache| assert!(cache.remove(&0)));
-        assert_eq!(cache.peek(&2), Some(2));
+        let (key, probes) = (|id| Key(Probe::default().small(id)), <[Probe; 2]>::default());
+        let builder = Cache::builder_with_weigher(|_, _| 0).clock(Clock::manual()).shards(1).seed(1);
+        let cache = builder.build().unwrap();
+        (0..).zip(&probes).for_each(|(id, probe)| cache.insert(Key(probe.small(id)), id).unwrap());
+        assert!(cache.contains_key(&key(0)));
+        let writer = spawn(&cache, move |cache| assert!(cache.remove(&key(0))));
+        assert_eq!(cache.peek(&key(1)), Some(1));
         writer.join().unwrap();
+        drop(cache);
+        probes.iter().for_each(Probe::assert_dropped_once);
     });
 }
 
