@@ -117,12 +117,14 @@ fn polls_while_frees_are_stalled() -> Calls {
     polls
 }
 
+type Case = (&'static str, fn() -> Calls);
+
 pub fn run() {
     table(
         "Calls with 100 kB values in a full 32 MiB",
         &["While", "Calls", "p99, µs", "Worst, ms", "Refused", "Target"],
     );
-    let cases: [(&str, fn() -> Calls); 8] = [
+    let cases: [Case; 8] = [
         ("Another thread only sleeps", || {
             let cache = blobs(limited());
             during(|| thread::sleep(Duration::from_secs(2)), |key, calls| time_insert(calls, &cache, key))
