@@ -11,13 +11,14 @@ use plimsoll::{Cache, Clock, Equivalent, InsertOptions, Op, RemovalCause};
 use crate::support::*;
 
 type TrackedCache = Cache<u64, Tracked>;
+type StoppingRead = fn(&TrackedCache, &(dyn Fn() + Sync));
 
 const SMALL_LIMIT: u64 = 8 * MIB;
 const VALUE: u64 = 100 * KIB;
 
 /// Parks a thread wherever `read` calls its argument, on the cache's only entry. Then it takes that entry
 /// out by `remove`, and inserts ten times the limit.
-fn park(read: fn(&TrackedCache, &(dyn Fn() + Sync)), remove: fn(&TrackedCache)) {
+fn park(read: StoppingRead, remove: fn(&TrackedCache)) {
     let (tracker, gate) = (Tracker::with_capacity(1_000), Gate::default());
     let cache = seeded(&Clock::manual()).max_memory(SMALL_LIMIT).build().unwrap();
     cache.insert(0, tracker.value(VALUE)).unwrap();
@@ -56,7 +57,7 @@ impl Equivalent<u64> for SlowKey<'_> {
 
 #[test]
 fn a_parked_reader_keeps_its_value_and_nothing_else() {
-    let reads: [fn(&TrackedCache, &(dyn Fn() + Sync)); 5] = [
+    let reads: [StoppingRead; 5] = [
         |cache, stop| cache.read(&0, |_| stop()).unwrap(),
         |cache, stop| cache.peek_with(&0, |_| stop()).unwrap(),
         |cache, stop| cache.read(&0, |_| cache.read(&0, |_| stop())).flatten().unwrap(),
@@ -133,8 +134,8 @@ fn pins_may_end_in_any_order() {
 
 #[test]
 fn compute_in_a_full_cache_waits_for_no_take_or_retain_of_its_key() {
-    let rivals: [fn(&Cache<u64, Vec<u8>>); 2] =
-        [|cache| drop(cache.take(&0)), |cache| cache.retain(|&key, _| key != 0)];
+    type Rival = fn(&Cache<u64, Vec<u8>>);
+    let rivals: [Rival; 2] = [|cache| drop(cache.take(&0)), |cache| cache.retain(|&key, _| key != 0)];
     for rival in rivals {
         let cache = seeded(&Clock::manual()).max_memory(SMALL_LIMIT).build().unwrap();
         let (value, is_done) = (|| vec![0_u8; VALUE as usize], AtomicBool::new(false));
