@@ -22,7 +22,7 @@ use std::sync::PoisonError;
 pub(crate) use std::sync::atomic::Ordering;
 
 pub(crate) use atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, fence};
-pub(crate) use backoff::Backoff;
+pub(crate) use backoff::{Backoff, Stopwatch};
 pub(crate) use block_on::block_on;
 #[cfg(not(plimsoll_loom))]
 pub(crate) use crossbeam_channel as channel;

@@ -6,17 +6,15 @@ use super::{Core, RejectReason};
 use crate::lazyfree::caller;
 use crate::ledger::{CacheBacklog, Permit};
 use crate::shard::Member;
-use crate::sync::Backoff;
+use crate::sync::Stopwatch;
 use std::time::Duration;
-
-/// How long a write waits for other caches' frees before it takes them to be held up.
-const PATIENCE_WITH_OTHERS: Duration = Duration::from_millis(10);
 
 /// What a write allows for a worker that it has started.
 const THREAD_START: Duration = Duration::from_millis(50);
 
 impl Core {
-    /// Waits until `ready` gives something; that is told whether the write has priority. It gives `None` if only other caches' frees are in the way.
+    /// Waits until `ready` gives something; that is told whether the write has priority. It gives `None`
+    /// if only other caches' frees are in the way.
     ///
     /// After one caller has waited in vain, others give up at once until the backlog moves.
     pub(super) async fn await_backlog<T>(
@@ -25,19 +23,16 @@ impl Core {
         wait: &mut Wait<'_>,
         mut ready: impl FnMut(bool) -> Option<T>,
     ) -> Result<Option<T>, RejectReason> {
-        let (ledger, mut on_others, mut has_reinforced) = (&self.state.ledger, Backoff::default(), false);
+        let (ledger, mut has_reinforced) = (&self.state.ledger, false);
         let ours = || roster.own_members().map(Member::backlog);
         let is_others_doing = || roster.has_others() && !ours().any(CacheBacklog::is_lagging);
         loop {
             if let Some(result) = ready(wait.has_priority()) {
                 return Ok(Some(result));
             }
-            if is_others_doing() {
+            let wait_for_others = is_others_doing().then(Stopwatch::start);
+            if wait_for_others.is_some() {
                 if ledger.backlog.is_held_up() || wait.manner == Manner::Refuse {
-                    return Ok(None);
-                }
-                if on_others.has_lasted(PATIENCE_WITH_OTHERS) {
-                    ledger.backlog.mark_held_up();
                     return Ok(None);
                 }
                 roster.collect();
@@ -69,6 +64,9 @@ impl Core {
                 }
             }
             wait.pause().await;
+            if let Some(round) = wait_for_others {
+                ledger.backlog.note_wait_for_others(round.elapsed());
+            }
         }
     }
 

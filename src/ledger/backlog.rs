@@ -2,6 +2,11 @@
 
 use super::Ledger;
 use crate::sync::{ModelledU64, Mutex, PerProcess, RelaxedU64};
+use std::time::Duration;
+
+/// How long writes wait for other caches' frees before they take them to be held up. It is a total, or a
+/// listener that took a little less for each value would set the pace of every cache.
+const PATIENCE_WITH_OTHERS: Duration = Duration::from_millis(10);
 
 /// The backlog of every budget, which the governor discounts from jemalloc's figure.
 static PROCESS_BYTES: RelaxedU64 = RelaxedU64::new(0);
@@ -24,8 +29,8 @@ pub(crate) fn process_backlog_bytes() -> u64 {
 pub(crate) struct Backlog {
     bytes: ModelledU64,
     largest: ModelledU64,
-    /// Whether a writer has waited in vain for other caches' frees, since the backlog was last short.
-    is_held_up: RelaxedU64,
+    /// Nanoseconds that writes have waited for other caches' frees, since the backlog was last well short.
+    waited_for_others: RelaxedU64,
     /// The sizes of the waiting values that needed a permit, ascending. The allowance keeps this short.
     sizes: Mutex<Vec<u64>>,
     /// Makes a permit's check and its grant one step.
@@ -61,12 +66,12 @@ impl Backlog {
         self.largest.set(sizes.last().copied().unwrap_or(0));
     }
 
-    pub(crate) fn mark_held_up(&self) {
-        self.is_held_up.set(1);
+    pub(crate) fn note_wait_for_others(&self, wait: Duration) {
+        self.waited_for_others.add(wait.as_nanos() as u64);
     }
 
     pub(crate) fn is_held_up(&self) -> bool {
-        self.is_held_up.get() != 0
+        Duration::from_nanos(self.waited_for_others.get()) >= PATIENCE_WITH_OTHERS
     }
 }
 
@@ -82,8 +87,8 @@ impl Ledger {
     pub(super) fn backlog_freed(&self, bytes: u64) {
         self.backlog.bytes.sub(bytes);
         PROCESS_BYTES.sub(bytes);
-        if self.backlog.is_held_up() && self.backlog.bytes() <= self.limits.allowance.get() / 4 {
-            self.backlog.is_held_up.set(0);
+        if self.backlog.waited_for_others.get() != 0 && self.backlog.bytes() <= self.limits.allowance.get() / 4 {
+            self.backlog.waited_for_others.set(0);
         }
     }
 

@@ -68,6 +68,19 @@ impl Backoff {
     }
 }
 
+/// Times one round of a wait, as [`Backoff`] would.
+pub(crate) struct Stopwatch(Instant);
+
+impl Stopwatch {
+    pub(crate) fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    pub(crate) fn elapsed(&self) -> Duration {
+        if cfg!(plimsoll_loom) { LONGEST_SLEEP } else { self.0.elapsed().min(LONGEST_ROUND) }
+    }
+}
+
 #[cfg(all(test, not(plimsoll_loom)))]
 mod tests {
     use super::*;

@@ -1,7 +1,9 @@
 //! One cache's listener, destructors, hooks and locks hold up no other cache, and not maintenance.
 
+use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
+use std::task::{Context, Waker};
 use std::thread;
 
 use plimsoll::{Budget, Cache, CacheBuilder, Change, Clock, HeapSize, Op, Policy, RejectReason};
@@ -74,6 +76,32 @@ fn a_stuck_listener_in_a_cache_that_fills_the_budget_refuses_no_write_to_another
         assert!(tracker.alive() as u64 * 10 * KIB <= backlog_ceiling(SHARED_LIMIT, 20 * KIB));
     }
     gate.open();
+}
+
+#[test]
+fn writes_wait_for_another_caches_slow_listener_for_10_ms_in_all() {
+    let (budget, (turn, turns)) = (budget(Clock::manual()), mpsc::channel());
+    let turns = Mutex::new(turns);
+    let slow = on(&budget).on_removal(move |_, _, _| _ = turns.lock().unwrap().recv()).build().unwrap();
+    let (other, mut waits) = (on(&budget).build().unwrap(), 0);
+    fill(&slow, 0..300, 100 * KIB);
+    for key in 0..1_000 {
+        let mut insert = pin!(other.insert_async(key, Claim(20 * KIB)));
+        let mut is_pending =
+            || insert.as_mut().poll(&mut Context::from_waker(Waker::noop())).map(Result::unwrap).is_pending();
+        if is_pending() {
+            // The listener ends each wait, so none is long.
+            waits += 1;
+            turn.send(()).unwrap();
+            thread::sleep(2 * MILLISECOND);
+            while is_pending() {
+                thread::yield_now();
+            }
+        }
+    }
+    drop(turn);
+    // Five at most are for the listener. A write may also meet maintenance at its own frees.
+    assert!((1..=10).contains(&waits), "{waits} writes waited for 2 ms");
 }
 
 #[test]
