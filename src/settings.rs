@@ -11,6 +11,8 @@ pub(crate) use policy::{Ranking, Scope};
 
 /// The value of a limit that is not set.
 pub(crate) const UNLIMITED: u64 = u64::MAX;
+/// Lifts a limit on the process, for which [`UNLIMITED`] means the default.
+pub(crate) const OUT_OF_REACH: u64 = UNLIMITED - 1;
 pub(crate) const MAX_POOL_SIZE: usize = 64;
 const INT_MAX: u64 = i32::MAX as u64;
 
@@ -18,6 +20,8 @@ const INT_MAX: u64 = i32::MAX as u64;
 enum Kind {
     /// Bytes, with Redis's units. The text 0 means [`UNLIMITED`].
     Size,
+    /// Likewise, but 0 is 0.
+    Bytes,
     /// A count. The text 0 means [`UNLIMITED`].
     Limit,
     Range(u64, u64),
@@ -62,6 +66,7 @@ settings! {
     AimsAtBytes: "adaptive-goal", Kind::Either(["requests", "bytes"]), 0;
     MaxMemory: "maxmemory", Kind::Size, UNLIMITED;
     MaxProcessMemory: "maxmemory-process", Kind::Size, UNLIMITED;
+    MaxResidentMemory: "maxmemory-resident", Kind::Size, UNLIMITED;
     MaxEntries: "maxentries", Kind::Limit, UNLIMITED;
     Hz: "hz", Kind::Clamped(1, 500), 10;
     ExpireEffort: "active-expire-effort", Kind::Range(1, 10), 1;
@@ -71,6 +76,12 @@ settings! {
     LazyUserDel: "lazyfree-lazy-user-del", SWITCH, 1;
     LazyUserFlush: "lazyfree-lazy-user-flush", SWITCH, 1;
     ReplicaIgnoresLimit: "replica-ignore-maxmemory", SWITCH, 1;
+    ActiveDefrag: "activedefrag", SWITCH, 0;
+    DefragIgnoredBytes: "active-defrag-ignore-bytes", Kind::Bytes, 100 << 20;
+    DefragLowerThreshold: "active-defrag-threshold-lower", Kind::Range(0, 1000), 10;
+    DefragUpperThreshold: "active-defrag-threshold-upper", Kind::Range(0, 1000), 100;
+    DefragLeastCpu: "active-defrag-cycle-min", Kind::Range(1, 99), 1;
+    DefragMostCpu: "active-defrag-cycle-max", Kind::Range(1, 99), 25;
 }
 
 /// Each setting stands alone, so a call may see some of a series of changes and not others.

@@ -35,6 +35,9 @@ impl Core {
         if needs_permit && limited_by_process && room.shortfall().bytes != 0 {
             // The last reading may have counted this very value as the host's.
             self.govern(charge);
+        } else if needs_permit && self.governor.resident.ceiling.is_due(charge) {
+            // It may be more than there is room for, though the limit was far off.
+            self.govern_resident(charge);
         }
         self.check_feasible(&roster, home, charge, replaces, room)?;
 

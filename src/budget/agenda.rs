@@ -3,7 +3,7 @@
 
 use super::Core;
 use super::cycle::Next;
-use super::governor::is_near;
+use super::governor::{ProcessLimits, Reading};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -23,8 +23,8 @@ pub(super) struct Agenda {
     errands: BTreeMap<ErrandKey, Errand>,
     errands_made: u64,
     last_patrol: Option<Instant>,
-    /// No resting budget has a lower process limit.
-    lowest_limit: Option<u64>,
+    /// No resting budget has set lower ones.
+    lowest_limits: Option<ProcessLimits>,
 }
 
 struct Enrolled {
@@ -65,7 +65,8 @@ impl Agenda {
             Next::Rest { until_expiry } => {
                 until_expiry.inspect(|&gap| self.schedule(core, now + gap, false));
                 self.budgets.entry(id(core)).and_modify(|enrolled| enrolled.is_resting = true);
-                self.lowest_limit = self.lowest_limit.into_iter().chain(core.process_limit()).min();
+                self.lowest_limits =
+                    self.lowest_limits.into_iter().chain([core.process_limits()]).reduce(ProcessLimits::min);
             }
         }
     }
@@ -123,16 +124,16 @@ impl Agenda {
         Some(due)
     }
 
-    /// Wakes the resting budgets whose process limits are near `allocated`. Says whether there were any.
-    pub(super) fn rouse(&mut self, allocated: u64, now: Instant) -> bool {
-        if !self.lowest_limit.is_some_and(|limit| is_near(allocated, limit)) {
+    /// Wakes the resting budgets whose limits on the process are near. Says whether there were any.
+    pub(super) fn rouse(&mut self, reading: Reading, now: Instant) -> bool {
+        if !self.lowest_limits.is_some_and(|limits| reading.may_be_near(limits)) {
             return false;
         }
-        let resting = self.budgets.values().filter(|enrolled| enrolled.is_resting);
-        let limits = resting.filter_map(|enrolled| Some((enrolled.core.clone(), enrolled.core.process_limit()?)));
-        let (near, far): (Vec<_>, Vec<_>) = limits.partition(|&(_, limit)| is_near(allocated, limit));
-        self.lowest_limit = far.iter().map(|&(_, limit)| limit).min();
-        near.iter().for_each(|(core, _)| self.schedule(core, now, false));
+        let resting =
+            self.budgets.values().filter(|enrolled| enrolled.is_resting).map(|enrolled| enrolled.core.clone());
+        let (near, far): (Vec<_>, Vec<_>) = resting.partition(|core| reading.is_near(core.process_limits()));
+        self.lowest_limits = far.iter().map(|core| core.process_limits()).reduce(ProcessLimits::min);
+        near.iter().for_each(|core| self.schedule(core, now, false));
         !near.is_empty()
     }
 }

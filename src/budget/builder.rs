@@ -3,8 +3,8 @@
 use super::background::Background;
 use super::{Budget, Core, Handle};
 use crate::clock::Clock;
-use crate::heap::allocator;
-use crate::settings::{ConfigError, Policy, Setting, Settings, UNLIMITED};
+use crate::heap::{allocator, resident};
+use crate::settings::{ConfigError, OUT_OF_REACH, Policy, Setting, Settings, UNLIMITED};
 use std::sync::Arc;
 
 /// The settings of a [`Budget`]. Those without a method are set by [`Budget::config_set`].
@@ -19,6 +19,19 @@ impl BudgetBuilder {
     /// Limits the bytes of entries, tables and the caches themselves. Zero holds nothing.
     pub fn max_memory(self, bytes: u64) -> Self {
         self.with(Setting::MaxMemory, bytes)
+    }
+
+    /// Limits the process's anonymous resident memory, which is what a container is killed for. It
+    /// works on any allocator, and best on [`Jemalloc`](crate#jemalloc).
+    ///
+    /// Near the limit, free pages go back to the system. Then entries that keep sparse pages
+    /// resident are evicted or [moved](crate::CacheBuilder::defragment_with), and only then do the caches shrink.
+    /// They grow again when room returns. Resident memory can pass the limit briefly, by up to a twentieth.
+    ///
+    /// The default is 90% of [`available_memory`](crate::available_memory), and follows it as it changes.
+    /// `u64::MAX` lifts the limit. Only Linux gives the figure, so elsewhere any other value is an error.
+    pub fn max_resident_memory(self, bytes: u64) -> Self {
+        self.with(Setting::MaxResidentMemory, bytes.min(OUT_OF_REACH))
     }
 
     /// Limits the whole process, by jemalloc's `stats.allocated`, which is not resident memory.
@@ -53,7 +66,7 @@ impl BudgetBuilder {
     /// Builds the budget.
     ///
     /// # Errors
-    /// If `samples` is out of range, or a process limit is set without jemalloc.
+    /// If `samples` is out of range, or a limit on the process is set that cannot be measured here.
     pub fn build(self) -> Result<Budget, ConfigError> {
         let settings = Settings::default();
         for (setting, value) in self.settings {
@@ -69,7 +82,7 @@ impl BudgetBuilder {
         self.settings.first().map(|(setting, _)| setting.name()).or(self.clock.as_ref().map(|_| "clock"))
     }
 
-    fn with(mut self, setting: Setting, value: u64) -> Self {
+    pub(crate) fn with(mut self, setting: Setting, value: u64) -> Self {
         self.settings.retain(|&(earlier, _)| earlier != setting);
         self.settings.push((setting, value));
         self
@@ -77,9 +90,20 @@ impl BudgetBuilder {
 }
 
 pub(super) fn check(setting: Setting, value: u64) -> Result<u64, ConfigError> {
-    if setting == Setting::MaxProcessMemory && value != UNLIMITED && !allocator::is_jemalloc() {
-        let problem = "a process limit needs jemalloc's statistics: make `plimsoll::Jemalloc` (feature `jemalloc`) the `#[global_allocator]`";
-        return Err(ConfigError::new(setting.name(), problem));
-    }
-    setting.check(value)
+    let without_jemalloc = |what: &str| {
+        format!(
+            "{what} needs jemalloc's statistics: make `plimsoll::Jemalloc` (feature `jemalloc`) the `#[global_allocator]`"
+        )
+    };
+    let problem = match setting {
+        Setting::MaxProcessMemory if value != UNLIMITED && !allocator::is_jemalloc() => {
+            without_jemalloc("a process limit")
+        }
+        Setting::ActiveDefrag if value != 0 && !allocator::is_jemalloc() => without_jemalloc("defragmentation"),
+        Setting::MaxResidentMemory if value < OUT_OF_REACH && resident().is_none() => {
+            "this system gives no figure for anonymous resident memory: it needs Linux, with /proc mounted".to_owned()
+        }
+        _ => return setting.check(value),
+    };
+    Err(ConfigError::new(setting.name(), problem))
 }

@@ -1,12 +1,15 @@
 //! What a budget's handles and threads share: its members, and what follows from a change of setting or a tick.
 
 use super::background::Background;
+use super::compaction::Compaction;
 use super::cycle::Routine;
+use super::defrag::Defrag;
 use super::expiry::Rationing;
 use super::governor::Governor;
 use super::maintenance::{Maintenance, Schedule};
 use super::rejected::Refusals;
 use super::roster::{Members, Roster};
+use super::uncharged::Uncharged;
 use super::victim::Chooser;
 use crate::budget_state::BudgetState;
 use crate::clock::{Clock, Nanos, Observer};
@@ -23,7 +26,11 @@ const ENTRIES_PER_SEGMENT: u64 = 64;
 
 pub(crate) struct Core {
     pub(crate) state: Arc<BudgetState>,
+    pub(super) this: Weak<Self>,
     pub(super) governor: Governor,
+    pub(super) compaction: Compaction,
+    pub(super) defrag: Defrag,
+    pub(crate) uncharged: Uncharged,
     pub(crate) maintenance: Arc<Maintenance>,
     pub(super) schedule: Schedule,
     pub(super) routine: Mutex<Routine>,
@@ -41,9 +48,13 @@ pub(crate) struct Core {
 
 impl Core {
     pub(super) fn new(settings: Settings, clock: Clock, background: &Background) -> Arc<Self> {
-        let core = Arc::new(Self {
+        let core = Arc::new_cyclic(|this| Self {
             state: Arc::new(BudgetState::new(settings, clock, background.workers.clone())),
+            this: this.clone(),
             governor: Governor::default(),
+            compaction: Compaction::default(),
+            defrag: Defrag::default(),
+            uncharged: Uncharged::default(),
             maintenance: background.maintenance.clone(),
             schedule: Schedule::default(),
             routine: Mutex::default(),
@@ -117,8 +128,15 @@ impl Core {
         state.settings.set(setting, value);
         match setting {
             Setting::Policy => self.roster(Visitor::Owner).shards().for_each(|shard| shard.stats.forget_hint()),
-            Setting::MaxProcessMemory => self.govern_afresh(),
+            Setting::MaxProcessMemory => self.govern_allocated_afresh(),
             _ => {}
+        }
+        self.defrag.reset();
+        if matches!(setting, Setting::MaxResidentMemory | Setting::Policy | Setting::ActiveDefrag) {
+            self.compaction.reset();
+        }
+        if setting == Setting::MaxResidentMemory {
+            self.govern_resident_afresh();
         }
         state.observe_time(state.clock.nanos(), None);
         self.derive_limits();
@@ -137,7 +155,7 @@ impl Core {
         );
     }
 
-    /// The limits that were set, leaving aside what the process limit makes of them.
+    /// The limits that were set, leaving aside what the limits on the process make of them.
     pub(super) fn own_limits(&self) -> Usage {
         let settings = &self.state.settings;
         Usage { bytes: settings.get(Setting::MaxMemory), entries: settings.get(Setting::MaxEntries) }
@@ -162,16 +180,8 @@ impl Core {
         }
     }
 
-    /// For a writer whose admission made `ticks`, once it has unlocked.
-    #[cold]
-    pub(crate) fn after_ticks(self: &Arc<Self>, ticks: u64, own: &dyn Member) {
-        let state = &self.state;
-        if self.governor.is_due_after(state.lru_clock.bytes_in(ticks)) {
-            self.govern(0);
-            self.wake_if_over();
-        }
-        state.recalibrate();
-        if state.lru_clock.now() >= self.next_ageing.get() {
+    pub(super) fn cap_ages_if_due(&self, own: &dyn Member) {
+        if self.state.lru_clock.now() >= self.next_ageing.get() {
             self.cap_ages(&self.roster_with(own));
         }
     }

@@ -1,9 +1,9 @@
 //! One round of a budget's maintenance, by the timer or by `settle`.
 
-use super::Core;
-use super::governor::is_near;
+use super::governor::Reading;
 use super::page_return::PageReturn;
 use super::roster::Roster;
+use super::{Core, allocated};
 use crate::clock::NEVER;
 use crate::lazyfree::caller;
 use crate::settings::Setting;
@@ -17,6 +17,9 @@ const URGENT_TURN: Duration = Duration::from_millis(4);
 /// `settle` gives up on listeners that keep making more work after this many rounds.
 const SETTLE_ROUNDS: usize = 256;
 
+/// Likewise on other threads that keep opening gaps.
+const SETTLE_PASSES: usize = 8;
+
 /// A far deadline is approached in steps of this.
 const LONGEST_REST: Duration = Duration::from_secs(3600);
 
@@ -27,13 +30,6 @@ pub(super) struct Routine {
     pages: PageReturn,
     /// The backlog's moves at the last urgent turn, and the gap that followed it.
     last_urgent: (u64, Duration),
-}
-
-/// The governor's measurement: a budget's live bytes, and the process's just afterwards.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Reading {
-    pub(super) live: u64,
-    pub(super) allocated: u64,
 }
 
 /// When a budget needs its next cycle.
@@ -53,7 +49,8 @@ impl Core {
         Duration::from_secs(1) / self.state.settings.get(Setting::Hz) as u32
     }
 
-    pub(super) fn maintain(&self, roster: &Roster<'_>, reading: Option<Reading>) -> Next {
+    /// A reading comes with the budget's live bytes just before it.
+    pub(super) fn maintain(&self, roster: &Roster<'_>, reading: Option<(u64, Reading)>) -> Next {
         let (state, ledger, period) = (&self.state, &self.state.ledger, self.period());
         let was_used = state.activity.doze();
         roster.members().for_each(Member::alert_readers);
@@ -61,13 +58,13 @@ impl Core {
         state.observe_time(state.clock.nanos(), None);
         state.recalibrate();
         self.cap_ages(roster);
-        if let Some(Reading { live, allocated }) = reading {
-            self.steer(live, allocated);
-        }
+        reading.inspect(|&(live, reading)| self.steer(live, reading));
+        self.uncharged.observe(ledger.live().bytes);
         let last_expiry = self.routine.lock().last_expiry.filter(|last| last.elapsed() < period / 10 * 9);
         let last_expiry = last_expiry.unwrap_or_else(|| {
             let now = *self.routine.lock().last_expiry.insert(Instant::now());
             self.expire_due(roster, Some(period));
+            reading.and_then(|(_, reading)| reading.heap).inspect(|&heap| self.defragment(roster, heap, Some(period)));
             now
         });
         let is_urgent = self.shed_for_a_turn(roster);
@@ -77,8 +74,8 @@ impl Core {
         let is_returning_pages = self.routine.lock().pages.observe(ledger.live().bytes + waiting, ledger.peak_bytes());
         let until_next = period.saturating_sub(last_expiry.elapsed()).max(URGENT_GAP);
         let is_empty = ledger.live().entries == 0;
-        let is_pressed =
-            reading.zip(self.process_limit()).is_some_and(|(reading, limit)| is_near(reading.allocated, limit));
+        let is_pressed = reading.is_some_and(|(_, reading)| reading.is_near(self.process_limits()))
+            || self.compaction.is_under_way();
         let is_busy = was_used || had_garbage || waiting != 0 || is_returning_pages || is_pressed && !is_empty;
         if is_urgent || is_busy || !state.activity.rest(is_empty) {
             return Next::After(if is_urgent { self.urgent_gap(roster).min(until_next) } else { until_next });
@@ -127,18 +124,25 @@ impl Core {
         self.cap_ages(&roster);
         self.expire_due(&roster, None);
         // A listener's own writes leave more to do, but so would other threads' for ever.
-        let mut quiet_rounds_left = 3;
+        let (mut quiet_rounds_left, mut passes_left) = (3, SETTLE_PASSES);
+        self.compaction.reset();
         for _ in 0..SETTLE_ROUNDS {
             roster.members().for_each(|member| member.finish_frees());
             if caller::may_wait() {
                 crate::heap::allocator::flush_thread_cache();
             }
-            self.govern(0);
-            let mut has_shed = false;
-            while ledger.is_over_limit() && self.shed(&roster) {
-                has_shed = true;
+            self.govern_allocated(0);
+            self.govern_resident_now();
+            if state.settings.is_on(Setting::ActiveDefrag) && passes_left != 0 {
+                allocated::measure().inspect(|&heap| self.defragment(&roster, heap, None));
             }
-            if !has_shed {
+            let mut has_worked = self.compaction.finish();
+            passes_left = passes_left.saturating_sub(has_worked.into());
+            has_worked &= passes_left != 0;
+            while ledger.is_over_limit() && self.shed(&roster) {
+                has_worked = true;
+            }
+            if !has_worked {
                 quiet_rounds_left -= 1;
                 if quiet_rounds_left == 0 || !roster.collect() && ledger.backlog.bytes() == 0 {
                     break;
@@ -147,6 +151,7 @@ impl Core {
         }
         roster.members().for_each(|member| member.finish_frees());
         state.recalibrate();
+        self.uncharged.observe(ledger.live().bytes);
     }
 }
 

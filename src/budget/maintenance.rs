@@ -6,10 +6,13 @@
 //!
 //! Loom models use the manual clock and never start it, so it uses std directly.
 
+use super::Core;
 use super::agenda::{Agenda, Errand, ErrandKey};
-use super::cycle::{Next, Reading};
-use super::{Core, governor};
+use super::cycle::Next;
+use super::governor::Reading;
+use super::page_return;
 use crate::clock::Clock;
+use crate::heap::available_memory;
 use crate::lazyfree::{FreeStats, Job, Workers, caller};
 use crate::shard::{Member, Visitor};
 use crate::sync::{Birthplace, RelaxedU64};
@@ -19,6 +22,9 @@ use std::time::{Duration, Instant};
 
 /// Over a century, and near enough for an `Instant` on every system.
 const FARTHEST_ALARM: Duration = Duration::from_secs(1 << 32);
+
+/// A container's limit can be changed while it runs.
+const AVAILABLE_MEMORY_PERIOD: Duration = Duration::from_secs(1);
 
 pub(crate) struct Maintenance {
     state: Mutex<State>,
@@ -125,6 +131,7 @@ impl Maintenance {
     }
 
     fn run(self: &Arc<Self>) {
+        let mut last_asked = Instant::now();
         loop {
             let (mut state, now) = (self.state(), Instant::now());
             if state.is_stopped {
@@ -138,6 +145,10 @@ impl Maintenance {
             }
             errands.into_iter().for_each(|errand| FreeStats::default().shield(errand));
             if let Some(cycles) = cycles {
+                if now - last_asked >= AVAILABLE_MEMORY_PERIOD {
+                    available_memory();
+                    last_asked = now;
+                }
                 self.run_cycles(cycles);
             }
         }
@@ -146,27 +157,33 @@ impl Maintenance {
     /// The budgets share one measurement of the process.
     fn run_cycles(self: &Arc<Self>, mut due: Vec<Arc<Core>>) {
         Clock::system().renew_horizon();
-        let (live, allocated) = loop {
+        let mut returns_pages = false;
+        let (live, reading) = loop {
             let live: Vec<_> = due.iter().map(|core| core.state.ledger.live().bytes).collect();
-            let (allocated, now) = (governor::measure(), Instant::now());
-            let agenda = &mut self.state().agenda;
-            if !allocated.is_some_and(|allocated| agenda.rouse(allocated, now)) {
-                break (live, allocated);
-            }
-            due.extend(agenda.take_cycles(now).into_iter().flatten());
-        };
-        for (core, live) in due.into_iter().zip(live) {
-            let (roster, reading) =
-                (core.roster(Visitor::Maintenance), allocated.map(|all| Reading { live, allocated: all }));
-            if roster.members().any(Member::has_hook) && self.delegate(&core, reading) {
+            let (reading, now) = (Reading::take(returns_pages), Instant::now());
+            let wants_pages = |core: &Arc<Core>| reading.resident.is_some_and(|it| core.wants_pages_returned(it));
+            let mut state = self.state();
+            if state.agenda.rouse(reading, now) {
+                due.extend(state.agenda.take_cycles(now).into_iter().flatten());
                 continue;
             }
-            self.follow_up(&core, core.maintain(&roster, reading));
+            drop(state);
+            if returns_pages || !due.iter().any(wants_pages) {
+                break (live, reading);
+            }
+            returns_pages = true;
+        };
+        reading.heap.inspect(page_return::decay_idle_pages);
+        for (core, live) in due.into_iter().zip(live) {
+            let roster = core.roster(Visitor::Maintenance);
+            if !(roster.members().any(Member::has_hook) && self.delegate(&core, (live, reading))) {
+                self.follow_up(&core, core.maintain(&roster, Some((live, reading))));
+            }
         }
     }
 
     /// Leaves a cycle to the workers, and says whether there are any.
-    fn delegate(&self, core: &Arc<Core>, reading: Option<Reading>) -> bool {
+    fn delegate(&self, core: &Arc<Core>, reading: (u64, Reading)) -> bool {
         let mut state = self.state();
         if core.schedule.has_left.get() != 0 {
             return true;
@@ -189,7 +206,7 @@ impl Maintenance {
 
 struct DelegatedCycle {
     core: Arc<Core>,
-    reading: Option<Reading>,
+    reading: (u64, Reading),
 }
 
 impl Job for DelegatedCycle {
@@ -198,7 +215,7 @@ impl Job for DelegatedCycle {
         let state = maintenance.state();
         core.schedule.is_queued.set(0);
         drop(state);
-        maintenance.follow_up(core, core.maintain(&core.roster(Visitor::Maintenance), self.reading));
+        maintenance.follow_up(core, core.maintain(&core.roster(Visitor::Maintenance), Some(self.reading)));
         // There is a thread, so this cannot fail.
         let _ = maintenance.notify(&mut maintenance.state());
     }

@@ -1,21 +1,31 @@
 //! Limits shared by caches, and all that enforces them: admission, the choice of a victim shard,
-//! the jemalloc governor and the maintenance thread.
+//! the limits on the process, compaction and the maintenance thread.
 
 mod admit;
 mod agenda;
+mod allocated;
 mod background;
 mod backlog;
 mod builder;
+mod ceiling;
+mod check_in;
+mod compaction;
 mod core;
 mod cycle;
+mod defrag;
 mod expiry;
 mod feasible;
 mod governor;
 mod maintenance;
 mod page_return;
+mod pass;
 mod rejected;
+mod resident;
 mod roster;
 mod shed;
+mod tally;
+mod thread_caches;
+mod uncharged;
 mod victim;
 mod wait;
 
@@ -26,8 +36,11 @@ pub use builder::BudgetBuilder;
 pub(crate) use maintenance::{Alarm, Maintenance};
 pub(crate) use rejected::Refusals;
 pub use rejected::{RejectReason, Rejected};
+pub(crate) use resident::is_near as is_near_resident_limit;
 use std::fmt;
 use std::sync::Arc;
+pub(crate) use tally::count_written;
+pub(crate) use thread_caches::core_count;
 pub(crate) use wait::{Manner, Wait};
 
 /// Limits, a policy, tuning and a clock, shared by any number of caches of any types.
@@ -86,7 +99,7 @@ impl Budget {
         self.core().used_memory()
     }
 
-    /// The bytes by which the budget is over `max_memory` or its share of the process limit, after
+    /// The bytes by which the budget is over `max_memory` or its share of a limit on the process, after
     /// an overdraft or a lowered limit: about what [`make_room`](Self::make_room) would evict. It
     /// takes no lock.
     #[inline]

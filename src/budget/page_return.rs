@@ -1,7 +1,7 @@
 //! Giving freed memory back to the operating system. jemalloc does that only while it is being
 //! called, so an idle process would keep the pages of a cache that has emptied.
 
-use crate::heap::allocator;
+use crate::heap::{AllocatorStats, allocator};
 use std::time::{Duration, Instant};
 
 /// A fall of this much is worth asking for.
@@ -12,6 +12,13 @@ const DECAY_TIME: Duration = Duration::from_secs(12);
 
 /// A fall by a quarter that lasts this long is not churn, and its pages all go back at once.
 const PURGE_DELAY: Duration = Duration::from_secs(1);
+
+/// Churn leaves free pages too, with no fall in use. They go at the pace that jemalloc is set to.
+pub(super) fn decay_idle_pages(heap: &AllocatorStats) {
+    if heap.dirty >= NOTABLE_FALL {
+        allocator::decay();
+    }
+}
 
 #[derive(Default)]
 pub(super) struct PageReturn {

@@ -13,7 +13,7 @@ pub enum RejectReason {
     NoEviction,
     /// The cache is full, and the entries with a TTL are too few to make room.
     NoVolatileKeys,
-    /// The process is at its memory limit, and evicting could not make room.
+    /// The process is at its limit on resident or allocated memory, and evicting could not make room.
     ProcessLimit,
     /// Removed values are not being freed, or the call may not wait until they are.
     Backlog,
@@ -72,7 +72,7 @@ impl fmt::Display for Rejected {
             RejectReason::TooLarge => "the entry is too large for the cache even when empty: raise max_memory or max_entries, or store less",
             RejectReason::NoEviction => "the cache is full and its policy is noeviction: remove entries, raise max_memory or max_entries, or choose a policy that evicts",
             RejectReason::NoVolatileKeys => "the cache is full and its volatile policy finds too few entries with a TTL to evict: set TTLs, raise max_memory or max_entries, or choose an allkeys policy",
-            RejectReason::ProcessLimit => "the process is at its memory limit and the cache cannot free enough: raise max_process_memory, or use less memory outside the cache",
+            RejectReason::ProcessLimit => "the process is at its memory limit and the cache cannot free enough: raise max_resident_memory or max_process_memory, or use less memory outside the cache",
             RejectReason::Backlog => "the backlog of removed values is not being freed: look for a slow `Drop` or a slow removal listener",
         })
     }

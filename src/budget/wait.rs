@@ -72,6 +72,10 @@ impl<'a> Wait<'a> {
         if self.manner == Manner::Refuse { BRIEF_WAIT } else { LONGEST_WAIT }
     }
 
+    pub(super) fn has_waited_longest(&mut self) -> bool {
+        self.backoff.has_lasted(LONGEST_WAIT)
+    }
+
     /// Lets a `compute` that has claimed the key go on. Says whether to try again.
     pub(crate) async fn pause_for_claim(&mut self) -> bool {
         self.priority = None;

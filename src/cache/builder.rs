@@ -4,14 +4,14 @@ use super::flights::Flights;
 use super::hasher::random_seed;
 use super::weigher::Weigher;
 use super::{Cache, DefaultHashBuilder, ExpireAfter, Inner};
-use crate::budget::{Budget, BudgetBuilder};
+use crate::budget::{Budget, BudgetBuilder, core_count};
 use crate::clock::Clock;
 use crate::heap::HeapSize;
 use crate::settings::{ConfigError, Policy, Setting};
-use crate::shard::{Change, ChangeHook, MAX_SHARDS, RemovalCause, RemovalListener, Store, StoreOptions};
+use crate::shard::{Change, ChangeHook, Copier, MAX_SHARDS, RemovalCause, RemovalListener, Store, StoreOptions};
 use std::fmt;
 use std::hash::BuildHasher;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// With several shards for each core, two writers seldom want the same one.
@@ -48,6 +48,7 @@ struct Options<K, V> {
     expire_after: Option<ExpireAfter<K, V>>,
     on_removal: Option<RemovalListener<K, V>>,
     on_change: Option<ChangeHook<K, V>>,
+    copier: Option<Copier<K, V>>,
 }
 
 impl<K: Send + Sync + 'static, V: Send + Sync + 'static> Cache<K, V> {
@@ -63,7 +64,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static> Cache<K, V> {
     /// Starts a cache for types without [`HeapSize`]. `weigher` gives the heap bytes that a key
     /// and value own; the cache adds its own overhead, but no rounding.
     pub fn builder_with_weigher(weigher: impl Fn(&K, &V) -> u64 + Send + Sync + 'static) -> CacheBuilder<K, V> {
-        CacheBuilder::new(Weigher::Custom(Box::new(weigher)))
+        CacheBuilder::new(Weigher::Custom(Arc::new(weigher)))
     }
 
     /// A cache of at most `entries` entries, of any types.
@@ -91,6 +92,7 @@ impl<K, V> CacheBuilder<K, V> {
             expire_after: None,
             on_removal: None,
             on_change: None,
+            copier: None,
         };
         Self { hasher: HasherSource::FromSeed(DefaultHashBuilder::new), rest }
     }
@@ -102,7 +104,12 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
         self.own_budget(|budget| budget.max_memory(bytes))
     }
 
-    /// Limits the whole process: see [`BudgetBuilder::max_process_memory`].
+    /// Limits the process's anonymous resident memory: see [`BudgetBuilder::max_resident_memory`].
+    pub fn max_resident_memory(self, bytes: u64) -> Self {
+        self.own_budget(|budget| budget.max_resident_memory(bytes))
+    }
+
+    /// Limits the bytes that the process has allocated: see [`BudgetBuilder::max_process_memory`].
     pub fn max_process_memory(self, bytes: u64) -> Self {
         self.own_budget(|budget| budget.max_process_memory(bytes))
     }
@@ -201,6 +208,38 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
         self
     }
 
+    /// Lets the cache defragment, by moving entries off sparse pages. `copy` gives an equal key and value in
+    /// new allocations, or `None` to leave the entry where it is.
+    ///
+    /// It turns `activedefrag` on, which needs [`Jemalloc`](crate#jemalloc). A shared budget owns that
+    /// setting, so there turn it on yourself. A move keeps the TTL and the rank, and no hook hears of it.
+    ///
+    /// `copy` runs on a worker thread under a shard's lock, as a closure of [`update`](Cache::update) would. A
+    /// change that is made to the old value in any other way is lost. Cloning an `Arc` moves nothing:
+    /// copy what is in it.
+    ///
+    /// ```no_run
+    /// use std::sync::Arc;
+    ///
+    /// let cache = plimsoll::Cache::<String, Arc<[u8]>>::builder()
+    ///     .defragment_with(|key, value| Some((key.clone(), Arc::from(&value[..]))))
+    ///     .build()?;
+    /// # Ok::<(), plimsoll::ConfigError>(())
+    /// ```
+    pub fn defragment_with(mut self, copy: impl Fn(&K, &V) -> Option<(K, V)> + Send + Sync + 'static) -> Self
+    where
+        K: Eq,
+    {
+        let weigher = self.rest.weigher.clone();
+        self.rest.copier = Some(Box::new(move |old_key, old_value| {
+            let (key, value) = copy(old_key, old_value)?;
+            assert!(key == *old_key, "plimsoll: `defragment_with` must give back an equal key");
+            let weight = weigher.weigh(&key, &value);
+            Some((key, value, weight))
+        }));
+        self
+    }
+
     /// Hashes keys with `hasher`.
     pub fn hasher<T: BuildHasher>(self, hasher: T) -> CacheBuilder<K, V, T> {
         CacheBuilder { hasher: HasherSource::Given(hasher), rest: self.rest }
@@ -220,7 +259,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
                 return Err(ConfigError::new(name, "the cache shares a budget, which owns this setting: set it there"));
             }
             (Some(budget), None) => budget,
-            (None, _) => options.own_budget.build()?,
+            (None, _) => options.own_budget.with(Setting::ActiveDefrag, options.copier.is_some().into()).build()?,
         };
         let store_options = StoreOptions {
             shards: options.shards.unwrap_or_else(|| default_shards(&budget)).min(MAX_SHARDS).next_power_of_two(),
@@ -229,6 +268,8 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
             is_unweighed: matches!(options.weigher, Weigher::Unweighed),
             on_removal: options.on_removal,
             on_change: options.on_change,
+            measure: options.weigher.measure(),
+            copier: options.copier,
         };
         let store = Arc::new(Store::new(budget.core().state.clone(), store_options));
         let counters = Arc::default();
@@ -262,11 +303,10 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
 }
 
 fn default_shards(budget: &Budget) -> usize {
-    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
     let settings = &budget.core().state.settings;
     let affordable = (settings.get(Setting::MaxEntries) / FEWEST_ENTRIES_PER_SHARD)
         .min(settings.get(Setting::MaxMemory) / FEWEST_BYTES_PER_SHARD);
-    (*CORES * SHARDS_PER_CORE).min(1 << affordable.max(1).ilog2())
+    (core_count() * SHARDS_PER_CORE).min(1 << affordable.max(1).ilog2())
 }
 
 impl<K, V, S> fmt::Debug for CacheBuilder<K, V, S> {

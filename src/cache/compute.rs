@@ -5,6 +5,7 @@ use super::{Cache, InsertOptions};
 use crate::budget::{Manner, Rejected};
 use crate::policy::Touch;
 use crate::shard::RemovalCause;
+use crate::sync::block_on;
 use equivalent::Equivalent;
 use std::hash::{BuildHasher, Hash};
 
@@ -113,7 +114,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
             store.budget.workers.start();
         }
         if ticks != 0 {
-            inner.budget.core().after_ticks(ticks, store);
+            block_on(inner.budget.core().check_in(ticks, store, Manner::Block));
         }
         Some(changed.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     }

@@ -2,7 +2,7 @@
 
 use super::Cache;
 use crate::budget::Budget;
-use crate::heap::allocator;
+use crate::heap::{ProcessMemory, return_pages};
 use crate::report::{Finding, Info, Stats, examine};
 use crate::settings::{ConfigError, Policy};
 
@@ -20,7 +20,8 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
 
     /// The counters and levels of this cache.
     pub fn stats(&self) -> Stats {
-        self.inner.counters.stats(&self.inner.store)
+        let process = ProcessMemory::recent();
+        Stats { process, ..self.inner.counters.stats(&self.inner.store) }
     }
 
     /// Starts the counters again from zero, those that the [`doctor`](Self::doctor) reads included.
@@ -30,7 +31,11 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
 
     /// The statistics, limits and allocator figures that Redis's `INFO` would give.
     pub fn info(&self) -> Info {
-        Info::gather(self.stats(), self.inner.store.reclaimer().stats.lazy_pending.get(), self.budget())
+        Info::gather(
+            self.inner.counters.stats(&self.inner.store),
+            self.inner.store.reclaimer().stats.lazy_pending.get(),
+            self.budget(),
+        )
     }
 
     /// Hands the current [`stats`](Self::stats) to the program's `metrics` recorder, as counters and
@@ -60,16 +65,16 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
 
     /// Gives memory back to the operating system now, as Redis's `MEMORY PURGE` does.
     ///
-    /// It blocks to [`settle`](Self::settle) the budget, and then has jemalloc return every free
-    /// page of the process. On another allocator it only settles. Maintenance does the same by
-    /// itself within seconds of a large fall.
+    /// It blocks to [`settle`](Self::settle) the budget, and then has jemalloc or glibc's `malloc` return
+    /// every free page of the process. On another allocator it only settles. On jemalloc, maintenance
+    /// does the same by itself within seconds of a large fall.
     pub fn release_memory(&self) {
         self.settle();
-        allocator::flush_thread_cache();
-        allocator::purge();
+        return_pages();
+        ProcessMemory::forget();
     }
 
-    /// Finishes the budget's maintenance: removes expired entries, evicts down to the limits, and
+    /// Finishes the budget's maintenance: removes expired entries, evicts down to the limits, defragments, and
     /// waits for pending frees and listeners.
     ///
     /// It is for tests and for manual clocks; a running cache needs no such call. It waits for
@@ -77,6 +82,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
     /// destructor, it does what it can without waiting.
     pub fn settle(&self) {
         self.inner.budget.core().settle();
+        ProcessMemory::forget();
     }
 
     /// See [`Budget::set_max_memory`].

@@ -6,7 +6,7 @@
 use super::flights::Flight;
 use super::options::Expiry;
 use super::{Inner, InsertOptions, Written};
-use crate::budget::{Manner, RejectReason, Rejected, Wait};
+use crate::budget::{Manner, RejectReason, Rejected, Wait, count_written};
 use crate::clock::{DEAD, NEVER, Nanos, after};
 use crate::lazyfree::caller;
 use crate::ledger::{Reservation, Usage};
@@ -29,6 +29,8 @@ pub(super) struct PendingWrite<'a, K: Stored, V: Stored> {
     deadline: Nanos,
     /// The ticks that storing it made, for the budget to hear of after the unlock.
     ticks: u64,
+    /// Whether storing it used up this thread's tally.
+    ends_stride: bool,
 }
 
 /// Why a try failed.
@@ -75,7 +77,12 @@ impl<K: Stored, V: Stored> PendingWrite<'_, K, V> {
     /// Whether a try that succeeded has left nothing to follow up.
     #[inline(always)]
     fn is_done(&self) -> bool {
-        self.entry.is_none() && self.ticks == 0
+        self.entry.is_none() && !self.needs_check_in()
+    }
+
+    #[inline(always)]
+    fn needs_check_in(&self) -> bool {
+        self.ticks != 0 || self.ends_stride
     }
 }
 
@@ -165,7 +172,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         (weight, deadline): (Option<Weight>, Nanos),
     ) -> PendingWrite<'a, K, V> {
         let entry = Some(self.store.new_entry(hash, key, value, weight));
-        PendingWrite { claim: None, entry, source, options, deadline, ticks: 0 }
+        PendingWrite { claim: None, entry, source, options, deadline, ticks: 0, ends_stride: false }
     }
 
     /// Sees a write through, given the outcome of its first try. The caller holds no lock.
@@ -231,8 +238,9 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
             self.abandon(write, result, &mut wait).await;
         }
         drop(write.claim.take());
-        if write.ticks != 0 {
-            core.after_ticks(write.ticks, store);
+        drop((permit, wait));
+        if write.needs_check_in() {
+            core.check_in(write.ticks, store, manner).await;
         }
         result.map_err(Rejected::new)
     }
@@ -321,6 +329,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
             return Err(Obstacle::Shortage { need, replaces });
         }
         write.ticks = shard.store(write.entry.take().expect("the entry is not stored yet"), deadline, old);
+        write.ends_stride = count_written(charge);
         Ok(if live.is_some() { Written::Replaced } else { Written::Inserted })
     }
 

@@ -93,6 +93,8 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
     /// that are written meanwhile.
     pub fn retain(&self, mut keep: impl FnMut(&K, &V) -> bool) {
         let store = &*self.inner.store;
+        // Entries are told apart by address, and one that had moved would be taken for a newer value.
+        let _still = store.hold_still();
         self.inner.flights.invalidate_all();
         for shard in 0..store.shard_count() {
             // A load that passed its check before that has stored its value once we have had the lock.

@@ -3,27 +3,39 @@
 //! The layouts of hash tables and B-trees are std's own business. Tests compare each with what
 //! jemalloc really allocated, and so notice a change.
 
+use super::size::address_of;
 use super::{HeapSize, Sizer};
 use std::alloc::Layout;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet, LinkedList, VecDeque};
 
 macro_rules! contiguous {
-    ($($collection:ident),*) => {$(
+    ($($collection:ident => |$this:ident| $within:expr),* $(,)?) => {$(
         impl<T: HeapSize> HeapSize for $collection<T> {
             #[inline]
             fn heap_size(&self, sizer: &mut Sizer) {
-                sizer.allocation(self.capacity() * size_of::<T>());
+                let $this = self;
+                // SAFETY: the address is the buffer's, or an item's.
+                unsafe { sizer.allocation_at($within, self.capacity() * size_of::<T>()) };
                 sizer.items(self);
             }
         }
     )*};
 }
 
-contiguous!(Vec, VecDeque, BinaryHeap);
+contiguous! {
+    Vec => |vector| vector.as_ptr(),
+    VecDeque => |deque| address_of(deque.front()),
+    BinaryHeap => |heap| heap.as_slice().as_ptr(),
+}
 
 impl<T: HeapSize> HeapSize for LinkedList<T> {
     fn heap_size(&self, sizer: &mut Sizer) {
-        sizer.repeated(size_of::<(T, [usize; 2])>(), self.len());
+        let node = size_of::<(T, [usize; 2])>();
+        if let Some(first) = self.front() {
+            // SAFETY: an item is in its node.
+            unsafe { sizer.allocation_at(address_of(Some(first)), node) };
+            sizer.repeated(node, self.len() - 1);
+        }
         sizer.items(self);
     }
 }
@@ -45,17 +57,19 @@ impl<T: HeapSize, S> HeapSize for HashSet<T, S> {
 
 /// A table has a power of two of slots. Tombstones lower the capacity that it admits to, often by
 /// more than half, and then the distance between its outermost keys tells its size better.
-fn hash_table<'a, K: 'a>(item: Layout, capacity: usize, keys: impl Iterator<Item = &'a K>, sizer: &mut Sizer) {
+fn hash_table<'a, K: 'a>(item: Layout, capacity: usize, keys: impl Iterator<Item = &'a K> + Clone, sizer: &mut Sizer) {
     if capacity == 0 {
         return;
     }
+    let within = address_of(sizer.wants_gaps().then(|| keys.clone().next()).flatten());
     let mut slots = (capacity + 1).next_power_of_two();
     if capacity != full_capacity(slots) {
         let addresses = keys.map(|key| std::ptr::from_ref(key).addr());
         let (low, high) = addresses.fold((usize::MAX, 0), |(low, high), at| (low.min(at), high.max(at)));
         slots = slots.max((high.saturating_sub(low) / item.size().max(1) + 1).next_power_of_two());
     }
-    sizer.allocation(hash_table_bytes(item, slots));
+    // SAFETY: a key is in its table.
+    unsafe { sizer.allocation_at(within, hash_table_bytes(item, slots)) };
 }
 
 /// At most seven eighths of the slots are used, and one is always free.
@@ -91,11 +105,13 @@ pub(super) fn b_tree_nodes<'a, K: 'a, V>(keys: impl Iterator<Item = &'a K>, size
     const MAX_HEIGHT: usize = 32;
     // Where the next key of the open node at each height would be.
     let mut next_at = [0; MAX_HEIGHT];
-    let (mut leaves, mut branches, mut in_leaf) = (0, 0, false);
+    let leaf = size_of::<(usize, [u16; 2], [K; KEYS_PER_NODE], [V; KEYS_PER_NODE])>();
+    let (mut branches, mut in_leaf) = (0, false);
     for key in keys {
         let address = std::ptr::from_ref(key).addr();
         let height = if !in_leaf {
-            leaves += 1;
+            // SAFETY: a key is in its node.
+            unsafe { sizer.allocation_at(address_of(Some(key)), leaf) };
             0
         } else if let Some(height) = next_at.iter().position(|&next| next == address) {
             height
@@ -108,7 +124,5 @@ pub(super) fn b_tree_nodes<'a, K: 'a, V>(keys: impl Iterator<Item = &'a K>, size
         next_at[height] = address + size_of::<K>();
         in_leaf = height == 0;
     }
-    let leaf = size_of::<(usize, [u16; 2], [K; KEYS_PER_NODE], [V; KEYS_PER_NODE])>();
-    sizer.repeated(leaf, leaves);
     sizer.repeated(leaf + (KEYS_PER_NODE + 1) * size_of::<usize>(), branches);
 }

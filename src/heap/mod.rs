@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 #[cfg(feature = "jemalloc")]
-#[path = "jemalloc.rs"]
+#[path = "jemalloc/mod.rs"]
 pub(crate) mod allocator;
 #[cfg(not(feature = "jemalloc"))]
 #[path = "other_allocator.rs"]
@@ -11,29 +11,47 @@ pub(crate) mod allocator;
 mod available;
 #[cfg(feature = "bytes")]
 mod bytes_types;
+#[cfg(any(target_os = "linux", target_os = "android"))]
+mod cgroup;
 mod collections;
 #[cfg(feature = "serde_json")]
 mod json;
-#[cfg(any(target_os = "linux", target_os = "android"))]
-#[path = "linux_memory.rs"]
-mod memory;
-#[cfg(not(any(target_os = "linux", target_os = "android")))]
-#[path = "other_memory.rs"]
-mod memory;
+mod process;
 mod size;
 mod std_types;
+#[cfg(any(target_os = "linux", target_os = "android"))]
+#[path = "linux.rs"]
+mod system;
+#[cfg(not(any(target_os = "linux", target_os = "android")))]
+#[path = "other_system.rs"]
+mod system;
 
 pub(crate) use allocator::size_class;
 pub use available::available_memory;
 pub(crate) use available::default_process_limit;
+pub use process::ProcessMemory;
 pub use size::{HeapSize, Sizer};
+pub(crate) use system::resident;
 
 /// The allocator's figures for the whole process, in bytes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct AllocatorStats {
     pub(crate) allocated: u64,
     pub(crate) active: u64,
     pub(crate) resident: u64,
+    pub(crate) metadata: u64,
+    pub(crate) thread_caches: u64,
+    pub(crate) dirty: u64,
+}
+
+/// Has the global allocator return every free page that it can. It may take milliseconds.
+pub(crate) fn return_pages() {
+    if allocator::is_jemalloc() {
+        allocator::flush_thread_cache();
+        allocator::purge();
+    } else {
+        system::trim_malloc();
+    }
 }
 
 /// [`size_class`] for a type. Up to 128 bytes every allocator that we know rounds as `malloc` does, so

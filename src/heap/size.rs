@@ -1,12 +1,20 @@
 //! The `HeapSize` trait, and the sizer that it reports to.
 
-use super::size_class;
+use super::{allocator, size_class};
+use std::ptr::NonNull;
+
+/// Beyond this many of one value's allocations, gaps are taken to be typical of their size.
+const MOST_LOOKUPS: u64 = 64;
 
 /// Reports the heap memory that a value owns, so that a cache can charge for it.
 ///
 /// The value's own `size_of` is charged by whatever holds it. Report each allocation by its
 /// capacity, not its length. An `Arc` is charged in full to every entry that holds it, and a
 /// reference costs nothing.
+///
+/// Where you can, call `heap_size` on std's types rather than report their sizes: they also tell where
+/// their memory is. To find entries that keep sparse pages resident, a worker thread may measure
+/// a stored value at any time, with no lock held.
 ///
 /// ```
 /// use plimsoll::{HeapSize, Sizer};
@@ -41,6 +49,8 @@ pub trait HeapSize {
 pub struct Sizer {
     bytes: u64,
     allocations: u64,
+    /// The allocations' shares of their slabs' gaps, if those are wanted.
+    gaps: Option<u64>,
 }
 
 impl Sizer {
@@ -62,8 +72,10 @@ impl Sizer {
     /// Reports a total that the value keeps up to date itself. It is not rounded.
     #[inline]
     pub fn total(&mut self, bytes: u64, allocations: u64) {
-        self.bytes = self.bytes.saturating_add(bytes);
-        self.allocations = self.allocations.saturating_add(allocations);
+        self.count(bytes, allocations);
+        if let Some(gaps) = &mut self.gaps {
+            *gaps = gaps.saturating_add(typical_gaps(bytes, allocations));
+        }
     }
 
     /// The bytes reported so far, rounding included.
@@ -76,6 +88,43 @@ impl Sizer {
     #[inline]
     pub fn allocations(&self) -> u64 {
         self.allocations
+    }
+
+    pub(crate) fn with_gaps() -> Self {
+        Self { gaps: Some(0), ..Self::default() }
+    }
+
+    #[inline]
+    pub(super) fn wants_gaps(&self) -> bool {
+        self.gaps.is_some()
+    }
+
+    pub(crate) fn gaps(&self) -> u64 {
+        self.gaps.unwrap_or(0)
+    }
+
+    #[inline]
+    fn count(&mut self, bytes: u64, allocations: u64) {
+        self.bytes = self.bytes.saturating_add(bytes);
+        self.allocations = self.allocations.saturating_add(allocations);
+    }
+
+    /// As [`allocation`](Self::allocation), for one whose place is known. That is looked up at once, while
+    /// the caller's borrow keeps it alive.
+    ///
+    /// # Safety
+    /// Unless `bytes` is zero, `within` is null or points into a live allocation of about that size, from the
+    /// global allocator.
+    #[inline]
+    pub(crate) unsafe fn allocation_at<T: ?Sized>(&mut self, within: *const T, bytes: usize) {
+        match (self.gaps, NonNull::new(within.cast::<u8>().cast_mut())) {
+            (Some(gaps), Some(within)) if bytes != 0 && self.allocations < MOST_LOOKUPS => {
+                // SAFETY: the caller's guarantee.
+                self.gaps = Some(gaps.saturating_add(unsafe { allocator::gap_at(within, bytes as u64) }));
+                self.count(size_class(bytes), 1);
+            }
+            _ => self.allocation(bytes),
+        }
     }
 
     #[inline]
@@ -93,4 +142,15 @@ impl Sizer {
             items.into_iter().for_each(|item| item.heap_size(self));
         }
     }
+}
+
+#[cold]
+fn typical_gaps(bytes: u64, allocations: u64) -> u64 {
+    bytes.checked_div(allocations).map_or(0, |each| allocator::typical_gap(each).saturating_mul(allocations))
+}
+
+/// An address for [`Sizer::allocation_at`]. An item of no size may lie outside the allocation that it belongs to.
+#[inline]
+pub(super) fn address_of<T: ?Sized>(item: Option<&T>) -> *const u8 {
+    item.filter(|item| size_of_val(*item) != 0).map_or(std::ptr::null(), |item| std::ptr::from_ref(item).cast())
 }

@@ -1,5 +1,6 @@
 //! `HeapSize` for std's scalars, strings, pointers and wrappers.
 
+use super::size::address_of;
 use super::{HeapSize, Sizer};
 use std::alloc::Layout;
 use std::borrow::Cow;
@@ -30,22 +31,23 @@ owns_nothing! {
 }
 
 macro_rules! one_buffer {
-    ($($kind:ty => |$this:ident| $bytes:expr),* $(,)?) => {$(
+    ($($kind:ty => |$this:ident| $contents:expr, $bytes:expr);* $(;)?) => {$(
         impl HeapSize for $kind {
             #[inline]
             fn heap_size(&self, sizer: &mut Sizer) {
                 let $this = self;
-                sizer.allocation($bytes);
+                // SAFETY: the contents begin the buffer, even if they are empty.
+                unsafe { sizer.allocation_at($contents.as_ptr(), $bytes) };
             }
         }
     )*};
 }
 
 one_buffer! {
-    String => |text| text.capacity(),
-    ffi::OsString => |text| text.capacity(),
-    ffi::CString => |text| text.as_bytes_with_nul().len(),
-    path::PathBuf => |path| path.capacity(),
+    String => |text| text, text.capacity();
+    ffi::OsString => |text| text.as_encoded_bytes(), text.capacity();
+    ffi::CString => |text| text, text.as_bytes_with_nul().len();
+    path::PathBuf => |path| path.as_os_str().as_encoded_bytes(), path.capacity();
 }
 
 macro_rules! tuples {
@@ -122,7 +124,8 @@ impl<T: HeapSize, const N: usize> HeapSize for [T; N] {
 impl<T: HeapSize + ?Sized> HeapSize for Box<T> {
     #[inline]
     fn heap_size(&self, sizer: &mut Sizer) {
-        sizer.allocation(size_of_val::<T>(self));
+        // SAFETY: the contents are the allocation.
+        unsafe { sizer.allocation_at::<T>(&raw const **self, size_of_val::<T>(self)) };
         T::heap_size(self, sizer);
     }
 }
@@ -132,7 +135,11 @@ impl<T: HeapSize + ?Sized> HeapSize for Arc<T> {
     fn heap_size(&self, sizer: &mut Sizer) {
         let counts = Layout::new::<[usize; 2]>();
         let whole = counts.extend(Layout::for_value::<T>(self));
-        sizer.allocation(whole.map_or(usize::MAX, |(layout, _)| layout.pad_to_align().size()));
+        let bytes = whole.map_or(usize::MAX, |(layout, _)| layout.pad_to_align().size());
+        // std's default strings and slices are static, and are no longer than a C string's NUL.
+        let contents = Some::<&T>(self).filter(|contents| size_of_val(*contents) > 1);
+        // SAFETY: any other contents are in an allocation.
+        unsafe { sizer.allocation_at(address_of(contents), bytes) };
         T::heap_size(self, sizer);
     }
 }

@@ -1,10 +1,10 @@
 //! The doctor's checks. Each reads a few counters, and none looks at an entry.
 
 use super::{Counters, Finding, Stats};
-use crate::budget::Budget;
-use crate::heap::{AllocatorStats, allocator, available_memory};
+use crate::budget::{Budget, is_near_resident_limit};
+use crate::heap::{AllocatorStats, ProcessMemory, allocator, available_memory};
 use crate::ledger::process_backlog_bytes;
-use crate::settings::{Scope, Setting, Settings, UNLIMITED};
+use crate::settings::{OUT_OF_REACH, Scope, Setting, Settings};
 use crate::shard::{SMALLEST_COUNTED, Store, Stored};
 
 /// Shares of fewer entries, lookups or samples than these say little.
@@ -22,18 +22,21 @@ const NOTABLE_GAPS: u64 = 16 << 20;
 
 /// The most of the machine's memory that each limit should take, in percent. `maxmemory` must
 /// also leave room for the host program.
-const SAFE_SHARES: [(Setting, u64); 2] = [(Setting::MaxMemory, 80), (Setting::MaxProcessMemory, 90)];
+const SAFE_SHARES: [(Setting, u64); 3] =
+    [(Setting::MaxMemory, 80), (Setting::MaxProcessMemory, 90), (Setting::MaxResidentMemory, 95)];
 
 /// Findings that cost writes come first.
 pub(crate) fn examine<K: Stored, V: Stored>(store: &Store<K, V>, counters: &Counters, budget: &Budget) -> Vec<Finding> {
     let (stats, settings, heap) = (counters.stats(store), &store.budget.settings, allocator::stats());
-    let mut findings = Vec::new();
-    findings.extend(heap.and_then(|heap| host_over_limit(heap, budget)));
+    let (mut findings, process) = (Vec::new(), ProcessMemory::beside(heap));
+    findings.extend(host_over_process_limit(process, budget));
+    findings.extend(host_over_resident_limit(process, budget));
     findings.extend(counters.refusals(budget).map(|(reason, count)| Finding::Refusals { reason, count }));
     findings.extend(few_volatile_keys(&stats, settings));
     findings.extend(backlog(store));
     findings.extend(SAFE_SHARES.into_iter().filter_map(|(setting, percent)| near_machine(settings, setting, percent)));
-    findings.extend(undercharged(store, budget));
+    findings.extend(undercharged(store, &stats, budget));
+    findings.extend(resident_overhead(process, &stats, budget));
     findings.extend(thrashing(&stats));
     findings.extend(big_keys(store));
     findings.extend(heap.and_then(fragmentation));
@@ -41,15 +44,32 @@ pub(crate) fn examine<K: Stored, V: Stored>(store: &Store<K, V>, counters: &Coun
     findings
 }
 
-fn host_over_limit(heap: AllocatorStats, budget: &Budget) -> Option<Finding> {
+fn host_over_process_limit(process: ProcessMemory, budget: &Budget) -> Option<Finding> {
     let limit = budget.core().process_limit()?;
-    let host_bytes = heap.allocated.saturating_sub(budget.used_memory() + process_backlog_bytes());
+    let host_bytes =
+        process.allocated.saturating_sub(budget.used_memory() + process_backlog_bytes() + process.thread_caches);
     (host_bytes > limit).then_some(Finding::HostOverProcessLimit { host_bytes, limit })
 }
 
+fn host_over_resident_limit(process: ProcessMemory, budget: &Budget) -> Option<Finding> {
+    let limit = budget.core().resident_limit()?;
+    let ours = budget.used_memory() + process_backlog_bytes() + process.fragmentation + process.dirty;
+    let host_bytes = process.resident.saturating_sub(ours);
+    is_near_resident_limit(host_bytes, limit).then_some(Finding::HostOverResidentLimit { host_bytes, limit })
+}
+
+/// Overhead is a finding only when it costs entries.
+fn resident_overhead(process: ProcessMemory, stats: &Stats, budget: &Budget) -> Option<Finding> {
+    let limit = budget.core().resident_limit()?;
+    let overhead = process.thread_caches + process.fragmentation + process.metadata;
+    let crowds_entries_out = is_near_resident_limit(process.resident, limit) && overhead > limit / 4;
+    let (moved, evicted) = (stats.moved, stats.evicted_for_fragmentation);
+    (crowds_entries_out || evicted != 0).then_some(Finding::ResidentOverhead { process, limit, moved, evicted })
+}
+
 fn few_volatile_keys(&Stats { entries, entries_with_ttl, .. }: &Stats, settings: &Settings) -> Option<Finding> {
-    let limits = [Setting::MaxMemory, Setting::MaxProcessMemory, Setting::MaxEntries];
-    let is_limited = limits.into_iter().any(|limit| settings.get(limit) != UNLIMITED);
+    let limits = [Setting::MaxMemory, Setting::MaxProcessMemory, Setting::MaxResidentMemory, Setting::MaxEntries];
+    let is_limited = limits.into_iter().any(|limit| settings.get(limit) < OUT_OF_REACH);
     let are_few = entries >= FEWEST_ENTRIES && entries_with_ttl * 10 < entries;
     (settings.scope() == Scope::Volatile && is_limited && are_few).then(|| Finding::FewVolatileKeys {
         policy: settings.policy(),
@@ -65,13 +85,13 @@ fn backlog<K: Stored, V: Stored>(store: &Store<K, V>) -> Option<Finding> {
 }
 
 fn near_machine(settings: &Settings, setting: Setting, safe_percent: u64) -> Option<Finding> {
-    let limit = Some(settings.get(setting)).filter(|&limit| limit != UNLIMITED)?;
+    let limit = Some(settings.get(setting)).filter(|&limit| limit < OUT_OF_REACH)?;
     let available = available_memory();
     let is_near = u128::from(limit) * 100 > u128::from(available) * u128::from(safe_percent);
     is_near.then_some(Finding::LimitNearMachineMemory { setting: setting.name(), limit, available })
 }
 
-fn undercharged<K: Stored, V: Stored>(store: &Store<K, V>, budget: &Budget) -> Option<Finding> {
+fn undercharged<K: Stored, V: Stored>(store: &Store<K, V>, stats: &Stats, budget: &Budget) -> Option<Finding> {
     // A cache that is bounded by count alone never claimed to know its bytes.
     if store.is_unweighed() && budget.max_memory().is_none() {
         return None;
@@ -79,7 +99,13 @@ fn undercharged<K: Stored, V: Stored>(store: &Store<K, V>, budget: &Budget) -> O
     let audit = &store.reclaimer().stats.audit;
     let (charged, freed) = (audit.charged.get(), audit.freed.get());
     let is_notable = freed.saturating_sub(charged) >= charged.max(NOTABLE_UNDERCHARGE);
-    (audit.entries.get() >= FEWEST_SAMPLES && is_notable).then_some(Finding::Undercharged { charged, freed })
+    if audit.entries.get() >= FEWEST_SAMPLES {
+        return is_notable.then_some(Finding::Undercharged { charged, freed });
+    }
+    // Until enough have been freed there is only this weaker evidence.
+    let (charged, uncharged) = budget.core().uncharged.growth()?;
+    let may_be_ours = std::mem::needs_drop::<(K, V)>() && stats.used_memory >= charged / 4;
+    (may_be_ours && uncharged >= NOTABLE_GAPS).then_some(Finding::UnchargedGrowth { charged, uncharged })
 }
 
 /// Eviction is heavy once it has turned the cache over, and can explain a fair part of the misses.

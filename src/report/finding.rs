@@ -2,6 +2,7 @@
 
 use super::info::Human;
 use crate::budget::{RejectReason, Rejected};
+use crate::heap::ProcessMemory;
 use crate::settings::Policy;
 use std::fmt;
 
@@ -78,7 +79,7 @@ pub enum Finding {
     /// A limit leaves too little of the machine's or the container's memory.
     #[non_exhaustive]
     LimitNearMachineMemory {
-        /// `maxmemory` or `maxmemory-process`.
+        /// `maxmemory`, `maxmemory-process` or `maxmemory-resident`.
         setting: &'static str,
         /// Its value.
         limit: u64,
@@ -91,7 +92,40 @@ pub enum Finding {
         /// How often.
         count: u64,
     },
+    /// As the budget grew, the process gained at least three times as much again that no cache charged for,
+    /// step for step. It is given only until enough entries have been freed to tell. Needs jemalloc.
+    #[non_exhaustive]
+    UnchargedGrowth {
+        /// The charged bytes that the budget gained.
+        charged: u64,
+        /// The other bytes that the process gained meanwhile, and still has.
+        uncharged: u64,
+    },
+    /// Entries were evicted for keeping sparse pages resident, or the resident limit has been
+    /// reached and the allocator's overhead is over a quarter of it. Needs jemalloc.
+    #[non_exhaustive]
+    ResidentOverhead {
+        /// What the process's memory is made of.
+        process: ProcessMemory,
+        /// The resident limit.
+        limit: u64,
+        /// Entries moved off sparse pages.
+        moved: u64,
+        /// Entries evicted from them.
+        evicted: u64,
+    },
+    /// The process would be at its resident limit even if the budget's caches were empty.
+    #[non_exhaustive]
+    HostOverResidentLimit {
+        /// The resident bytes that this budget does not explain.
+        host_bytes: u64,
+        /// The resident limit.
+        limit: u64,
+    },
 }
+
+const UNDERCHARGE_ADVICE: &str = "Look for a field that HeapSize or the weigher leaves out, a slice that keeps a larger \
+                                  buffer alive, or a value that grows outside update.";
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -123,8 +157,7 @@ impl fmt::Display for Finding {
             Self::Undercharged { charged, freed } => write!(
                 f,
                 "Sampled entries freed {} when dropped but were charged {}, so the cache holds more than it counts. \
-                 Look for a field that HeapSize or the weigher leaves out, a slice that keeps a larger buffer alive, \
-                 or a value that grows outside update.",
+                 {UNDERCHARGE_ADVICE}",
                 Human(freed),
                 Human(charged)
             ),
@@ -136,8 +169,8 @@ impl fmt::Display for Finding {
             ),
             Self::Fragmentation { allocated, active } => write!(
                 f,
-                "Fragmentation is {:.2}: the allocator needs {} of pages for {} of data, and no limit counts the \
-                 gaps. They fill as values of the old sizes come in. Otherwise leave room for them, or clear the cache.",
+                "Fragmentation is {:.2}: the allocator needs {} of pages for {} of data, and only the resident \
+                 limit counts the gaps. They fill as values of the old sizes come in, or activedefrag closes them.",
                 active as f64 / allocated.max(1) as f64,
                 Human(active),
                 Human(allocated)
@@ -151,10 +184,38 @@ impl fmt::Display for Finding {
             ),
             Self::LimitNearMachineMemory { setting, limit, available } => write!(
                 f,
-                "{setting} is {}, and the machine or container has {}. Fragmentation, stacks and code come on top, \
-                 so the process may swap or be killed before it reaches the limit. Lower the limit.",
+                "{setting} is {}, and the machine or container has {}. It does not count all that the \
+                 system does, so the process may swap or be killed before it reaches the limit. Lower the limit.",
                 Human(limit),
                 Human(available)
+            ),
+            Self::UnchargedGrowth { charged, uncharged } => write!(
+                f,
+                "While entries that are charged {} were stored, the process allocated {} more, step for step. Unless \
+                 the program keeps that elsewhere, the cache holds more than it counts. {UNDERCHARGE_ADVICE}",
+                Human(charged),
+                Human(uncharged)
+            ),
+            Self::ResidentOverhead { process, limit, moved, evicted } => write!(
+                f,
+                "Resident memory is {} under a limit of {}. The process has allocated {}, of which {} is in thread \
+                 caches. Fragmentation adds {}, free pages {} and the allocator's records {}. To empty sparse pages, \
+                 {moved} entries were moved and {evicted} evicted. With activedefrag they are moved, and none is lost. \
+                 Otherwise raise max_resident_memory, or write from fewer threads.",
+                Human(process.resident),
+                Human(limit),
+                Human(process.allocated),
+                Human(process.thread_caches),
+                Human(process.fragmentation),
+                Human(process.dirty),
+                Human(process.metadata)
+            ),
+            Self::HostOverResidentLimit { host_bytes, limit } => write!(
+                f,
+                "The process has {} resident outside this cache's budget, and the resident limit is {}, so the cache \
+                 can keep nothing. Raise max_resident_memory, or use less memory in the rest of the program.",
+                Human(host_bytes),
+                Human(limit)
             ),
             Self::Panics { count } => write!(
                 f,

@@ -2,7 +2,7 @@
 
 use super::Stats;
 use crate::budget::Budget;
-use crate::heap::{AllocatorStats, allocator};
+use crate::heap::{AllocatorStats, ProcessMemory, allocator};
 use crate::settings::{Policy, Setting};
 use std::fmt;
 
@@ -17,22 +17,26 @@ pub struct Info {
     pub(super) max_memory: Option<u64>,
     max_entries: String,
     pub(super) process_limit: Option<u64>,
+    resident_limit: Option<u64>,
+    defrag_cpu: u64,
     pub(super) allocator: Option<AllocatorStats>,
     pending_objects: u64,
 }
 
 impl Info {
     pub(crate) fn gather(stats: Stats, pending_objects: u64, budget: &Budget) -> Self {
-        let state = &budget.core().state;
+        let (state, heap) = (&budget.core().state, allocator::stats());
         Self {
-            stats,
+            stats: Stats { process: ProcessMemory::beside(heap), ..stats },
             policy: budget.policy(),
             used_memory: budget.used_memory(),
             peak_memory: state.ledger.peak_bytes(),
             max_memory: budget.max_memory(),
             max_entries: Setting::MaxEntries.format(state.settings.get(Setting::MaxEntries)),
             process_limit: budget.core().process_limit(),
-            allocator: allocator::stats(),
+            resident_limit: budget.core().resident_limit(),
+            defrag_cpu: budget.core().defrag_cpu(),
+            allocator: heap,
             pending_objects,
         }
     }
@@ -70,17 +74,24 @@ impl fmt::Display for Info {
         size(f, "used_memory", self.used_memory)?;
         size(f, "used_memory_peak", self.peak_memory)?;
         size(f, "used_memory_cache", stats.used_memory)?;
+        size(f, "used_memory_resident", stats.process.resident)?;
         size(f, "maxmemory", self.max_memory.map_or(0, |limit| limit.max(1)))?;
         size(f, "maxmemory_process", self.process_limit.unwrap_or(0))?;
+        size(f, "maxmemory_resident", self.resident_limit.unwrap_or(0))?;
         line(f, "maxentries", &self.max_entries)?;
         line(f, "maxmemory_policy", self.policy)?;
-        if let Some(AllocatorStats { allocated, active, resident }) = self.allocator {
+        if let Some(AllocatorStats { allocated, active, resident, .. }) = self.allocator {
             line(f, "allocator_allocated", allocated)?;
             line(f, "allocator_active", active)?;
             line(f, "allocator_resident", resident)?;
             line(f, "allocator_frag_ratio", format_args!("{:.2}", active as f64 / allocated.max(1) as f64))?;
+            line(f, "allocator_frag_bytes", stats.process.fragmentation)?;
+            line(f, "allocator_thread_caches", stats.process.thread_caches)?;
+            line(f, "allocator_dirty", stats.process.dirty)?;
+            line(f, "allocator_metadata", stats.process.metadata)?;
         }
         line(f, "mem_allocator", if self.allocator.is_some() { "jemalloc" } else { "other" })?;
+        line(f, "active_defrag_running", self.defrag_cpu)?;
         line(f, "lazyfree_pending_objects", self.pending_objects)?;
         line(f, "lazyfree_pending_bytes", stats.lazyfree_pending_bytes)?;
         line(f, "lazyfreed_objects", stats.lazyfreed)?;
@@ -91,6 +102,8 @@ impl fmt::Display for Info {
         line(f, "expired_keys", stats.expired)?;
         line(f, "evicted_keys", stats.evicted)?;
         line(f, "evicted_bytes", stats.evicted_bytes)?;
+        line(f, "evicted_for_fragmentation", stats.evicted_for_fragmentation)?;
+        line(f, "active_defrag_hits", stats.moved)?;
         line(f, "rejected_writes", stats.rejected)?;
         line(f, "loads", stats.loads)?;
         line(f, "load_failures", stats.load_failures)?;

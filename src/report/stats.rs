@@ -1,6 +1,7 @@
 //! A cache's counters and levels.
 
 use crate::budget::{Budget, Refusals, RejectReason};
+use crate::heap::ProcessMemory;
 use crate::shard::{Member, ShardStats, Store, Stored};
 use crate::sync::{Mutex, RelaxedU64};
 
@@ -8,7 +9,7 @@ use crate::sync::{Mutex, RelaxedU64};
 ///
 /// Counters run from the cache's creation, or from [`reset_stats`](crate::Cache::reset_stats).
 /// The fields are gathered one by one, so under concurrent writes they may disagree slightly.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, Eq)]
 #[non_exhaustive]
 pub struct Stats {
     /// Lookups that found a value.
@@ -39,6 +40,21 @@ pub struct Stats {
     pub load_failures: u64,
     /// Panics caught in destructors and hooks, where there is no caller to pass them to.
     pub panics: u64,
+    /// Entries moved off sparse pages.
+    pub moved: u64,
+    /// Those of the `evicted` entries that went for keeping sparse pages resident.
+    pub evicted_for_fragmentation: u64,
+    /// The whole process's memory, up to 100 ms ago or since the last [`settle`](crate::Cache::settle). It is not
+    /// the cache's own, so `==` ignores it.
+    pub process: ProcessMemory,
+}
+
+impl PartialEq for Stats {
+    fn eq(&self, other: &Self) -> bool {
+        let levels = |it: &Self| (it.entries, it.entries_with_ttl, it.used_memory, it.lazyfree_pending_bytes);
+        let (mut ours, mut theirs) = (*self, *other);
+        levels(self) == levels(other) && ours.counters() == theirs.counters()
+    }
 }
 
 impl Stats {
@@ -60,19 +76,26 @@ impl Stats {
     /// ```
     #[must_use]
     pub fn since(&self, earlier: &Self) -> Self {
-        Self {
-            hits: self.hits.saturating_sub(earlier.hits),
-            misses: self.misses.saturating_sub(earlier.misses),
-            evicted: self.evicted.saturating_sub(earlier.evicted),
-            evicted_bytes: self.evicted_bytes.saturating_sub(earlier.evicted_bytes),
-            expired: self.expired.saturating_sub(earlier.expired),
-            rejected: self.rejected.saturating_sub(earlier.rejected),
-            lazyfreed: self.lazyfreed.saturating_sub(earlier.lazyfreed),
-            loads: self.loads.saturating_sub(earlier.loads),
-            load_failures: self.load_failures.saturating_sub(earlier.load_failures),
-            panics: self.panics.saturating_sub(earlier.panics),
-            ..*self
-        }
+        let (mut added, mut earlier) = (*self, *earlier);
+        added.counters().into_iter().zip(earlier.counters()).for_each(|(now, then)| *now = now.saturating_sub(*then));
+        added
+    }
+
+    fn counters(&mut self) -> [&mut u64; 12] {
+        [
+            &mut self.hits,
+            &mut self.misses,
+            &mut self.evicted,
+            &mut self.evicted_bytes,
+            &mut self.expired,
+            &mut self.rejected,
+            &mut self.lazyfreed,
+            &mut self.loads,
+            &mut self.load_failures,
+            &mut self.panics,
+            &mut self.moved,
+            &mut self.evicted_for_fragmentation,
+        ]
     }
 }
 
@@ -132,6 +155,9 @@ impl Counters {
             loads: self.loads.get(),
             load_failures: self.load_failures.get(),
             panics: stats.panics.get(),
+            moved: store.compactor.moved.get(),
+            evicted_for_fragmentation: store.compactor.evicted.get(),
+            process: ProcessMemory::default(),
         }
     }
 }

@@ -32,6 +32,7 @@ impl Setting {
         let value = match self.kind() {
             Kind::Policy => return text.parse().map(Policy::code),
             Kind::Size => parse_size(text).map(zero_is_unlimited),
+            Kind::Bytes => parse_size(text),
             Kind::Limit => text.parse().ok().map(zero_is_unlimited),
             Kind::Range(low, high) => text.parse().ok().filter(|value| (low..=high).contains(value)),
             Kind::Clamped(low, high) => {
@@ -63,7 +64,9 @@ impl Setting {
 
     fn accepted(self) -> String {
         match self.kind() {
-            Kind::Size => "a whole number with an optional unit (b, k, kb, m, mb, g or gb), such as 100mb".to_owned(),
+            Kind::Size | Kind::Bytes => {
+                "a whole number with an optional unit (b, k, kb, m, mb, g or gb), such as 100mb".to_owned()
+            }
             Kind::Range(low, high) | Kind::Clamped(low, high) => format!("a whole number between {low} and {high}"),
             Kind::Either([off, on]) => format!("{on} or {off}"),
             Kind::Limit | Kind::Policy => "a whole number, with 0 for no limit".to_owned(),

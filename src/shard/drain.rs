@@ -53,7 +53,6 @@ impl<K: Stored, V: Stored> Store<K, V> {
             backoff.note_progress(reclaimer.backlog.moves());
             backoff.pause_within(LONGEST_CLOSE)
         };
-        reclaimer.grace.close();
         while !self.empty_for_good(Visitor::Closer) {
             if !pause() {
                 FreeStats::default().shield(|| drop(workers.send(Arc::new(Closing(self.clone())))));
@@ -72,6 +71,10 @@ impl<K: Stored, V: Stored> Store<K, V> {
 
     /// Says whether it has reached every shard, and left nothing in any.
     fn empty_for_good(&self, visitor: Visitor) -> bool {
+        if !self.compactor.stop(visitor == Visitor::Owner) {
+            return false;
+        }
+        self.reclaimer().grace.close();
         let clear = |shard: &mut LockedShard<'_, K, V>| {
             if shard.table.len() != 0 {
                 // Maintenance is to return the pages.

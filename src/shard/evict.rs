@@ -4,9 +4,9 @@ use super::sampler::Victim;
 use super::{LockedShard, State};
 use crate::clock::{DEAD, NEVER, Nanos};
 use crate::ledger::{Reservation, Usage};
-use crate::policy::{EXPIRED, Score, Survey, adaptive};
+use crate::policy::{Access, EXPIRED, Score, Survey, adaptive};
 use crate::settings::{Ranking, Scope};
-use crate::table::{RemovalCause, Stored};
+use crate::table::{Position, RemovalCause, Stored};
 
 /// The entries that an eviction must leave.
 #[derive(Clone, Copy, Debug)]
@@ -114,11 +114,27 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     #[inline(always)]
     fn evict(&mut self, victim: Victim, time: Nanos) -> Usage {
         let cause = if self.has_expired(victim, time) { RemovalCause::Expired } else { RemovalCause::Evicted };
+        self.table.owner_mut().sampler.take(victim);
+        self.unlink_victim(victim.position, victim.facts.access, cause)
+    }
+
+    /// Evicts an entry whatever its rank.
+    pub(super) fn evict_at(&mut self, position: Position) {
+        let entry = self.table.entry(position);
+        let has_expired = !self.store.is_live(entry) && entry.deadline() == DEAD;
+        self.unlink_victim(
+            position,
+            entry.access(),
+            if has_expired { RemovalCause::Expired } else { RemovalCause::Evicted },
+        );
+    }
+
+    #[inline(always)]
+    fn unlink_victim(&mut self, position: Position, access: Access, cause: RemovalCause) -> Usage {
         let state = self.table.owner_mut();
-        state.sampler.take(victim);
         let leaves_ghost = state.sampler.scale.ranking == Ranking::Adaptive && cause == RemovalCause::Evicted;
-        let reuses = leaves_ghost.then(|| adaptive::reuses(victim.facts.access));
+        let reuses = leaves_ghost.then(|| adaptive::reuses(access));
         reuses.inspect(|&reuses| state.evidence.evicted(reuses));
-        self.unlink(victim.position, cause, reuses)
+        self.unlink(position, cause, reuses)
     }
 }

@@ -151,6 +151,11 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         true
     }
 
+    /// Where an entry that a reader found is, if it is still there and no write has claimed it.
+    pub(super) fn unclaimed_position_of(&self, entry: EntryRef<'_, K, V>) -> Option<Position> {
+        self.table.position_of(entry).filter(|_| !self.table.owner().claims.has_entry(entry.address()))
+    }
+
     /// Returns its room, which has become the shard's credit.
     #[inline(always)]
     pub(super) fn unlink(&mut self, position: Position, cause: RemovalCause, ghost_note: Option<u8>) -> Usage {

@@ -1,6 +1,6 @@
 //! A store as its budget sees it, whatever its key and value types.
 
-use super::{Evictions, ShardStats, Spared, Store, Sweep, Visitor};
+use super::{Evictions, ShardStats, Spared, Step, Store, Stride, Sweep, Visitor};
 use crate::clock::Nanos;
 use crate::lazyfree::{FreeStats, Job};
 use crate::ledger::{CacheBacklog, Reservation};
@@ -46,6 +46,12 @@ pub(crate) trait Member: Send + Sync {
 
     /// Caps the ages of a shard's next segment, and says whether that was its last.
     fn cap_ages(&self, shard: (usize, Visitor)) -> bool;
+
+    /// Whether it has been told how to copy its pairs.
+    fn can_move(&self) -> bool;
+
+    /// Takes a step of compaction, on a worker. `None` if the shard cannot be worked on just now.
+    fn compact(&self, shard: usize, step: Step<'_>) -> Option<Stride>;
 
     /// Gives the shards' credit back to the ledger, and says whether that was every shard's.
     fn release_credit(&self, visitor: Visitor) -> bool;
@@ -118,6 +124,14 @@ impl<K: Stored, V: Stored> Member for Store<K, V> {
         self.visit(index, visitor, |shard| shard.cap_ages()) == Some(true)
     }
 
+    fn can_move(&self) -> bool {
+        self.compactor.can_move()
+    }
+
+    fn compact(&self, shard: usize, step: Step<'_>) -> Option<Stride> {
+        Store::compact(self, shard, Step { may_evict: step.may_evict && !self.ignores_limit(), ..step })
+    }
+
     fn release_credit(&self, visitor: Visitor) -> bool {
         let release = |index| self.visit(index, visitor, |shard| self.budget.ledger.release(shard.withdraw_credit()));
         (0..self.shard_count()).filter_map(release).count() == self.shard_count()
@@ -140,7 +154,8 @@ impl<K: Stored, V: Stored> Member for Store<K, V> {
     }
 
     fn release(self: Arc<Self>) {
-        if let Some(store) = Arc::into_inner(self).filter(|store| store.has_hook() || store.backlog().has_listener()) {
+        let has_closures = |store: &Self| store.has_hook() || store.backlog().has_listener() || store.can_move();
+        if let Some(store) = Arc::into_inner(self).filter(has_closures) {
             let refused = store.budget.workers.clone().send(Arc::new(store));
             FreeStats::default().shield(|| drop(refused));
         }

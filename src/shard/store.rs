@@ -1,7 +1,8 @@
 //! One cache's shards, with what they share.
 
 use super::census::Census;
-use super::{Change, ChangeHook, LockedShard, ShardStats, State};
+use super::compact::Compactor;
+use super::{Change, ChangeHook, Copier, LockedShard, Measure, ShardStats, State};
 use crate::activity::Activity;
 use crate::budget_state::BudgetState;
 use crate::clock::{IDLE_ONLY, Nanos};
@@ -26,6 +27,8 @@ pub(crate) struct StoreOptions<K, V> {
     pub(crate) is_unweighed: bool,
     pub(crate) on_removal: Option<RemovalListener<K, V>>,
     pub(crate) on_change: Option<ChangeHook<K, V>>,
+    pub(crate) measure: Option<Measure<K, V>>,
+    pub(crate) copier: Option<Copier<K, V>>,
 }
 
 pub(crate) struct Store<K: Stored, V: Stored> {
@@ -46,11 +49,12 @@ pub(crate) struct Store<K: Stored, V: Stored> {
     pub(super) maintenance_turn: Mutex<()>,
     /// Padded, since writers store to it and readers load its neighbours.
     pub(crate) census: CachePadded<Census>,
+    pub(crate) compactor: CachePadded<Compactor<K, V>>,
 }
 
 impl<K: Stored, V: Stored> Store<K, V> {
     pub(crate) fn new(budget: Arc<BudgetState>, options: StoreOptions<K, V>) -> Self {
-        let StoreOptions { shards, seed, time_to_idle, is_unweighed, on_removal, on_change } = options;
+        let StoreOptions { shards, seed, time_to_idle, is_unweighed, on_removal, on_change, measure, copier } = options;
         let reclaimer = Arc::new(Reclaimer::new(
             budget.ledger.clone(),
             budget.workers.clone(),
@@ -72,6 +76,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             on_change,
             maintenance_turn: Mutex::default(),
             census: CachePadded::default(),
+            compactor: CachePadded::new(Compactor::new(measure, copier)),
         }
     }
 

@@ -11,7 +11,8 @@
 use super::KeyHash;
 use super::hash::PREFIX_MASK;
 use crate::clock::{NEVER, Nanos};
-use crate::heap::fixed_size_class;
+use crate::heap::allocator::Uncached;
+use crate::heap::{Sizer, fixed_size_class};
 use crate::lazyfree::FreeStats;
 use crate::policy::Access;
 use crate::sync::{AtomicU32, AtomicU64, ModelledU64, Ordering};
@@ -167,10 +168,28 @@ impl<'a, K, V> EntryRef<'a, K, V> {
     /// Records a new weight, in an entry that has a word for it.
     #[inline]
     pub(crate) fn set_weight(self, weight: Weight) {
-        if let [word, rest @ ..] = self.words() {
-            let own = if rest.is_empty() { own_bytes::<K, V, 1>() } else { own_bytes::<K, V, 2>() };
-            word.set((own + weight.bytes.min(MAX_CHARGE)) | if weight.is_big { BIG } else { 0 });
+        if let Some(word) = self.words().first() {
+            word.set((self.own_bytes() + weight.bytes.min(MAX_CHARGE)) | if weight.is_big { BIG } else { 0 });
         }
+    }
+
+    #[inline(always)]
+    fn own_bytes(self) -> u64 {
+        match self.words().len() {
+            0 => own_bytes::<K, V, 0>(),
+            1 => own_bytes::<K, V, 1>(),
+            _ => own_bytes::<K, V, 2>(),
+        }
+    }
+
+    pub(crate) fn report_own_allocation(self, sizer: &mut Sizer) {
+        // SAFETY: the entry is a box, and lives for `'a`.
+        unsafe { sizer.allocation_at(self.pointer.as_ptr(), self.own_bytes() as usize) };
+    }
+
+    pub(crate) fn allocate_beside(self, allocator: &Uncached) {
+        // SAFETY: as above.
+        unsafe { allocator.allocate_beside(self.pointer.cast(), self.own_bytes()) };
     }
 }
 
@@ -275,6 +294,15 @@ impl<K, V> NewEntry<K, V> {
             new.borrow().set_weight(weight.unwrap_or(Weight { bytes: 0, is_big: false }));
             new.charge = new.borrow().charge();
         }
+        new
+    }
+
+    /// With another's access word and deadlines. It has too little of the hash to be linked anywhere else.
+    pub(crate) fn in_place_of(old: EntryRef<'_, K, V>, key: K, value: V, weight: Option<Weight>) -> Self {
+        let mut new = Self::new(KeyHash::with_prefix(old.prefix()), key, value, weight, old.idle_deadline().is_some());
+        new.set_deadline(old.deadline());
+        new.borrow().set_access(old.access());
+        new.borrow().idle_deadline().zip(old.idle_deadline()).inspect(|(new, old)| new.set(old.get()));
         new
     }
 

@@ -23,6 +23,10 @@ impl KeyHash {
         Self(wide as u64 ^ (wide >> 64) as u64)
     }
 
+    pub(super) fn with_prefix(prefix: u32) -> Self {
+        Self(u64::from(prefix) << 32)
+    }
+
     /// `mask` is one less than the number of shards, which is a power of two and at most 256.
     #[inline(always)]
     pub(crate) fn shard(self, mask: usize) -> usize {

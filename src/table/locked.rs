@@ -179,10 +179,26 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
             table,
             unsafe { OwnedEntry::from_raw(old.pointer()) },
             old.entry().charge(),
-            RemovalCause::Replaced,
+            Some(RemovalCause::Replaced),
             route,
         );
         (BucketRef { bucket, position }, &mut state.owner)
+    }
+
+    /// Puts a copy in an entry's place, and tells the listener nothing. Says whether it is volatile.
+    pub(crate) fn relocate(&mut self, position: Position, copy: NewEntry<K, V>, route: Route) -> bool {
+        let (_, _, bucket, old) = self.root.occupied(position);
+        // SAFETY: the table takes the copy over.
+        bucket.set_link(position.slot(), Some(unsafe { Link::new(copy.into_raw(), old.is_volatile()) }));
+        // SAFETY: it has just been unlinked.
+        self.state.retire(
+            self.root.0,
+            unsafe { OwnedEntry::from_raw(old.pointer()) },
+            old.entry().charge(),
+            None,
+            route,
+        );
+        old.is_volatile()
     }
 
     /// Unlinks an entry, and leaves a ghost of it if there is a note for one. First it gives
@@ -207,7 +223,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         }
         state.occupancy.count_out(index, link.is_volatile(), segment.len(), prefix);
         // SAFETY: it has just been unlinked.
-        state.retire(table, unsafe { OwnedEntry::from_raw(link.pointer()) }, charge, cause, route);
+        state.retire(table, unsafe { OwnedEntry::from_raw(link.pointer()) }, charge, Some(cause), route);
         (charge, link.is_volatile())
     }
 
@@ -222,7 +238,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     /// Retires an entry that was never linked, so that the listener hears of it in its turn.
     pub(crate) fn retire_unlinked(&mut self, entry: NewEntry<K, V>, cause: RemovalCause, route: Route) {
         let charge = entry.charge();
-        self.state.retire(self.root.0, entry.owned, charge, cause, route);
+        self.state.retire(self.root.0, entry.owned, charge, Some(cause), route);
     }
 
     /// Retires the whole table in constant time. Its entries are charged `entry_bytes` in all. Those due
@@ -267,11 +283,11 @@ impl<K: Stored, V: Stored, X> WriterState<K, V, X> {
         table: &Table<K, V, X>,
         entry: OwnedEntry<K, V>,
         charge: u64,
-        cause: RemovalCause,
+        cause: Option<RemovalCause>,
         route: Route,
     ) {
         let ledger = table.reclaimer.backlog.ledger();
-        self.limbo.retire(Retired(Kind::Entry(entry, Some(cause))), charge, route, ledger, self.occupancy.len);
+        self.limbo.retire(Retired(Kind::Entry(entry, cause)), charge, route, ledger, self.occupancy.len);
         if self.limbo.is_due() && ledger.needs_permit(charge) {
             self.limbo.note_permit_size(charge);
         }

@@ -1,4 +1,4 @@
-//! The machine's RAM, on systems that have no cgroups.
+//! Systems other than Linux: the machine's RAM, and no figure for anonymous resident memory.
 
 use sysinfo_ram::{MemoryRefreshKind, System};
 
@@ -7,3 +7,9 @@ pub(super) fn available() -> Option<u64> {
     system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
     Some(system.total_memory()).filter(|&bytes| bytes != 0)
 }
+
+pub(crate) fn resident() -> Option<u64> {
+    None
+}
+
+pub(super) fn trim_malloc() {}

@@ -1,16 +1,19 @@
 //! jemalloc: the allocator itself, its size classes, statistics and controls.
 
+mod control;
+mod slabs;
+
 use super::AllocatorStats;
+use control::{Control, read};
+pub(crate) use slabs::{Uncached, gap_at, measure_gaps, typical_gap};
 use std::alloc::{GlobalAlloc, Layout};
 use std::ffi::CStr;
-use std::ptr::null_mut;
 use std::sync::LazyLock;
-use tikv_jemalloc_ctl::{epoch, stats, thread};
 
 /// The jemalloc allocator, built with statistics.
 ///
 /// As the global allocator it lets a cache charge exact size classes and keep the whole
-/// process under a limit. `tikv_jemallocator::Jemalloc` of the same version works too.
+/// process under a limit. `tikv_jemallocator::Jemalloc` works too.
 ///
 /// ```
 /// #[global_allocator]
@@ -53,18 +56,15 @@ const STEP: usize = 8;
 /// The small size classes, or `None` if jemalloc is not the global allocator.
 static SMALL_CLASSES: LazyLock<Option<[u16; CACHED_BYTES / STEP + 1]>> = LazyLock::new(|| {
     let class = |index| if index == 0 { 0 } else { ask_size_class(index * STEP) as u16 };
-    serves_global_allocations().then(|| std::array::from_fn(class))
+    serves(1024).then(|| std::array::from_fn(class))
 });
 
 /// Allocates through Rust, and looks whether jemalloc's counter for this thread moved.
-fn serves_global_allocations() -> bool {
-    const PROBE_BYTES: usize = 1024;
-    let Ok(allocated) = thread::allocatedp::read() else { return false };
-    // SAFETY: the counter is this thread's own, and this thread is running.
-    let read = || unsafe { std::hint::black_box(allocated).get() };
-    let before = read();
-    let _probe = std::hint::black_box(Vec::<u8>::with_capacity(PROBE_BYTES));
-    read().wrapping_sub(before) >= PROBE_BYTES as u64
+fn serves(bytes: usize) -> bool {
+    let allocated = || read::<u64>(c"thread.allocated").unwrap_or(0);
+    let before = allocated();
+    let _probe = std::hint::black_box(Vec::<u8>::with_capacity(bytes));
+    allocated().wrapping_sub(before) >= bytes as u64
 }
 
 pub(crate) fn is_jemalloc() -> bool {
@@ -88,26 +88,36 @@ fn ask_size_class(bytes: usize) -> u64 {
     class.max(bytes) as u64
 }
 
+fn refresh_stats() -> Option<u64> {
+    // SAFETY: the control takes any `u64`.
+    unsafe { is_jemalloc().then(|| Control::named(c"epoch"))??.exchange(1_u64) }
+}
+
 /// Takes 12 µs or far more, so callers ration it.
 pub(crate) fn stats() -> Option<AllocatorStats> {
-    is_jemalloc().then(epoch::advance)?.ok()?;
+    refresh_stats()?;
+    let figure = |name| Some(read::<usize>(name)? as u64);
+    // Here and below, arena 4096 stands for them all.
     Some(AllocatorStats {
-        allocated: stats::allocated::read().ok()? as u64,
-        active: stats::active::read().ok()? as u64,
-        resident: stats::resident::read().ok()? as u64,
+        allocated: figure(c"stats.allocated")?,
+        active: figure(c"stats.active")?,
+        resident: figure(c"stats.resident")?,
+        metadata: figure(c"stats.metadata")?,
+        thread_caches: figure(c"stats.arenas.4096.tcache_bytes")?,
+        dirty: figure(c"stats.arenas.4096.pdirty")? * figure(c"arenas.page")?,
     })
 }
 
 /// Runs `work`, and returns the bytes that it freed beyond those that it allocated.
 pub(crate) fn freed_by(work: impl FnOnce()) -> Option<u64> {
-    static COUNTERS: LazyLock<Option<(thread::allocatedp_mib, thread::deallocatedp_mib)>> = LazyLock::new(|| {
-        thread::allocatedp::mib().ok().zip(thread::deallocatedp::mib().ok()).filter(|_| is_jemalloc())
+    static COUNTERS: LazyLock<Option<(Control, Control)>> = LazyLock::new(|| {
+        Control::named(c"thread.allocatedp").zip(Control::named(c"thread.deallocatedp")).filter(|_| is_jemalloc())
     });
-    let counters = COUNTERS.as_ref().and_then(|(taken, freed)| taken.read().ok().zip(freed.read().ok()));
+    let counters = COUNTERS.and_then(|(taken, freed)| taken.read::<*const u64>().zip(freed.read::<*const u64>()));
     // `black_box`: the compiler assumes that freeing changes no memory that we can see.
     let balance = || {
         // SAFETY: the counters are this thread's own, and this thread is running.
-        std::hint::black_box(counters).map(|(taken, freed)| unsafe { freed.get().wrapping_sub(taken.get()) })
+        std::hint::black_box(counters).map(|(taken, freed)| unsafe { freed.read().wrapping_sub(taken.read()) })
     };
     let before = balance();
     work();
@@ -121,7 +131,6 @@ pub(crate) fn flush_thread_cache() {
 
 /// Returns the freed pages that are due. jemalloc does this itself only while it is being called.
 pub(crate) fn decay() {
-    // 4096 is MALLCTL_ARENAS_ALL.
     command(c"arena.4096.decay");
 }
 
@@ -132,8 +141,6 @@ pub(crate) fn purge() {
 
 fn command(name: &CStr) {
     if is_jemalloc() {
-        // SAFETY: the name ends in NUL, and these controls neither read nor write a value.
-        // They fail only where the thing is switched off, which leaves nothing to do.
-        unsafe { tikv_jemalloc_sys::mallctl(name.as_ptr(), null_mut(), null_mut(), null_mut(), 0) };
+        control::command(name);
     }
 }

@@ -1,55 +1,51 @@
-//! The machine's RAM and the limits of this process's cgroups.
+//! The memory limits of this process's cgroups.
 //!
-//! sysinfo finds a process's cgroups only in versions that need Rust 1.95.
+//! sysinfo knows neither `memory.high` nor the limit of a parent that is not mounted.
 
-use std::fs::read_to_string;
+use std::io;
 use std::path::{Path, PathBuf};
 
-pub(super) fn available() -> Option<u64> {
-    let cgroup = || {
-        let membership = read_to_string("/proc/self/cgroup").ok()?;
-        cgroup_limit(&membership, &read_to_string("/proc/self/mountinfo").ok()?, |file| read_to_string(file).ok())
-    };
-    ram().into_iter().chain(cgroup()).min()
+/// Gives a file's text, which is empty if there is no such file.
+type Read<'a> = &'a dyn Fn(&Path) -> io::Result<String>;
+
+/// The lowest limit on the process's cgroup and its ancestors.
+pub(super) fn limit(read: Read<'_>) -> io::Result<Option<u64>> {
+    let (membership, mountinfo) = (read(Path::new("/proc/self/cgroup"))?, read(Path::new("/proc/self/mountinfo"))?);
+    let Some((top, below, is_v1)) = locate(&membership, &mountinfo) else { return Ok(None) };
+    let files: &[&str] = if is_v1 { &["memory.limit_in_bytes"] } else { &["memory.max", "memory.high"] };
+    let mut limits = Vec::new();
+    // A group has no such files if it is the root, or its parent has not given it the controller.
+    for group in below.ancestors() {
+        for file in files {
+            // No limit is written as "max".
+            limits.extend(read(&top.join(group).join(file))?.trim().parse::<u64>());
+        }
+    }
+    if is_v1 {
+        // This takes in the ancestors above the mount. Version 2 does not tell of them.
+        let stat = read(&top.join(below).join("memory.stat"))?;
+        let inherited = stat.lines().find_map(|line| line.strip_prefix("hierarchical_memory_limit "));
+        limits.extend(inherited.and_then(|bytes| bytes.parse::<u64>().ok()));
+    }
+    Ok(limits.into_iter().min())
 }
 
-/// Not the `sysinfo` system call, because some containers have a `/proc/meminfo` of their own.
-fn ram() -> Option<u64> {
-    let meminfo = read_to_string("/proc/meminfo").ok()?;
-    let total = meminfo.lines().find_map(|line| line.strip_prefix("MemTotal:"))?;
-    let kib: u64 = total.split_whitespace().next()?.parse().ok()?;
-    (kib != 0).then(|| kib.saturating_mul(1024))
-}
-
-/// The lowest limit from the process's cgroup up to the top of what is mounted.
-fn cgroup_limit(membership: &str, mountinfo: &str, read: impl Fn(&Path) -> Option<String>) -> Option<u64> {
+/// Where the memory controller is mounted, the process's group below that, and whether it is version 1.
+fn locate<'a>(membership: &'a str, mountinfo: &str) -> Option<(PathBuf, &'a Path, bool)> {
     let names_memory = |list: &str| list.split(',').any(|name| name == "memory");
     let mut groups = membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
     // Where both versions are mounted, a controller that version 1 has is missing from version 2.
     let v1 = groups.clone().find(|(controllers, _)| names_memory(controllers));
     let (_, group) = v1.or_else(|| groups.find(|(controllers, _)| controllers.is_empty()))?;
-    let limit_file = if v1.is_some() { "memory.limit_in_bytes" } else { "memory.max" };
-
-    let (top, below) = mountinfo.lines().find_map(|line| {
+    mountinfo.lines().find_map(|line| {
         let (mount, filesystem) = line.split_once(" - ")?;
         let (mut mount, mut filesystem) = (mount.split(' '), filesystem.split(' '));
         let (root, top) = (mount.nth(3)?, mount.next()?);
         let (kind, options) = (filesystem.next()?, filesystem.nth(1)?);
         let wanted = if v1.is_some() { kind == "cgroup" && names_memory(options) } else { kind == "cgroup2" };
-        wanted.then_some((unescape(top), Path::new(group).strip_prefix(unescape(root)).ok()?))
-    })?;
-
-    let mut limits = Vec::new();
-    for group in below.ancestors() {
-        match read(&top.join(group).join(limit_file)) {
-            // No limit is written as "max".
-            Some(text) => limits.extend(text.trim().parse::<u64>()),
-            // The root of version 2 has no such file.
-            None if group.as_os_str().is_empty() => {}
-            None => return None,
-        }
-    }
-    limits.into_iter().min()
+        let below = Path::new(group).strip_prefix(unescape(root)).ok().filter(|below| !below.starts_with(".."))?;
+        wanted.then(|| (unescape(top), below, v1.is_some()))
+    })
 }
 
 /// The kernel escapes these four in mountinfo. The backslash is last, so that it starts no new escape.
@@ -64,8 +60,30 @@ mod tests {
     const V2: &str = "22 1 8:1 / / rw - ext4 /dev/sda1 rw\n30 22 0:26 / /cg rw shared:9 - cgroup2 cgroup2 rw\n";
 
     fn limit(membership: &str, mountinfo: &str, files: &[(&str, &str)]) -> Option<u64> {
-        let read = |file: &Path| files.iter().find(|(name, _)| file == Path::new(name));
-        cgroup_limit(membership, mountinfo, |file| Some(format!("{}\n", read(file)?.1)))
+        let files = [&[("/proc/self/cgroup", membership), ("/proc/self/mountinfo", mountinfo)], files].concat();
+        let find = |file: &Path| files.iter().find(|(name, _)| file == Path::new(name));
+        super::limit(&|file| Ok(find(file).map_or(String::new(), |(_, text)| format!("{text}\n")))).unwrap()
+    }
+
+    #[test]
+    fn a_group_without_the_controller_is_under_its_parents_limit() {
+        assert_eq!(limit("0::/a/b\n", V2, &[("/cg/a/memory.max", "5")]), Some(5));
+    }
+
+    #[test]
+    fn memory_high_is_a_limit() {
+        for (high, lowest) in [("5", 5), ("9", 7), ("max", 7)] {
+            let files = [("/cg/a/memory.high", high), ("/cg/a/b/memory.max", "7")];
+            assert_eq!(limit("0::/a/b\n", V2, &files), Some(lowest));
+        }
+    }
+
+    #[test]
+    fn version_1_tells_of_a_limit_above_the_mount() {
+        let mount = "32 22 0:28 /pod/app /m rw - cgroup none rw,memory\n";
+        let stat = "rss 1\nhierarchical_memory_limit 5\nhierarchical_memsw_limit 3";
+        let files = [("/m/memory.limit_in_bytes", "9223372036854771712"), ("/m/memory.stat", stat)];
+        assert_eq!(limit("4:memory:/pod/app\n", mount, &files), Some(5));
     }
 
     #[test]

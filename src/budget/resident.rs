@@ -1,0 +1,211 @@
+//! The limit on the process's anonymous resident memory, by the kernel's figure.
+//!
+//! That figure counts free pages that the allocator has kept, so nothing is evicted on a reading
+//! unless it is *bare*: taken just after those were returned. A bare reading that is near the limit asks for
+//! [compaction](super::compaction), and lowers the ceiling only if that has nothing to offer.
+//!
+//! ```text
+//!  share of the limit:   0.5             0.955     0.97       0.99         1
+//!  bare reading:   no ceiling │ it grows │ it holds │ a cut, if rising      │ a cut
+//!  any other:      no ceiling │ it grows │ it holds            │ return pages, and read again
+//! ```
+
+use super::Core;
+use super::ceiling::{Ceiling, share};
+use super::governor::or_default;
+use crate::heap;
+use crate::ledger::process_backlog_bytes;
+use crate::settings::{Setting, UNLIMITED};
+use crate::sync::RelaxedU64;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+/// Below this there is no ceiling, since charges need not be resident bytes, or bytes at all.
+const FAR_OFF: f64 = 0.5;
+const BAND_FLOOR: f64 = 0.955;
+const BAND_TOP: f64 = 0.97;
+const BAND_MIDDLE: f64 = (BAND_FLOOR + BAND_TOP) / 2.0;
+
+/// The gap above the band lets the allocator reuse some free pages without faulting them in again.
+const RETURN_MARK: f64 = 0.99;
+
+/// Less than this share of the limit is no reason to return pages again.
+const NOTABLE_RISE: f64 = 1.0 / 128.0;
+
+/// Unless memory is rising, returning pages takes at most about one part in this many of a thread's time.
+const TIME_PER_RETURN: u32 = 4;
+
+/// Near the limit, free pages stay no longer than this.
+const LONGEST_KEPT: Duration = Duration::from_secs(1);
+
+const MOST_READINGS_PER_TURNOVER: u64 = 512;
+
+/// The process's resident bytes, less those that are about to be freed.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Resident {
+    pub(super) bytes: u64,
+    taken: Instant,
+    /// For a bare reading, how long it took to return the pages.
+    return_time: Option<Duration>,
+}
+
+pub(super) struct ResidentGovernor {
+    pub(super) ceiling: Ceiling,
+    is_measurable: bool,
+    /// The bytes of the last reading.
+    pub(super) latest: RelaxedU64,
+    /// Held while pages are returned, so that writers who are due to measure wait for that. No loom model
+    /// has this limit, so it is std's.
+    history: Mutex<History>,
+}
+
+#[derive(Default)]
+struct History {
+    last_taken: Option<Instant>,
+    last_bare: Option<Resident>,
+    /// Whether a bare reading has stopped growth. The ceiling then stays where it is as entries are
+    /// removed: their pages may still be resident, but new entries can use them.
+    is_held: bool,
+    /// The reading that made the last cut, since growth stopped.
+    cut_at: u64,
+}
+
+impl Default for ResidentGovernor {
+    fn default() -> Self {
+        let (ceiling, latest, history) = Default::default();
+        Self { ceiling, is_measurable: cfg!(not(plimsoll_loom)) && heap::resident().is_some(), latest, history }
+    }
+}
+
+pub(crate) fn is_near(resident: u64, limit: u64) -> bool {
+    resident >= share(limit, BAND_FLOOR)
+}
+
+impl Resident {
+    pub(super) fn measure(returns_pages: bool) -> Option<Self> {
+        // The greater of before and after, so that bytes freed meanwhile are not missed.
+        let (started, waiting) = (Instant::now(), process_backlog_bytes());
+        let return_time = returns_pages.then(heap::return_pages).map(|()| started.elapsed());
+        let bytes = heap::resident()?.saturating_sub(waiting.max(process_backlog_bytes()));
+        Some(Self { bytes, taken: Instant::now(), return_time })
+    }
+}
+
+impl ResidentGovernor {
+    fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Core {
+    /// The limit, where the system gives the figure.
+    pub(crate) fn resident_limit(&self) -> Option<u64> {
+        self.governor.resident.is_measurable.then(|| or_default(self.state.settings.get(Setting::MaxResidentMemory)))
+    }
+
+    /// Whether the process was near the limit at the last reading.
+    pub(super) fn is_near_resident_limit(&self) -> bool {
+        self.resident_limit().is_some_and(|limit| is_near(self.governor.resident.latest.get(), limit))
+    }
+
+    pub(super) fn govern_resident(&self, incoming: u64) {
+        self.measure_and_steer(&mut self.governor.resident.history(), incoming);
+    }
+
+    /// Returns pages if the limit is near, however lately that was done.
+    pub(super) fn govern_resident_now(&self) {
+        let history = &mut self.governor.resident.history();
+        history.last_bare = None;
+        self.measure_and_steer(history, 0);
+    }
+
+    /// Forgets all that was done for an earlier limit.
+    pub(super) fn govern_resident_afresh(&self) {
+        let history = &mut *self.governor.resident.history();
+        *history = History::default();
+        self.governor.resident.ceiling.set(UNLIMITED);
+        self.measure_and_steer(history, 0);
+    }
+
+    /// For a writer that has found a reading due. If another is taking one, it waits for that or does nothing.
+    pub(super) fn govern_resident_if_still_due(&self, may_wait: bool) {
+        let governor = &self.governor.resident;
+        let history = if may_wait { Some(governor.history()) } else { governor.history.try_lock().ok() };
+        if let Some(mut history) = history.filter(|_| governor.ceiling.is_due(0)) {
+            self.measure_and_steer(&mut history, 0);
+        }
+    }
+
+    pub(super) fn wants_pages_returned(&self, reading: Resident) -> bool {
+        let wants = |limit| self.wants_bare_reading(&self.governor.resident.history(), reading.bytes, limit, 0);
+        self.resident_limit().is_some_and(|limit| is_near(reading.bytes, limit) && wants(limit))
+    }
+
+    pub(super) fn steer_resident(&self, live: u64, reading: Resident) {
+        let history = &mut self.governor.resident.history();
+        if let Some(limit) =
+            self.resident_limit().filter(|_| history.last_taken.is_none_or(|last| last <= reading.taken))
+        {
+            self.act_on(history, live, reading, limit, 0);
+        }
+    }
+
+    fn measure_and_steer(&self, history: &mut History, incoming: u64) {
+        let (Some(limit), live) = (self.resident_limit(), self.state.ledger.live().bytes) else { return };
+        let wants_bare = |reading: &Resident| {
+            is_near(reading.bytes, limit) && self.wants_bare_reading(history, reading.bytes, limit, incoming)
+        };
+        match Resident::measure(false)
+            .and_then(|first| if wants_bare(&first) { Resident::measure(true) } else { Some(first) })
+        {
+            Some(reading) => self.act_on(history, live, reading, limit, incoming),
+            None => self.governor.resident.ceiling.note_reading(),
+        }
+    }
+
+    /// For `resident` bytes that are near the limit.
+    fn wants_bare_reading(&self, history: &History, resident: u64, limit: u64, incoming: u64) -> bool {
+        let Some(Resident { bytes: bare, taken, return_time: Some(return_time) }) = history.last_bare else {
+            return true;
+        };
+        let (ceiling, ledger) = (&self.governor.resident.ceiling, &self.state.ledger);
+        let (live, is_high) = (ledger.live().bytes, resident > share(limit, RETURN_MARK));
+        let has_risen = resident > bare + share(limit, NOTABLE_RISE);
+        let binds = live + live / 64 + incoming >= ceiling.get();
+        let awaits_verdict =
+            if ceiling.is_cutting() { ceiling.has_drained(live, ledger) } else { binds && !history.is_held };
+        has_risen && (is_high || self.compaction.is_relieving())
+            || (awaits_verdict || incoming != 0) && taken.elapsed() >= return_time * TIME_PER_RETURN
+            || (binds || is_high) && taken.elapsed() >= LONGEST_KEPT
+    }
+
+    fn act_on(&self, history: &mut History, live: u64, reading: Resident, limit: u64, incoming: u64) {
+        let ResidentGovernor { ceiling, latest, .. } = &self.governor.resident;
+        let (resident, target) = (reading.bytes.saturating_sub(incoming), share(limit, BAND_MIDDLE));
+        let is_bare = reading.return_time.is_some();
+        history.last_taken = Some(reading.taken);
+        history.last_bare = is_bare.then_some(reading).or(history.last_bare);
+        if !is_near(resident, limit) {
+            let is_far_off = reading.bytes < share(limit, FAR_OFF);
+            ceiling.set(if is_far_off { UNLIMITED } else { live.saturating_add(target - resident) });
+            (history.is_held, history.cut_at) = (false, 0);
+        } else if is_bare {
+            if !std::mem::replace(&mut history.is_held, true) {
+                ceiling.set(ceiling.get().min(live));
+            }
+            // Evicting stops a rise by leaving room to reuse. It may never lower the figure, and to go on
+            // would empty the cache.
+            let needs_cut = resident > limit || resident > share(limit, BAND_TOP).max(history.cut_at + limit / 512);
+            if self.relieve(resident, limit) || !needs_cut {
+                ceiling.set(ceiling.get());
+            } else if ceiling.has_drained(live, &self.state.ledger) {
+                ceiling.cut(live, resident, target);
+                history.cut_at = resident;
+            }
+        }
+        latest.set(resident);
+        ceiling.pace(live, resident, share(limit, BAND_FLOOR), live / MOST_READINGS_PER_TURNOVER);
+        ceiling.note_reading();
+        self.derive_limits();
+    }
+}

@@ -1,0 +1,38 @@
+//! Keeping jemalloc's thread caches small when there are too many writers to afford them.
+//!
+//! A thread's cache fills with the entries that it frees, and with spare regions of each size that it
+//! allocates. Only that thread can empty it, and nobody knows which write will be its last. So in a crowd
+//! each writer empties its cache every few kilobytes. Nothing about the thread is changed for good.
+
+use super::{Core, tally};
+use crate::settings::Setting;
+use std::sync::LazyLock;
+
+/// About what a thread's cache holds after writes of mixed sizes.
+const FULL_CACHE: u64 = 512 << 10;
+
+/// Together they may take this part of a limit.
+const LIMIT_PER_SHARE: u64 = 8;
+
+/// `max_memory` does not count them, so under it alone this many threads are never a crowd.
+const THREADS_PER_CORE: u64 = 4;
+const FEWEST_THREADS: u64 = 16;
+
+/// About how much an emptied cache gains for each byte written, since it refills in batches.
+const CACHED_PER_WRITTEN: u64 = 8;
+
+pub(crate) fn core_count() -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
+
+impl Core {
+    /// How much a thread may write between emptyings, if there is a crowd.
+    pub(super) fn bytes_between_flushes(&self) -> Option<u64> {
+        let process = self.process_limit()?.min(self.resident_limit().unwrap_or(u64::MAX)) / LIMIT_PER_SHARE;
+        let usual = (core_count() as u64 * THREADS_PER_CORE).max(FEWEST_THREADS) * FULL_CACHE;
+        let share = (self.state.settings.get(Setting::MaxMemory) / LIMIT_PER_SHARE).max(usual).min(process);
+        let writers = tally::writer_count();
+        (writers > 1 && writers * FULL_CACHE > share).then(|| share / writers / CACHED_PER_WRITTEN)
+    }
+}

@@ -1,0 +1,168 @@
+//! Taking entries off sparse slabs, a page at a step: by moving them, or else by evicting them.
+//!
+//! It measures values with users' `HeapSize`, which may take their locks. So it runs on a worker, and as a
+//! reader: a shard is locked only to act on what was found.
+
+use super::{LockedShard, Store, Visitor};
+use crate::clock::{NEVER, Nanos};
+use crate::heap::Sizer;
+use crate::heap::allocator::Uncached;
+use crate::ledger::Usage;
+use crate::sync::{Mutex, RelaxedU64};
+use crate::table::{EntryRef, NewEntry, Position, RemovalCause, Stored, Weight};
+
+/// An entry that is due sooner is left to expire. A reader may yet mark it dead, and a copy would not show that.
+const SOON: Nanos = 1_000_000_000;
+
+/// Reports what a pair owns.
+pub(crate) type Measure<K, V> = fn(&K, &V, &mut Sizer);
+
+/// Gives a copy of a pair, with its weight.
+pub(crate) type Copier<K, V> = Box<dyn Fn(&K, &V) -> Option<(K, V, Option<Weight>)> + Send + Sync>;
+
+pub(crate) struct Compactor<K, V> {
+    pub(crate) moved: RelaxedU64,
+    pub(crate) evicted: RelaxedU64,
+    measure: Option<Measure<K, V>>,
+    copier: Option<Copier<K, V>>,
+    /// Held for each step. It stands in for the handle that every other reader has.
+    step: Mutex<()>,
+    /// Set before the last handle takes `step`, and read under it.
+    is_closing: RelaxedU64,
+    /// Raised before their holders take a shard's lock, and read under that.
+    holds: RelaxedU64,
+}
+
+/// What an entry takes, and its share of the gaps in its slabs.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Footprint {
+    pub(crate) bytes: u64,
+    pub(crate) gaps: u64,
+}
+
+/// One step's work.
+pub(crate) struct Step<'a> {
+    /// Up to this many entries, in hash order from `start`.
+    pub(crate) start: u32,
+    pub(crate) count: usize,
+    pub(crate) may_move: bool,
+    pub(crate) may_evict: bool,
+    pub(crate) allocator: &'a Uncached,
+    /// Is shown each entry that could be moved or evicted, and says whether it is to be.
+    pub(crate) is_sparse: &'a mut dyn FnMut(Footprint) -> bool,
+}
+
+/// How far a step got.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Stride {
+    pub(crate) entries: u64,
+    /// `None` at the end of the shard.
+    pub(crate) next: Option<u32>,
+}
+
+/// While it lives, entries keep their addresses in the shards that its holder has since locked.
+pub(crate) struct HoldStill<'a>(&'a RelaxedU64);
+
+impl Drop for HoldStill<'_> {
+    fn drop(&mut self) {
+        self.0.sub(1);
+    }
+}
+
+impl<K, V> Compactor<K, V> {
+    pub(super) fn new(measure: Option<Measure<K, V>>, copier: Option<Copier<K, V>>) -> Self {
+        let (moved, evicted, step, is_closing, holds) = Default::default();
+        Self { moved, evicted, measure, copier, step, is_closing, holds }
+    }
+
+    pub(super) fn can_move(&self) -> bool {
+        self.copier.is_some()
+    }
+
+    /// Lets no more steps begin. Says whether the last has ended, after waiting for that if asked to.
+    pub(super) fn stop(&self, waits: bool) -> bool {
+        self.is_closing.set(1);
+        if waits { Some(self.step.lock()) } else { self.step.try_lock() }.is_some()
+    }
+}
+
+impl<K: Stored, V: Stored> Store<K, V> {
+    pub(crate) fn hold_still(&self) -> HoldStill<'_> {
+        self.compactor.holds.add(1);
+        HoldStill(&self.compactor.holds)
+    }
+
+    /// `None` if the shard cannot be worked on just now.
+    pub(super) fn compact(&self, index: usize, step: Step<'_>) -> Option<Stride> {
+        let (compactor, stats) = (&self.compactor, &self.reclaimer().stats);
+        let _step = compactor.step.lock();
+        if compactor.is_closing.get() != 0 {
+            return Some(Stride::default());
+        }
+        let copier = compactor.copier.as_ref().filter(|_| step.may_move);
+        let (scope, soon) = (self.budget.settings.scope(), self.budget.clock.nanos().saturating_add(SOON));
+        let may_move = |entry: EntryRef<'_, K, V>| copier.is_some() && entry.due(entry.deadline()) > soon;
+        let may_evict =
+            |entry: EntryRef<'_, K, V>| step.may_evict && copier.is_none() && scope.covers(entry.deadline() != NEVER);
+
+        let page = self.page(index, step.start, step.count);
+        let mut are_sparse = vec![false; page.entries().len()];
+        for (entry, is_sparse) in page.entries().zip(&mut are_sparse) {
+            stats.shield(|| {
+                *is_sparse = (may_move(entry) || may_evict(entry)) && (step.is_sparse)(self.footprint(entry))
+            });
+        }
+        let stride = Stride { entries: are_sparse.len() as u64, next: page.next };
+        if !are_sparse.contains(&true) {
+            return Some(stride);
+        }
+        let act = |shard: &mut LockedShard<'_, K, V>| {
+            let is_held = copier.is_some() && compactor.holds.get() != 0;
+            for (entry, _) in page.entries().zip(are_sparse).filter(|&(_, is_sparse)| is_sparse && !is_held) {
+                match (shard.unclaimed_position_of(entry), copier) {
+                    (Some(position), Some(copier)) if may_move(entry) => {
+                        shard.relocate(position, copier, step.allocator)
+                    }
+                    // Its TTL or the policy may have changed before we had the lock.
+                    (Some(position), None) if self.budget.settings.scope().covers(entry.deadline() != NEVER) => {
+                        shard.evict_at(position);
+                        compactor.evicted.add(1);
+                    }
+                    _ => {}
+                }
+            }
+            // Before the unlock, which would otherwise have to spare these entries for us.
+            drop(page);
+            (!is_held).then_some(stride)
+        };
+        self.visit(index, Visitor::Guest, act)?
+    }
+
+    fn footprint(&self, entry: EntryRef<'_, K, V>) -> Footprint {
+        let mut sizer = Sizer::with_gaps();
+        entry.report_own_allocation(&mut sizer);
+        match self.compactor.measure {
+            Some(measure) => measure(entry.key(), entry.value(), &mut sizer),
+            // A weigher's answer is most often the size of one buffer.
+            None => sizer.allocation(entry.charge().saturating_sub(sizer.bytes()) as usize),
+        }
+        Footprint { bytes: sizer.bytes(), gaps: sizer.gaps() }
+    }
+}
+
+impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
+    /// Puts a copy in an entry's place. It is no write: the slot keeps its rank, and no hook or clock hears of it.
+    fn relocate(&mut self, position: Position, copier: &Copier<K, V>, allocator: &Uncached) {
+        let (store, old, mut copy) = (self.store, self.table.entry(position), None);
+        old.allocate_beside(allocator);
+        store.under_lock(|| store.reclaimer().stats.shield(|| copy = copier(old.key(), old.value())));
+        let Some((key, value, weight)) = copy else { return };
+        let new = NewEntry::in_place_of(old, key, value, weight);
+        let (was, charge, route) = (old.charge(), new.charge(), store.route(RemovalCause::Replaced, old.is_big(), 1));
+        let is_volatile = self.table.relocate(position, new, route);
+        self.overdraw(Usage::bytes(charge.saturating_sub(was)));
+        self.count_out(was, is_volatile);
+        self.count_in(charge, is_volatile);
+        store.compactor.moved.add(1);
+    }
+}
