@@ -50,6 +50,11 @@ impl Ceiling {
         self.cuts.set(0);
     }
 
+    /// Likewise, where it is.
+    pub(super) fn hold(&self) {
+        self.cuts.set(0);
+    }
+
     pub(super) fn is_cutting(&self) -> bool {
         self.cuts.get() != 0
     }

@@ -45,10 +45,11 @@ impl Core {
         if resident.ceiling.is_cutting() && state.ledger.is_over_limit() && state.ledger.backlog_is_short() {
             self.shed(&self.roster_with(own));
         }
-        self.compaction.count_written(written);
-        let mut wait = self.wait(manner, None);
-        while may_wait && self.compaction.holds_back(resident.latest.get()) && !wait.has_waited_longest() {
-            wait.pause().await;
+        if let Some(owed) = self.compaction.charge_writer(written, resident.latest.get()).filter(|_| may_wait) {
+            let mut wait = self.wait(manner, None);
+            while self.compaction.is_short_of(owed) && !wait.has_waited_longest() {
+                wait.pause().await;
+            }
         }
     }
 

@@ -132,6 +132,7 @@ impl Core {
                 crate::heap::allocator::flush_thread_cache();
             }
             self.govern_allocated(0);
+            self.governor.resident.lose_patience();
             self.govern_resident_now();
             if state.settings.is_on(Setting::ActiveDefrag) && passes_left != 0 {
                 allocated::measure().inspect(|&heap| self.defragment(&roster, heap, None));

@@ -1,7 +1,8 @@
-//! `activedefrag`: Redis's thresholds for starting a [pass](super::compaction), and its share of the processor.
+//! `activedefrag`: Redis's thresholds for starting a [pass](super::pass), and its share of the processor.
 
 use super::Core;
-use super::pass::{Brief, FULL};
+use super::compaction::{Order, Purpose};
+use super::pass::{Brief, FULL, Outcome};
 use super::roster::Roster;
 use crate::heap::AllocatorStats;
 use crate::settings::{Setting, Settings};
@@ -25,10 +26,10 @@ pub(super) struct Defrag {
 }
 
 impl Defrag {
-    /// `has_closed_gaps` is `None` if a pass was not worth making.
-    pub(super) fn note_outcome(&self, has_closed_gaps: Option<bool>, live: u64) {
+    pub(super) fn note_outcome(&self, outcome: Outcome, live: u64) {
         // Removals during a pass open new gaps, and hide its effect.
-        let is_in_vain = has_closed_gaps.is_none_or(|has| !has && live.abs_diff(self.live_before.get()) <= live / 64);
+        let is_in_vain = outcome == Outcome::NotWorthIt
+            || outcome == Outcome::InVain && live.abs_diff(self.live_before.get()) <= live / 64;
         self.beyond_help.set(if is_in_vain { self.fragmented_before.get() } else { 0 });
     }
 
@@ -50,6 +51,13 @@ fn cpu_for(settings: &Settings, fragmented: u64, allocated: u64) -> Option<u64> 
     })
 }
 
+/// It moves the entries that have more gaps than the lower threshold allows the whole process.
+fn brief(settings: &Settings, live: u64) -> Brief {
+    let threshold = FULL * 100 / (100 + settings.get(Setting::DefragLowerThreshold) as usize);
+    let (threshold, least) = (threshold.clamp(FULL / 2, FULL - 2), (live / LIVE_PER_LEAST_GAIN).max(LEAST_GAIN));
+    Brief { may_move: true, may_evict: false, thresholds: threshold..=threshold, wanted: 0, least, heap_to_map: None }
+}
+
 impl Core {
     /// Gives a pass its time for the next `period`, or all that it needs if there is none.
     pub(super) fn defragment(&self, roster: &Roster<'_>, heap: AllocatorStats, period: Option<Duration>) {
@@ -61,19 +69,24 @@ impl Core {
         defrag.beyond_help.lower_to(fragmented);
         let is_new = fragmented - defrag.beyond_help.get().min(fragmented) > (fragmented / 8).max(LEAST_GAIN);
         let cpu = cpu_for(settings, fragmented, heap.allocated).filter(|_| is_new);
-        if !self.compaction.is_under_way() {
-            defrag.cpu.set(0);
-            defrag.fragmented_before.set(fragmented);
-            defrag.live_before.set(live);
+        let mut state = self.compaction.state();
+        match (state.order.as_ref().map(|order| order.purpose), cpu) {
+            (Some(Purpose::Relief(_)), _) | (None, None) => return,
+            (Some(_), cpu) => defrag.cpu.raise_to(cpu.unwrap_or(0)),
+            (None, Some(cpu)) => {
+                defrag.cpu.set(cpu);
+                defrag.fragmented_before.set(fragmented);
+                defrag.live_before.set(live);
+            }
         }
-        defrag.cpu.raise_to(cpu.unwrap_or(0).max(1));
-        // Entries that have more gaps than the lower threshold allows the whole process.
-        let threshold =
-            (FULL * 100 / (100 + settings.get(Setting::DefragLowerThreshold) as usize)).clamp(FULL / 2, FULL - 2);
-        let least = (live / LIVE_PER_LEAST_GAIN).max(LEAST_GAIN);
-        let brief = Brief { may_move: true, may_evict: false, thresholds: threshold..=threshold, wanted: 0, least };
-        let time = period.map_or(Duration::MAX, |period| period * defrag.cpu.get() as u32 / 100);
-        self.defragment_for(time, cpu.map(|_| brief));
+        let time_left = period.map_or(Duration::MAX, |period| period * defrag.cpu.get() as u32 / 100);
+        match &mut state.order {
+            Some(Order { purpose: Purpose::Defragmentation { time_left: left }, .. }) => *left = time_left.max(*left),
+            _ => {
+                self.compaction.place(&mut state, Some((Purpose::Defragmentation { time_left }, brief(settings, live))))
+            }
+        }
+        self.carry_out(&mut state);
     }
 
     /// As Redis's `active_defrag_running`: the percentage of a core that a pass may take, or 0 if there is none.

@@ -20,6 +20,7 @@ mod maintenance;
 mod page_return;
 mod pass;
 mod rejected;
+mod relief;
 mod resident;
 mod roster;
 mod shed;

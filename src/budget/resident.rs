@@ -2,12 +2,12 @@
 //!
 //! That figure counts free pages that the allocator has kept, so nothing is evicted on a reading
 //! unless it is *bare*: taken just after those were returned. A bare reading that is near the limit asks for
-//! [compaction](super::compaction), and lowers the ceiling only if that has nothing to offer.
+//! [relief](super::relief), and lowers the ceiling only if that has nothing to offer.
 //!
 //! ```text
-//!  share of the limit:   0.5             0.955     0.97       0.99         1
-//!  bare reading:   no ceiling │ it grows │ it holds │ a cut, if rising      │ a cut
-//!  any other:      no ceiling │ it grows │ it holds            │ return pages, and read again
+//!  share of the limit:        0.5        0.945      0.96                   0.98
+//!  a bare reading:  no ceiling │ it grows │ it holds │ a cut, if it has risen │ a cut
+//!  any other:       no ceiling │ it grows │ it holds                          │ return pages, and read again
 //! ```
 
 use super::Core;
@@ -22,12 +22,12 @@ use std::time::{Duration, Instant};
 
 /// Below this there is no ceiling, since charges need not be resident bytes, or bytes at all.
 const FAR_OFF: f64 = 0.5;
-const BAND_FLOOR: f64 = 0.955;
-const BAND_TOP: f64 = 0.97;
+const BAND_FLOOR: f64 = 0.945;
+const BAND_TOP: f64 = 0.96;
 const BAND_MIDDLE: f64 = (BAND_FLOOR + BAND_TOP) / 2.0;
 
 /// The gap above the band lets the allocator reuse some free pages without faulting them in again.
-const RETURN_MARK: f64 = 0.99;
+const RETURN_MARK: f64 = 0.98;
 
 /// Less than this share of the limit is no reason to return pages again.
 const NOTABLE_RISE: f64 = 1.0 / 128.0;
@@ -37,6 +37,9 @@ const TIME_PER_RETURN: u32 = 4;
 
 /// Near the limit, free pages stay no longer than this.
 const LONGEST_KEPT: Duration = Duration::from_secs(1);
+
+/// Other allocators return pages when they see fit. Cuts that have had no effect are this far apart.
+const PATIENCE_WITH_ALLOCATOR: Duration = Duration::from_millis(250);
 
 const MOST_READINGS_PER_TURNOVER: u64 = 512;
 
@@ -67,7 +70,19 @@ struct History {
     /// removed: their pages may still be resident, but new entries can use them.
     is_held: bool,
     /// The reading that made the last cut, since growth stopped.
-    cut_at: u64,
+    last_cut: Option<(Instant, u64)>,
+}
+
+impl History {
+    /// For a bare reading. Evicting stops a rise by leaving room to reuse. It may never lower the figure, and to go
+    /// on regardless would empty the cache.
+    fn calls_for_cut(&self, now: Instant, resident: u64, limit: u64) -> bool {
+        let Some((then, was)) = self.last_cut else { return resident > share(limit, BAND_TOP) };
+        let is_working = heap::allocator::is_jemalloc() || resident + limit / 512 < was;
+        resident > share(limit, BAND_TOP).max(was + share(limit, NOTABLE_RISE))
+            || resident > share(limit, RETURN_MARK) && is_working
+            || resident > limit && now - then >= PATIENCE_WITH_ALLOCATOR
+    }
 }
 
 impl Default for ResidentGovernor {
@@ -81,6 +96,10 @@ pub(crate) fn is_near(resident: u64, limit: u64) -> bool {
     resident >= share(limit, BAND_FLOOR)
 }
 
+fn binds(ceiling: &Ceiling, live: u64) -> bool {
+    live + live / 256 >= ceiling.get()
+}
+
 impl Resident {
     pub(super) fn measure(returns_pages: bool) -> Option<Self> {
         // The greater of before and after, so that bytes freed meanwhile are not missed.
@@ -92,6 +111,13 @@ impl Resident {
 }
 
 impl ResidentGovernor {
+    /// Lets the next cut come at once.
+    pub(super) fn lose_patience(&self) {
+        if let Some((then, _)) = &mut self.history().last_cut {
+            *then = then.checked_sub(PATIENCE_WITH_ALLOCATOR).unwrap_or(*then);
+        }
+    }
+
     fn history(&self) -> MutexGuard<'_, History> {
         self.history.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -171,12 +197,13 @@ impl Core {
         let (ceiling, ledger) = (&self.governor.resident.ceiling, &self.state.ledger);
         let (live, is_high) = (ledger.live().bytes, resident > share(limit, RETURN_MARK));
         let has_risen = resident > bare + share(limit, NOTABLE_RISE);
-        let binds = live + live / 64 + incoming >= ceiling.get();
+        let binds = binds(ceiling, live + incoming);
         let awaits_verdict =
             if ceiling.is_cutting() { ceiling.has_drained(live, ledger) } else { binds && !history.is_held };
         has_risen && (is_high || self.compaction.is_relieving())
             || (awaits_verdict || incoming != 0) && taken.elapsed() >= return_time * TIME_PER_RETURN
             || (binds || is_high) && taken.elapsed() >= LONGEST_KEPT
+            || resident > limit && taken.elapsed() >= PATIENCE_WITH_ALLOCATOR && !ledger.is_over_limit()
     }
 
     fn act_on(&self, history: &mut History, live: u64, reading: Resident, limit: u64, incoming: u64) {
@@ -184,23 +211,33 @@ impl Core {
         let (resident, target) = (reading.bytes.saturating_sub(incoming), share(limit, BAND_MIDDLE));
         let is_bare = reading.return_time.is_some();
         history.last_taken = Some(reading.taken);
-        history.last_bare = is_bare.then_some(reading).or(history.last_bare);
+        let earlier_bare = if is_bare { history.last_bare.replace(reading) } else { None };
         if !is_near(resident, limit) {
             let is_far_off = reading.bytes < share(limit, FAR_OFF);
             ceiling.set(if is_far_off { UNLIMITED } else { live.saturating_add(target - resident) });
-            (history.is_held, history.cut_at) = (false, 0);
+            (history.is_held, history.last_cut) = (false, None);
         } else if is_bare {
             if !std::mem::replace(&mut history.is_held, true) {
                 ceiling.set(ceiling.get().min(live));
             }
-            // Evicting stops a rise by leaving room to reuse. It may never lower the figure, and to go on
-            // would empty the cache.
-            let needs_cut = resident > limit || resident > share(limit, BAND_TOP).max(history.cut_at + limit / 512);
-            if self.relieve(resident, limit) || !needs_cut {
-                ceiling.set(ceiling.get());
+            let needs_cut = history.calls_for_cut(reading.taken, resident, limit);
+            let is_level = earlier_bare.is_some_and(|earlier| reading.bytes <= earlier.bytes + limit / 1024);
+            if self.relieve(resident, limit) {
+                ceiling.hold();
+            } else if !needs_cut
+                && resident <= limit
+                && is_level
+                && binds(ceiling, live)
+                && live < self.state.ledger.peak_bytes() / 8 * 7
+            {
+                // What was evicted may have left room within resident pages, and only growing can tell.
+                ceiling.set(live.max(ceiling.get()) + share(limit, NOTABLE_RISE));
+                history.is_held = false;
+            } else if !needs_cut {
+                ceiling.hold();
             } else if ceiling.has_drained(live, &self.state.ledger) {
                 ceiling.cut(live, resident, target);
-                history.cut_at = resident;
+                history.last_cut = Some((reading.taken, resident));
             }
         }
         latest.set(resident);

@@ -17,6 +17,7 @@ mod collections;
 #[cfg(feature = "serde_json")]
 mod json;
 mod process;
+mod regions;
 mod size;
 mod std_types;
 #[cfg(any(target_os = "linux", target_os = "android"))]
@@ -30,6 +31,7 @@ pub(crate) use allocator::size_class;
 pub use available::available_memory;
 pub(crate) use available::default_process_limit;
 pub use process::ProcessMemory;
+pub(crate) use regions::{Mapping, RegionMap};
 pub use size::{HeapSize, Sizer};
 pub(crate) use system::resident;
 

@@ -1,6 +1,6 @@
 //! The `HeapSize` trait, and the sizer that it reports to.
 
-use super::{allocator, size_class};
+use super::{allocator, regions, size_class};
 use std::ptr::NonNull;
 
 /// Beyond this many of one value's allocations, gaps are taken to be typical of their size.
@@ -118,9 +118,14 @@ impl Sizer {
     #[inline]
     pub(crate) unsafe fn allocation_at<T: ?Sized>(&mut self, within: *const T, bytes: usize) {
         match (self.gaps, NonNull::new(within.cast::<u8>().cast_mut())) {
-            (Some(gaps), Some(within)) if bytes != 0 && self.allocations < MOST_LOOKUPS => {
-                // SAFETY: the caller's guarantee.
-                self.gaps = Some(gaps.saturating_add(unsafe { allocator::gap_at(within, bytes as u64) }));
+            (Some(gaps), Some(within)) if bytes != 0 => {
+                let gap = match allocator::is_jemalloc() {
+                    // SAFETY: the caller's guarantee.
+                    true if self.allocations < MOST_LOOKUPS => unsafe { allocator::gap_at(within, bytes as u64) },
+                    true => allocator::typical_gap(bytes as u64),
+                    false => regions::gap_at(within.addr().get(), size_class(bytes)),
+                };
+                self.gaps = Some(gaps.saturating_add(gap));
                 self.count(size_class(bytes), 1);
             }
             _ => self.allocation(bytes),

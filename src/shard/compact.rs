@@ -47,7 +47,7 @@ pub(crate) struct Step<'a> {
     pub(crate) count: usize,
     pub(crate) may_move: bool,
     pub(crate) may_evict: bool,
-    pub(crate) allocator: &'a Uncached,
+    pub(crate) allocator: Option<&'a Uncached>,
     /// Is shown each entry that could be moved or evicted, and says whether it is to be.
     pub(crate) is_sparse: &'a mut dyn FnMut(Footprint) -> bool,
 }
@@ -108,8 +108,10 @@ impl<K: Stored, V: Stored> Store<K, V> {
         let page = self.page(index, step.start, step.count);
         let mut are_sparse = vec![false; page.entries().len()];
         for (entry, is_sparse) in page.entries().zip(&mut are_sparse) {
+            // Every entry is measured, since that may be what maps it.
             stats.shield(|| {
-                *is_sparse = (may_move(entry) || may_evict(entry)) && (step.is_sparse)(self.footprint(entry))
+                let footprint = self.footprint(entry);
+                *is_sparse = (may_move(entry) || may_evict(entry)) && (step.is_sparse)(footprint);
             });
         }
         let stride = Stride { entries: are_sparse.len() as u64, next: page.next };
@@ -152,9 +154,9 @@ impl<K: Stored, V: Stored> Store<K, V> {
 
 impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     /// Puts a copy in an entry's place. It is no write: the slot keeps its rank, and no hook or clock hears of it.
-    fn relocate(&mut self, position: Position, copier: &Copier<K, V>, allocator: &Uncached) {
+    fn relocate(&mut self, position: Position, copier: &Copier<K, V>, allocator: Option<&Uncached>) {
         let (store, old, mut copy) = (self.store, self.table.entry(position), None);
-        old.allocate_beside(allocator);
+        allocator.inspect(|allocator| old.allocate_beside(allocator));
         store.under_lock(|| store.reclaimer().stats.shield(|| copy = copier(old.key(), old.value())));
         let Some((key, value, weight)) = copy else { return };
         let new = NewEntry::in_place_of(old, key, value, weight);

@@ -92,7 +92,7 @@ fn parse_setting(text: &str) -> Result<(String, String)> {
         "maxentries" => bail!("use --entries"),
         "maxmemory-policy" => bail!("use --policy"),
         "maxmemory-samples" => bail!("use --samples"),
-        "maxmemory-process" => bail!("the process limit is not simulated; use --memory"),
+        "maxmemory-process" | "maxmemory-resident" => bail!("the process limit is not simulated; use --memory"),
         name if name.starts_with(LAZYFREE) => bail!("lazy freeing is not simulated"),
         _ => Ok((name, value.trim().to_owned())),
     }
@@ -127,6 +127,8 @@ impl Engine {
     pub(crate) fn new(limit: Limit, policy: Policy, tuning: &Tuning) -> Result<Self> {
         let clock = Clock::manual();
         let builder = Model::builder_with_weigher(|_, &bytes| bytes)
+            // The default would tie results to the machine.
+            .max_resident_memory(u64::MAX)
             .policy(policy)
             .clock(clock.clone())
             .seed(tuning.seed)

@@ -80,7 +80,11 @@ pub(crate) fn typical_gap(bytes: u64) -> u64 {
 /// # Safety
 /// `within` points into a live allocation of about `bytes`, from the global allocator.
 pub(crate) unsafe fn gap_at(within: NonNull<u8>, bytes: u64) -> u64 {
-    let Some(slabs) = slabs().filter(|slabs| slabs.class_of(bytes).is_some()) else { return 0 };
+    let Some((slabs, class)) = slabs().and_then(|slabs| Some((slabs, slabs.class_of(bytes)?))) else { return 0 };
+    // A lookup costs two cache misses, and in a class this dense it would find little.
+    if class.typical_gap.get() < class.bytes / 16 {
+        return class.typical_gap.get();
+    }
     // SAFETY: the control takes pointers into jemalloc's memory. The caller's guarantee and `SLABS` make this one.
     let answer = unsafe { slabs.utilization.exchange::<_, [usize; 3]>(within) };
     let [free, regions, slab_bytes] = answer.unwrap_or_default();

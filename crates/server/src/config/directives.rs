@@ -69,7 +69,11 @@ const OWN: &[(&str, Kind, Role, &str)] = &[
 /// The kinds only choose Redis's words for an error. The library has the last say.
 fn engine_kind(name: &str, default: &str) -> Kind {
     match (name, default) {
-        ("maxmemory" | "maxmemory-process", _) => Kind::Size(0, u64::MAX),
+        ("maxmemory" | "maxmemory-process" | "maxmemory-resident" | "active-defrag-ignore-bytes", _) => {
+            Kind::Size(0, u64::MAX)
+        }
+        ("active-defrag-cycle-min" | "active-defrag-cycle-max", _) => Kind::Number(1, 99),
+        ("active-defrag-threshold-lower" | "active-defrag-threshold-upper", _) => Kind::Number(0, 1000),
         ("maxmemory-policy", _) => Kind::Policy,
         ("maxmemory-samples", _) => Kind::Number(1, 64),
         ("active-expire-effort", _) => Kind::Number(1, 10),
@@ -84,7 +88,14 @@ static DIRECTIVES: LazyLock<BTreeMap<&str, Directive>> = LazyLock::new(|| {
     budget.set_policy(Policy::NoEviction);
     let engine = Budget::config_names().map(|name| {
         let default = budget.config_get(name).unwrap_or_default();
-        Directive { name, kind: engine_kind(name, &default), role: Role::Engine, default }
+        // Files that turn it on have always loaded, whatever the allocator.
+        let is_inert = name == "activedefrag" && budget.config_set(name, "yes").is_err();
+        Directive {
+            name,
+            kind: engine_kind(name, &default),
+            role: if is_inert { Role::Inert } else { Role::Engine },
+            default,
+        }
     });
     let groups = [
         (unused::SWITCHES, Kind::Switch, Role::Inert),

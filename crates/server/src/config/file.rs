@@ -2,8 +2,10 @@
 
 use super::ConfigError;
 use super::directives::{self, NO_ACCESS_CONTROL};
+use super::kind::Kind;
 use super::values::Values;
 use crate::error::shown;
+use crate::number::parse_integer;
 use crate::resp::words;
 use std::fs::File;
 use std::io::{self, Read};
@@ -86,6 +88,12 @@ impl Loader {
         let mut value = args.join(&b' ');
         if directive.name == "save" && std::mem::replace(&mut self.has_seen_save, true) && !value.is_empty() {
             value = [self.values.get(directive), &value].join(&b' ');
+        }
+        // Version 0.1 took any number for these, and rewrote files with it.
+        if let (Kind::Number(low, high), Some(number)) = (directive.kind, parse_integer(&value))
+            && directive.name.starts_with("active-defrag-")
+        {
+            value = number.clamp(low, high).to_string().into_bytes();
         }
         self.values.set(directive, &value)
     }

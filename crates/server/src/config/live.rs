@@ -82,7 +82,8 @@ impl Limits {
                 soft: zero_is_off(output[1]),
                 soft_time: Duration::from_secs(output[2]),
             },
-            process_memory: zero_is_off(values.number("maxmemory-process")),
+            process_memory: zero_is_off(values.number("maxmemory-process"))
+                .min(zero_is_off(values.number("maxmemory-resident"))),
             deletes_lazily: is_on("lazyfree-lazy-user-del"),
             flushes_lazily: is_on("lazyfree-lazy-user-flush"),
         }
@@ -137,10 +138,11 @@ impl Settings {
         let mut changed: Vec<_> =
             after.given().filter(|&it| self.is_in_budget(it) && after.get(it) != before.get(it)).collect();
         // Eviction runs meanwhile, so no step may evict more than the old or the new settings would:
-        // noeviction and raised limits come first, lowered limits last.
+        // noeviction, defragmentation and raised limits come first, lowered limits last.
         changed.sort_by_key(|directive| match directive.name {
             "maxmemory-policy" if after.get(directive) == b"noeviction" => 0,
-            name @ ("maxmemory" | "maxmemory-process" | "maxentries") => {
+            "activedefrag" if after.get(directive) == b"yes" => 0,
+            name @ ("maxmemory" | "maxmemory-process" | "maxmemory-resident" | "maxentries") => {
                 if zero_is_off(after.number(name)) > zero_is_off(before.number(name)) { 0 } else { 2 }
             }
             _ => 1,

@@ -3,7 +3,6 @@
 type Defaults = &'static [(&'static str, &'static str)];
 
 pub(super) const SWITCHES: Defaults = &[
-    ("activedefrag", "no"),
     ("activerehashing", "yes"),
     ("always-show-logo", "no"),
     ("aof-disable-auto-gc", "no"),
@@ -43,11 +42,7 @@ pub(super) const SWITCHES: Defaults = &[
 
 pub(super) const NUMBERS: Defaults = &[
     ("acllog-max-len", "128"),
-    ("active-defrag-cycle-max", "25"),
-    ("active-defrag-cycle-min", "1"),
     ("active-defrag-max-scan-fields", "1000"),
-    ("active-defrag-threshold-lower", "10"),
-    ("active-defrag-threshold-upper", "100"),
     ("auto-aof-rewrite-percentage", "100"),
     ("busy-reply-threshold", "5000"),
     ("cluster-announce-bus-port", "0"),
@@ -82,7 +77,6 @@ pub(super) const NUMBERS: Defaults = &[
 ];
 
 pub(super) const SIZES: Defaults = &[
-    ("active-defrag-ignore-bytes", "104857600"),
     ("auto-aof-rewrite-min-size", "67108864"),
     ("cluster-link-sendbuf-limit", "0"),
     ("hash-max-listpack-value", "64"),

@@ -24,7 +24,7 @@ impl From<Rejected> for Error {
     fn from(rejected: Rejected) -> Self {
         match rejected.reason() {
             RejectReason::ProcessLimit => {
-                Self::fixed("OOM command not allowed when used memory > 'maxmemory-process'.")
+                Self::fixed("OOM command not allowed when used memory > 'maxmemory-process' or 'maxmemory-resident'.")
             }
             _ => OUT_OF_MEMORY,
         }

@@ -74,6 +74,8 @@ impl Keyspace {
             };
             let cores = std::thread::available_parallelism().map_or(1, usize::from);
             let builder = Cache::builder().budget(&self.budget).shards((cores * 2).next_power_of_two().min(most));
+            // Objects change only inside `update`, so a copy loses nothing.
+            let builder = builder.defragment_with(|key: &Blob, value: &Value| Some((key.clone(), value.duplicate())));
             let store = builder.hasher(RandomState::new()).build().expect("the shard count is valid");
             self.fixed_bytes.fetch_add(store.stats().used_memory, Relaxed);
             store

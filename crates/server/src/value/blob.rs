@@ -72,7 +72,7 @@ impl HeapSize for Blob {
     #[inline]
     fn heap_size(&self, sizer: &mut Sizer) {
         if let Self::Heap(bytes) = self {
-            sizer.allocation(bytes.len());
+            bytes.heap_size(sizer);
         }
     }
 }

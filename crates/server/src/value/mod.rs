@@ -31,7 +31,7 @@ const LONGEST_EMBSTR: usize = 44;
 #[derive(Clone)]
 pub(crate) enum Value {
     Plain(Box<[u8]>),
-    /// The key's lock already keeps writers apart, so nobody waits for this one.
+    /// The key's lock already keeps writers apart, so they wait for this one only while it is measured or copied.
     Shared(Arc<RwLock<Object>>),
 }
 
@@ -144,12 +144,12 @@ impl HeapSize for Value {
     #[inline]
     fn heap_size(&self, sizer: &mut Sizer) {
         match self {
-            Self::Plain(bytes) => sizer.allocation(bytes.len()),
+            Self::Plain(bytes) => bytes.heap_size(sizer),
             Self::Shared(object) => {
                 // An `Arc` keeps its two counts beside the contents.
                 sizer.allocation(size_of::<([usize; 2], RwLock<Object>)>());
                 match &*object.read() {
-                    Object::String(bytes) => sizer.allocation(bytes.capacity()),
+                    Object::String(bytes) => bytes.heap_size(sizer),
                     Object::Hash(hash) => hash.heap_size(sizer),
                     Object::Set(set) => set.heap_size(sizer),
                     Object::List(list) => list.heap_size(sizer),

@@ -55,6 +55,6 @@ impl Pack {
 
 impl HeapSize for Pack {
     fn heap_size(&self, sizer: &mut Sizer) {
-        sizer.allocation(self.bytes.len());
+        self.bytes.heap_size(sizer);
     }
 }
