@@ -10,6 +10,7 @@ mod expiry;
 mod grace;
 mod limits;
 mod loading;
+mod moves;
 mod rest;
 mod support;
 mod table;

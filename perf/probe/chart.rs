@@ -1,7 +1,9 @@
-//! Throughput as a picture: a panel of bars for each workload and thread count.
+//! Pictures: panels of bars for throughput, and lines for memory over time.
 
 use svg::Document;
-use svg::node::element::{Group, Rectangle, Text, Title};
+use svg::node::element::{Group, Polyline, Rectangle, Text, Title};
+
+use crate::report::highest;
 
 const PANEL_WIDTH: f64 = 400.0;
 const NAME_WIDTH: f64 = 130.0;
@@ -18,6 +20,12 @@ pub struct Bar {
 pub struct Panel {
     pub title: String,
     pub bars: Vec<Bar>,
+}
+
+pub struct Line {
+    pub name: &'static str,
+    pub colour: &'static str,
+    pub points: Vec<(f64, f64)>,
 }
 
 fn rectangle(x: f64, y: f64, width: f64, height: f64, colour: &str) -> Rectangle {
@@ -51,15 +59,50 @@ pub fn draw(title: &str, rows: &[Vec<Panel>]) -> Document {
         top += ROW * (row.iter().map(|panel| panel.bars.len()).max().unwrap_or(0) + 2) as f64;
         width = width.max(row.len() as f64 * PANEL_WIDTH);
     }
+    page(title, width, top).add(panels)
+}
+
+/// Seconds run across. The grid is at multiples of `limit`, and the first of them is dashed.
+pub fn draw_lines(title: &str, lines: &[Line], limit: f64) -> Document {
+    const LEFT: f64 = 56.0;
+    const RIGHT: f64 = 700.0;
+    const BOTTOM: f64 = 310.0;
+    let points = || lines.iter().flat_map(|line| &line.points);
+    let seconds = highest(points().map(|point| point.0)).round();
+    let steps = (highest(points().map(|point| point.1)) / limit).ceil();
+    let place = |(time, value): (f64, f64)| {
+        (LEFT + time / seconds * (RIGHT - LEFT), BOTTOM - value / (steps * limit) * (BOTTOM - TOP))
+    };
+    let stroke = |points: &[(f64, f64)], colour: &str| {
+        let places: Vec<_> = points.iter().map(|&point| place(point)).map(|(x, y)| format!("{x:.1},{y:.1}")).collect();
+        Polyline::new().set("points", places.join(" ")).set("fill", "none").set("stroke", colour)
+    };
+    let mut page = page(title, 2.0 * PANEL_WIDTH, BOTTOM + 32.0);
+    for value in (0..=steps as u32).map(|step| f64::from(step) * limit) {
+        let rule = stroke(&[(0.0, value), (seconds, value)], if value == limit { "#222222" } else { "#dddddd" });
+        page = page
+            .add(if value == limit { rule.set("stroke-dasharray", "4 4") } else { rule })
+            .add(label(LEFT - 8.0, place((0.0, value)).1 + 4.0, &value.to_string()).set("text-anchor", "end"));
+    }
+    for time in (0..=seconds as u32).step_by(4).map(f64::from) {
+        page = page.add(label(place((time, 0.0)).0, BOTTOM + 18.0, &format!("{time} s")).set("text-anchor", "middle"));
+    }
+    lines.iter().fold(page, |page, line| {
+        let end = place(*line.points.last().expect("a line has points"));
+        page.add(stroke(&line.points, line.colour).set("stroke-width", 2))
+            .add(label(RIGHT + 8.0, end.1.round() + 4.0, line.name).set("fill", line.colour).set("font-weight", "bold"))
+    })
+}
+
+fn page(title: &str, width: f64, height: f64) -> Document {
     Document::new()
-        .set("viewBox", (0.0, 0.0, width, top))
+        .set("viewBox", (0.0, 0.0, width, height))
         .set("width", width)
-        .set("height", top)
+        .set("height", height)
         .set("font-family", "sans-serif")
         .set("font-size", 12)
         .set("fill", "#222222")
         .add(Title::new(title))
-        .add(rectangle(0.0, 0.0, width, top, "white"))
+        .add(rectangle(0.0, 0.0, width, height, "white"))
         .add(label(20.0, 28.0, title).set("font-size", 15).set("font-weight", "bold"))
-        .add(panels)
 }

@@ -2,11 +2,13 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use rand::prelude::*;
 use rand_distr::LogNormal;
+
+use crate::resident::status;
 
 const STAGE_TIME: Duration = Duration::from_secs(4);
 const STAGES: usize = 5;
@@ -82,13 +84,6 @@ pub struct Outcome {
     pub totals: Totals,
 }
 
-/// Figures of `/proc/self/status`, in bytes.
-pub fn status<const N: usize>(names: [&str; N]) -> [u64; N] {
-    let status = fs::read_to_string("/proc/self/status").expect("this probe needs Linux");
-    let kib = |name| status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().nth(1)?.parse::<u64>().ok());
-    names.map(|name| kib(name).expect("the kernel gives this figure") << 10)
-}
-
 impl Sizes {
     fn draw(self, stage: usize, rng: &mut SmallRng) -> usize {
         const GROWING: [usize; STAGES] = [200, 400, 700, 1200, 2000];
@@ -158,15 +153,19 @@ impl Load {
     pub fn run(&self, store: &impl Store) -> Outcome {
         let (start, in_hand, mut samples) = (Instant::now(), &AtomicU64::new(0), Vec::with_capacity(20_000));
         let totals = thread::scope(|scope| {
-            let writers: Vec<_> =
-                (0..self.threads).map(|number| scope.spawn(move || self.write(store, number, start, in_hand))).collect();
+            let writers: Vec<_> = (0..self.threads)
+                .map(|number| scope.spawn(move || self.write(store, number, start, in_hand)))
+                .collect();
             while start.elapsed() < STAGE_TIME * STAGES as u32 {
                 thread::sleep(SAMPLE_PERIOD);
                 let (before, [resident]) = (in_hand.load(Relaxed), status(["RssAnon"]));
                 let in_hand = in_hand.load(Relaxed).max(before);
                 samples.push(Sample { time: start.elapsed(), resident, in_hand, cached: store.cached_bytes() });
             }
-            writers.into_iter().map(|writer| writer.join().expect("writers do not panic")).fold(Totals::default(), Totals::plus)
+            writers
+                .into_iter()
+                .map(|writer| writer.join().expect("writers do not panic"))
+                .fold(Totals::default(), Totals::plus)
         });
         let [high_water, files] = status(["VmHWM", "RssFile"]);
         let peak = samples.iter().map(|sample| sample.resident).fold(high_water.saturating_sub(files), u64::max);

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use plimsoll::{Cache, InsertOptions};
 
 use crate::report::{table, verdict};
-use crate::resident::Resident;
+use crate::resident::resident_mib;
 
 const EXPIRING: u64 = 1_000_000;
 const LASTING: u64 = 100_000;
@@ -106,11 +106,10 @@ pub fn latency() {
 pub fn resident_memory() {
     const WATCH_SECONDS: [u64; 5] = [1, 2, 5, 10, 15];
 
-    let mut process = Resident::new();
-    let empty = process.mib();
+    let empty = resident_mib();
     let cache = new_cache();
     let deadline = add_expiring(&cache);
-    let full = process.mib();
+    let full = resident_mib();
 
     table(
         "Resident memory after a million keys expire, with no calls to the cache",
@@ -120,7 +119,7 @@ pub fn resident_memory() {
     println!("| Full | {full:.1} | | |");
     for seconds in WATCH_SECONDS {
         sleep_until(deadline + Duration::from_secs(seconds));
-        let resident = process.mib();
+        let resident = resident_mib();
         let returned = 100.0 * (full - resident) / (full - empty);
         let target = if WATCH_SECONDS.last() == Some(&seconds) {
             verdict("at least 90%", returned >= 90.0)

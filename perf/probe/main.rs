@@ -8,6 +8,7 @@ mod calls;
 mod chart;
 mod compare;
 mod crowds;
+mod drift;
 mod expiry;
 mod get_many;
 mod hit_ratio;
@@ -15,12 +16,14 @@ mod isolation;
 mod memory;
 mod report;
 mod resident;
+mod resident_limit;
 mod rounds;
 mod shared_budget;
 mod soak;
 mod speed;
 mod stalls;
 
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::{env, io};
 
@@ -47,6 +50,10 @@ enum Action {
     HitRatio(hit_ratio::Options),
     /// Ten minutes of shifting sizes, TTLs, policies and limits
     Soak(soak::Options),
+    /// One load of `resident-limit`, for twenty seconds
+    Drift(resident_limit::Options),
+    /// Draw resident memory over time, beside quick_cache and moka
+    ResidentChart { svg: PathBuf },
     /// Every probe below, each in a process of its own
     All,
     #[command(flatten)]
@@ -59,6 +66,8 @@ enum Probe {
     PeakMemory,
     /// A weigher that reports 1/40 of the truth, under a process limit
     Weigher,
+    /// Resident memory against its limit, under many histories of sizes
+    ResidentLimit,
     /// Bytes for each u64 pair, after churn
     EntrySize,
     /// The caller's time when a map of a million fields leaves the cache
@@ -96,6 +105,7 @@ impl Probe {
         match self {
             Self::PeakMemory => memory::peak(),
             Self::Weigher => memory::weigher(),
+            Self::ResidentLimit => resident_limit::all_loads(),
             Self::EntrySize => memory::entry_size(),
             Self::BigValue => stalls::big_value(),
             Self::Growth => stalls::growth(),
@@ -138,6 +148,8 @@ fn main() -> ExitCode {
         Some(Action::Run(options)) => speed::run(&options),
         Some(Action::HitRatio(options)) => hit_ratio::run(&options),
         Some(Action::Soak(options)) => soak::run(&options),
+        Some(Action::Drift(options)) => resident_limit::run(&options),
+        Some(Action::ResidentChart { svg }) => resident_limit::chart(&svg),
         Some(Action::All) => run_all(),
         Some(Action::Probe(probe)) => {
             probe.run();

@@ -1,20 +1,18 @@
-//! The operating system's figure for this process. Asking jemalloc might itself prompt a purge.
+//! The kernel's figures for this process. Asking jemalloc might itself prompt a purge.
 
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+use std::fs;
 
 use crate::report::MIB;
 
-pub struct Resident(System);
+/// Figures of `/proc/self/status`, in bytes.
+pub fn status<const N: usize>(names: [&str; N]) -> [u64; N] {
+    let status = fs::read_to_string("/proc/self/status").expect("this probe needs Linux");
+    let kib =
+        |name| status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().nth(1)?.parse::<u64>().ok());
+    names.map(|name| kib(name).expect("the kernel gives this figure") << 10)
+}
 
-impl Resident {
-    pub fn new() -> Self {
-        Self(System::new().expect("the system can be queried"))
-    }
-
-    pub fn mib(&mut self) -> f64 {
-        let pid = sysinfo::get_current_pid().expect("this process has an id");
-        let memory = ProcessRefreshKind::nothing().with_memory();
-        self.0.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, memory);
-        self.0.process(pid).expect("this process exists").memory() as f64 / MIB as f64
-    }
+/// Anonymous resident memory.
+pub fn resident_mib() -> f64 {
+    status(["RssAnon"])[0] as f64 / MIB as f64
 }

@@ -4,7 +4,7 @@
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use plimsoll::{Cache, InsertOptions, Policy};
@@ -12,11 +12,11 @@ use rand::prelude::*;
 
 use crate::harness::{core_count, on_pinned_threads};
 use crate::report::{MIB, highest, median, table, verdict};
-use crate::resident::Resident;
+use crate::resident::resident_mib;
 
 const KEYS: u64 = 8_000_000;
 const STAGE_TIME: Duration = Duration::from_secs(10);
-const READINGS_PER_STAGE: u32 = 100;
+const READINGS_PER_STAGE: u32 = 1000;
 
 /// One value in this many is of a size that the worker frees.
 const BIG_ONE_IN: u32 = 20_000;
@@ -43,6 +43,15 @@ pub struct Options {
     /// How many times to go through the six stages
     #[arg(long, default_value = "10")]
     minutes: NonZeroUsize,
+    /// Give the limits to `maxmemory-resident`, not `maxmemory`
+    #[arg(long)]
+    resident: bool,
+}
+
+impl Options {
+    fn setting(&self) -> &'static str {
+        if self.resident { "maxmemory-resident" } else { "maxmemory" }
+    }
 }
 
 type BytesCache = Cache<u64, Vec<u8>>;
@@ -70,29 +79,41 @@ fn call(cache: &BytesCache, stage: &Stage, rng: &mut SmallRng) {
 }
 
 /// Goes through the stages, and returns the highest resident MiB of each minute.
-fn conduct(cache: &BytesCache, minutes: usize, stage_number: &AtomicUsize) -> Vec<f64> {
-    let mut resident = Resident::new();
+fn conduct(cache: &BytesCache, options: &Options, stage_number: &AtomicUsize) -> Vec<f64> {
     let one_minute = |minute: usize| {
         let (mut peak, mut ratios, mut stage_ends) = (0.0, Vec::new(), Vec::new());
+        let (mut once_reached, mut longest_fall) = (Vec::new(), Duration::ZERO);
         for (index, stage) in STAGES.iter().enumerate() {
             // Shifted each minute, so that every policy meets several stages.
             cache.set_policy(Policy::ALL[(minute * (STAGES.len() + 1) + index) % Policy::ALL.len()]);
-            cache.set_max_memory(Some(stage.limit));
+            cache.config_set(options.setting(), &stage.limit.to_string()).expect("valid settings");
+            let (began, mut is_reached) = (Instant::now(), false);
             // Relaxed: it publishes nothing.
             stage_number.store(index, Ordering::Relaxed);
             for _ in 0..READINGS_PER_STAGE {
                 thread::sleep(STAGE_TIME / READINGS_PER_STAGE);
-                let mib = resident.mib();
+                let mib = resident_mib();
+                let ratio = mib / (stage.limit / MIB) as f64;
                 peak = mib.max(peak);
-                ratios.push(mib / (stage.limit / MIB) as f64);
+                ratios.push(ratio);
+                is_reached |= ratio <= 1.0;
+                once_reached.extend(is_reached.then_some(ratio));
+                if !is_reached && cache.policy().to_string().starts_with("allkeys") {
+                    longest_fall = longest_fall.max(began.elapsed());
+                }
             }
             stage_ends.push(format!("{:.2}", ratios[ratios.len() - 1]));
         }
         let (middle, top) = (median(ratios.clone()), highest(ratios));
-        println!("| {} | {peak:.0} | {middle:.2} | {top:.2} | {} |", minute + 1, stage_ends.join(", "));
+        println!(
+            "| {} | {peak:.0} | {middle:.2} | {top:.2} | {:.3} | {longest_fall:.1?} | {} |",
+            minute + 1,
+            highest(once_reached),
+            stage_ends.join(", ")
+        );
         peak
     };
-    (0..minutes).map(one_minute).collect()
+    (0..options.minutes.get()).map(one_minute).collect()
 }
 
 /// The tables' share cannot be read by itself. So values are emptied first, which leaves the tables as
@@ -100,6 +121,7 @@ fn conduct(cache: &BytesCache, minutes: usize, stage_number: &AtomicUsize) -> Ve
 fn check_books(cache: &BytesCache, empty: u64) -> io::Result<()> {
     // With no limit and no deadline left, nothing moves while the books are checked.
     cache.set_max_memory(None);
+    cache.config_set("maxmemory-resident", "0").expect("valid settings");
     (0..KEYS).for_each(|key| _ = cache.persist(&key));
     cache.settle();
     let charges: Vec<u64> = (0..KEYS).filter_map(|key| Some(cache.inspect(&key)?.bytes)).collect();
@@ -120,14 +142,22 @@ fn check_books(cache: &BytesCache, empty: u64) -> io::Result<()> {
 }
 
 pub fn run(options: &Options) -> io::Result<()> {
-    let cache: BytesCache = Cache::builder().max_memory(STAGES[0].limit).build().expect("valid settings");
+    let cache: BytesCache = Cache::builder().build().expect("valid settings");
     let (empty, stage_number) = (cache.budget().used_memory(), AtomicUsize::new(0));
     table(
         "Resident memory under shifting sizes, TTLs, policies and limits",
-        &["Minute", "Highest MiB", "Median ÷ limit", "Highest ÷ limit", "÷ limit at the end of each stage"],
+        &[
+            "Minute",
+            "Highest MiB",
+            "Median ÷ limit",
+            "Highest ÷ limit",
+            "Highest once under it",
+            "Longest to get under it, with `allkeys-*`",
+            "÷ limit at the end of each stage",
+        ],
     );
     let peaks = thread::scope(|scope| {
-        let conductor = scope.spawn(|| conduct(&cache, options.minutes.get(), &stage_number));
+        let conductor = scope.spawn(|| conduct(&cache, options, &stage_number));
         on_pinned_threads("caller", 0..core_count().max(2), |seed| {
             let mut rng = SmallRng::seed_from_u64(seed as u64);
             while !conductor.is_finished() {

@@ -37,7 +37,9 @@ impl Core {
             self.govern(charge);
         } else if needs_permit && self.governor.resident.ceiling.is_due(charge) {
             // It may be more than there is room for, though the limit was far off.
-            self.govern_resident(charge);
+            while !self.try_govern_resident(charge) && wait.manner != Manner::Refuse {
+                wait.pause().await;
+            }
         }
         self.check_feasible(&roster, home, charge, replaces, room)?;
 

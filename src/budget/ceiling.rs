@@ -91,6 +91,10 @@ impl Ceiling {
         self.admitted.get().saturating_add(more) >= self.allowed.get()
     }
 
+    pub(super) fn make_due(&self) {
+        self.allowed.set(0);
+    }
+
     pub(super) fn note_reading(&self) {
         self.admitted.set(0);
     }

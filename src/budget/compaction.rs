@@ -34,7 +34,7 @@ pub(super) struct Compaction {
 pub(super) struct State {
     pub(super) order: Option<Order>,
     /// Tells the job whether the order that it has worked on still stands.
-    orders_made: u64,
+    pub(super) orders_made: u64,
     has_job: bool,
     pub(super) rest: Rest,
 }
@@ -43,7 +43,7 @@ pub(super) struct State {
 pub(super) struct Order {
     pub(super) purpose: Purpose,
     pub(super) pass: Pass,
-    last_step: Instant,
+    pub(super) last_step: Instant,
 }
 
 #[derive(Clone, Copy)]
@@ -129,9 +129,15 @@ impl Core {
         // Rather than leave them to a thread whose cache would hand the same regions out again.
         let free_a_batch = || roster.members().any(Member::help);
         while !order.pass.is_over() && started.elapsed() < order.time_for_a_turn() {
-            if self.state.ledger.backlog_is_short() {
+            let ledger = &self.state.ledger;
+            let lagging =
+                order.pass.next_member(&roster).filter(|it| !ledger.backlog_is_short() && it.backlog().is_lagging());
+            if lagging.is_none() {
                 order.pass.step(&roster, allocator.as_ref());
                 order.last_step = Instant::now();
+            } else if ledger.is_shared() && lagging.is_some_and(|member| member.backlog().has_listener()) {
+                // Its listener must not keep the pass from the other caches.
+                order.pass.skip_shard();
             } else if !free_a_batch() {
                 roster.collect();
                 std::thread::sleep(TURN / 10);
@@ -144,7 +150,7 @@ impl Core {
         let freeing = Instant::now();
         while freeing.elapsed() < TURN && free_a_batch() {}
         let outcome = (order.pass.is_over() || order.is_stalled()).then(|| order.pass.outcome())?;
-        if outcome != Outcome::NotWorthIt {
+        if outcome != Outcome::NotWorthIt && matches!(order.purpose, Purpose::Defragmentation { .. }) {
             return_pages();
         }
         Some(outcome)
@@ -162,12 +168,12 @@ impl Job for Turn {
         drop(state);
         let outcome = worked.as_mut().and_then(|order| core.take_turn(order));
 
-        let (mut state, mut has_relieved) = (compaction.state(), false);
+        let (mut state, mut relief) = (compaction.state(), None);
         match (worked.filter(|_| state.orders_made == number), outcome, &mut state.order) {
             (Some(Order { purpose: Purpose::Relief(pace), .. }), Some(outcome), _) => {
                 state.rest = core.rest_after(state.rest, pace, outcome);
                 compaction.place(&mut state, None);
-                has_relieved = true;
+                relief = Some(outcome);
             }
             (Some(order), Some(outcome), _) => {
                 if order.pass.is_over() && !order.pass.has_skipped {
@@ -188,9 +194,12 @@ impl Job for Turn {
             core.send_turn(&mut state);
         }
         drop(state);
-        if has_relieved {
-            core.govern_resident_now();
-            core.wake_if_over();
+        match relief {
+            // Many budgets may find this at once, and maintenance returns pages once for them all.
+            Some(Outcome::NotWorthIt) => core.governor.resident.ask_for_bare_reading(),
+            Some(_) => core.govern_resident_now(),
+            None => return,
         }
+        core.wake();
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Core;
 use super::compaction::{Order, Purpose};
-use super::pass::{Brief, FULL, Outcome};
+use super::pass::{Brief, FULL, LARGEST_MOVE, Outcome};
 use super::roster::Roster;
 use crate::heap::AllocatorStats;
 use crate::settings::{Setting, Settings};
@@ -55,14 +55,24 @@ fn cpu_for(settings: &Settings, fragmented: u64, allocated: u64) -> Option<u64> 
 fn brief(settings: &Settings, live: u64) -> Brief {
     let threshold = FULL * 100 / (100 + settings.get(Setting::DefragLowerThreshold) as usize);
     let (threshold, least) = (threshold.clamp(FULL / 2, FULL - 2), (live / LIVE_PER_LEAST_GAIN).max(LEAST_GAIN));
-    Brief { may_move: true, may_evict: false, thresholds: threshold..=threshold, wanted: 0, least, heap_to_map: None }
+    Brief {
+        may_move: true,
+        may_evict: false,
+        thresholds: threshold..=threshold,
+        wanted: 0,
+        least,
+        largest_move: LARGEST_MOVE,
+        heap_to_map: None,
+    }
 }
 
 impl Core {
     /// Gives a pass its time for the next `period`, or all that it needs if there is none.
     pub(super) fn defragment(&self, roster: &Roster<'_>, heap: AllocatorStats, period: Option<Duration>) {
         let (defrag, settings) = (&self.defrag, &self.state.settings);
-        if !settings.is_on(Setting::ActiveDefrag) || !roster.members().any(Member::can_move) {
+        if !settings.is_on(Setting::ActiveDefrag)
+            || !self.compaction.is_under_way() && !roster.members().any(Member::can_move)
+        {
             return;
         }
         let (fragmented, live) = (heap.active.saturating_sub(heap.allocated), self.state.ledger.live().bytes);

@@ -74,7 +74,7 @@ impl Core {
     /// Measures, and adjusts the ceilings. `incoming` bytes are allocated but not yet charged.
     pub(super) fn govern(&self, incoming: u64) {
         self.govern_allocated(incoming);
-        self.govern_resident(incoming);
+        self.try_govern_resident(incoming);
     }
 
     /// `live` was read just before the reading was taken.

@@ -33,6 +33,7 @@ mod wait;
 pub(crate) use self::core::Core;
 use crate::settings::{ConfigError, Policy, Setting, UNLIMITED};
 pub use builder::BudgetBuilder;
+pub(crate) use check_in::Delay;
 #[cfg(feature = "metrics")]
 pub(crate) use maintenance::{Alarm, Maintenance};
 pub(crate) use rejected::Refusals;

@@ -8,11 +8,14 @@ use super::roster::{Roster, ShardRef};
 use crate::heap::allocator::{Uncached, measure_gaps};
 use crate::heap::{Mapping, RegionMap};
 use crate::policy::scramble;
-use crate::shard::{Footprint, Step, Stride};
+use crate::shard::{Footprint, Member, Step, Stride};
 use std::ops::RangeInclusive;
 
 /// Fills are in this many parts of one.
 pub(super) const FULL: usize = 32;
+
+/// A copy is made in one go, under a shard's lock and beside the original.
+pub(super) const LARGEST_MOVE: u64 = 4 << 20;
 
 const SAMPLED_SHARDS: usize = 16;
 const SAMPLED_PAGES: usize = 8;
@@ -22,6 +25,7 @@ const SAMPLED_ENTRIES: u64 = 128;
 #[derive(Clone, Debug)]
 pub(super) struct Brief {
     pub(super) may_move: bool,
+    pub(super) largest_move: u64,
     pub(super) may_evict: bool,
     /// It takes the lowest of these thresholds that would free `wanted` bytes, or else the highest.
     pub(super) thresholds: RangeInclusive<usize>,
@@ -99,6 +103,16 @@ impl Pass {
         }
     }
 
+    /// The cache that the next step is in, if it may take entries from one.
+    pub(super) fn next_member<'a>(&self, roster: &'a Roster<'_>) -> Option<&'a dyn Member> {
+        let is_vacating = matches!(self.stage, Stage::Vacating { .. }) && self.cursor.0 < roster.shard_count();
+        is_vacating.then(|| roster.shard(self.cursor.0).member)
+    }
+
+    pub(super) fn skip_shard(&mut self) {
+        (self.cursor, self.has_skipped) = ((self.cursor.0 + 1, 0), true);
+    }
+
     /// Does one page, or the sample.
     pub(super) fn step(&mut self, roster: &Roster<'_>, allocator: Option<&Uncached>) {
         let has_walked = self.cursor.0 >= roster.shard_count();
@@ -138,8 +152,15 @@ impl Pass {
         allocator: Option<&Uncached>,
         is_sparse: &mut dyn FnMut(Footprint) -> bool,
     ) -> Option<Stride> {
-        let Brief { may_move, may_evict, .. } = self.brief;
-        let step = Step { start, count, may_move, may_evict, allocator, is_sparse };
+        let Brief { may_move, largest_move, may_evict, .. } = self.brief;
+        let step = Step {
+            start,
+            count,
+            largest_move: if may_move { largest_move } else { 0 },
+            may_evict,
+            allocator,
+            is_sparse,
+        };
         Mapping::during(self.mapping.clone(), || shard.member.compact(shard.index, step))
     }
 

@@ -4,7 +4,7 @@
 use super::Core;
 use super::ceiling::share;
 use super::compaction::{Compaction, Order, Purpose};
-use super::pass::{Brief, FULL, Outcome};
+use super::pass::{Brief, FULL, LARGEST_MOVE, Outcome};
 use crate::heap::allocator;
 use crate::settings::{Scope, Setting};
 use std::time::{Duration, Instant};
@@ -28,9 +28,13 @@ const LEAST_HEADROOM: f64 = 0.02;
 /// Past their headroom they slow down further, by up to this factor.
 const HIGHEST_PRICE: f64 = 4.0;
 
+/// In a shared budget, a step that takes this long may be in another cache's code, and writers stop waiting for it.
+const PATIENCE_WITH_OTHERS: Duration = Duration::from_millis(10);
+
 /// Relief that gained nothing rests until this part of the limit has been written, or a second has passed. Both
 /// double with each pass in a row that was in vain. Cuts open new gaps, so losing the same part ends a rest too.
 const LIMIT_PER_REST: u64 = 32;
+const FEWEST_BYTES_PER_REST: u64 = 64 << 10;
 const REST: Duration = Duration::from_secs(1);
 const MOST_DOUBLINGS: u32 = 7;
 
@@ -44,6 +48,13 @@ pub(super) struct Pace {
     owed: f64,
 }
 
+/// How far one pass is to get before a writer goes on.
+#[derive(Clone, Copy)]
+pub(super) struct Owed {
+    order: u64,
+    progress: f64,
+}
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct Rest {
     /// Reaching any of these three ends it.
@@ -54,31 +65,35 @@ pub(super) struct Rest {
 }
 
 impl Compaction {
-    /// Counts bytes that were written near the limit. If the process is ahead of relief, it gives the share
-    /// of the pass that the writer is to wait for.
+    /// Counts bytes that were written near the limit. If the process is ahead of relief, it gives what
+    /// the writer is to wait for.
     ///
     /// Each writer then pays for its own bytes and no more, so that a rise which is the host program's
     /// doing slows writers and does not stop them.
-    pub(super) fn charge_writer(&self, bytes: u64, resident: u64) -> Option<f64> {
+    pub(super) fn charge_writer(&self, bytes: u64, resident: u64) -> Option<Owed> {
         self.written.add(bytes);
         let mut state = self.is_relieving().then(|| self.state())?;
+        let order = state.orders_made;
         let Order { purpose: Purpose::Relief(pace), pass, .. } = state.order.as_mut()? else { return None };
         let used = resident.saturating_sub(pace.resident) as f64 / pace.headroom as f64;
         (used > pass.progress()).then(|| {
             let price = used.powi(2).clamp(1.0, HIGHEST_PRICE);
             pace.owed = pace.owed.max(pass.progress()) + price * bytes as f64 / pace.headroom as f64;
-            pace.owed
+            Owed { order, progress: pace.owed }
         })
-    }
-
-    /// Whether relief is under way, and short of this share of its pass.
-    pub(super) fn is_short_of(&self, owed: f64) -> bool {
-        let is_short = |order: &Order| order.pass.progress() < owed && !order.is_stalled();
-        self.is_relieving() && self.state().order.as_ref().is_some_and(is_short)
     }
 }
 
 impl Core {
+    pub(super) fn is_short_of(&self, owed: Owed) -> bool {
+        let state = self.compaction.state();
+        let is_held_up = |order: &Order| {
+            order.is_stalled() || self.state.ledger.is_shared() && order.last_step.elapsed() >= PATIENCE_WITH_OTHERS
+        };
+        state.orders_made == owed.order
+            && state.order.as_ref().is_some_and(|order| order.pass.progress() < owed.progress && !is_held_up(order))
+    }
+
     /// Orders relief, unless it is under way or resting. Says whether it can be counted on.
     pub(super) fn relieve(&self, resident: u64, limit: u64) -> bool {
         let (compaction, settings, ledger) = (&self.compaction, &self.state.settings, &self.state.ledger);
@@ -96,13 +111,18 @@ impl Core {
             thresholds: LOWEST_THRESHOLD..=if is_guess { HIGHEST_GUESSED_THRESHOLD } else { HIGHEST_THRESHOLD },
             wanted: resident.saturating_sub(limit) + share(limit, WANTED),
             least: (live.bytes / LIVE_PER_LEAST_GAIN).max(limit / LIMIT_PER_LEAST_GAIN),
+            largest_move: LARGEST_MOVE.min(share(limit, LEAST_HEADROOM) / 2),
             heap_to_map: is_guess.then_some(resident),
         };
         if is_guess && live.bytes > share(ledger.peak_bytes(), SQUEEZED) {
             state.rest = Rest::default();
             return false;
         }
-        if is_resting || live.entries == 0 || !(brief.may_move || brief.may_evict) {
+        if is_resting
+            || live.entries == 0
+            || live.bytes < limit / LIMIT_PER_LEAST_GAIN
+            || !(brief.may_move || brief.may_evict)
+        {
             return false;
         }
         let headroom = share(limit, HIGHEST).saturating_sub(resident).max(least_headroom);
@@ -117,7 +137,7 @@ impl Core {
             Outcome::NotWorthIt => last.doublings,
             Outcome::InVain => (last.doublings + 1).min(MOST_DOUBLINGS),
         };
-        let part = pace.limit / LIMIT_PER_REST;
+        let part = (pace.limit / LIMIT_PER_REST).max(FEWEST_BYTES_PER_REST);
         Rest {
             time: Some(Instant::now() + REST * (1 << doublings)),
             written: self.compaction.written.get() + (part << doublings),

@@ -15,7 +15,7 @@ use super::ceiling::{Ceiling, share};
 use super::governor::or_default;
 use crate::heap;
 use crate::ledger::process_backlog_bytes;
-use crate::settings::{Setting, UNLIMITED};
+use crate::settings::{Scope, Setting, UNLIMITED};
 use crate::sync::RelaxedU64;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -47,6 +47,7 @@ const MOST_READINGS_PER_TURNOVER: u64 = 512;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Resident {
     pub(super) bytes: u64,
+    backlog: u64,
     taken: Instant,
     /// For a bare reading, how long it took to return the pages.
     return_time: Option<Duration>,
@@ -57,8 +58,7 @@ pub(super) struct ResidentGovernor {
     is_measurable: bool,
     /// The bytes of the last reading.
     pub(super) latest: RelaxedU64,
-    /// Held while pages are returned, so that writers who are due to measure wait for that. No loom model
-    /// has this limit, so it is std's.
+    /// Held while pages are returned, so writers and maintenance only try it. No loom model has this limit, so it is std's.
     history: Mutex<History>,
 }
 
@@ -66,6 +66,8 @@ pub(super) struct ResidentGovernor {
 struct History {
     last_taken: Option<Instant>,
     last_bare: Option<Resident>,
+    /// Whether the next reading near the limit is to be bare, however recent the last.
+    wants_bare: bool,
     /// Whether a bare reading has stopped growth. The ceiling then stays where it is as entries are
     /// removed: their pages may still be resident, but new entries can use them.
     is_held: bool,
@@ -74,11 +76,23 @@ struct History {
 }
 
 impl History {
+    /// For a bare reading, it gives the one before.
+    fn record(&mut self, reading: Resident) -> Option<Resident> {
+        self.last_taken = Some(reading.taken);
+        if reading.return_time.is_none() {
+            // A rise counts from the lowest point.
+            self.last_bare.iter_mut().for_each(|bare| bare.bytes = bare.bytes.min(reading.bytes));
+            return None;
+        }
+        self.wants_bare = false;
+        self.last_bare.replace(reading)
+    }
+
     /// For a bare reading. Evicting stops a rise by leaving room to reuse. It may never lower the figure, and to go
     /// on regardless would empty the cache.
-    fn calls_for_cut(&self, now: Instant, resident: u64, limit: u64) -> bool {
+    fn calls_for_cut(&self, now: Instant, resident: u64, limit: u64, scope: Scope) -> bool {
         let Some((then, was)) = self.last_cut else { return resident > share(limit, BAND_TOP) };
-        let is_working = heap::allocator::is_jemalloc() || resident + limit / 512 < was;
+        let is_working = heap::allocator::is_jemalloc() && scope == Scope::AllKeys || resident + limit / 512 < was;
         resident > share(limit, BAND_TOP).max(was + share(limit, NOTABLE_RISE))
             || resident > share(limit, RETURN_MARK) && is_working
             || resident > limit && now - then >= PATIENCE_WITH_ALLOCATOR
@@ -105,8 +119,8 @@ impl Resident {
         // The greater of before and after, so that bytes freed meanwhile are not missed.
         let (started, waiting) = (Instant::now(), process_backlog_bytes());
         let return_time = returns_pages.then(heap::return_pages).map(|()| started.elapsed());
-        let bytes = heap::resident()?.saturating_sub(waiting.max(process_backlog_bytes()));
-        Some(Self { bytes, taken: Instant::now(), return_time })
+        let (total, backlog) = (heap::resident()?, waiting.max(process_backlog_bytes()));
+        Some(Self { bytes: total.saturating_sub(backlog), backlog, taken: Instant::now(), return_time })
     }
 }
 
@@ -116,6 +130,16 @@ impl ResidentGovernor {
         if let Some((then, _)) = &mut self.history().last_cut {
             *then = then.checked_sub(PATIENCE_WITH_ALLOCATOR).unwrap_or(*then);
         }
+    }
+
+    /// Has the next reading be bare if the limit is near, and writers take it.
+    pub(super) fn ask_for_bare_reading(&self) {
+        self.history().wants_bare = true;
+        self.ceiling.make_due();
+    }
+
+    fn try_history(&self) -> Option<MutexGuard<'_, History>> {
+        self.history.try_lock().ok()
     }
 
     fn history(&self) -> MutexGuard<'_, History> {
@@ -134,14 +158,15 @@ impl Core {
         self.resident_limit().is_some_and(|limit| is_near(self.governor.resident.latest.get(), limit))
     }
 
-    pub(super) fn govern_resident(&self, incoming: u64) {
-        self.measure_and_steer(&mut self.governor.resident.history(), incoming);
+    /// Says whether it did, and not that another thread was doing so.
+    pub(super) fn try_govern_resident(&self, incoming: u64) -> bool {
+        self.governor.resident.try_history().map(|mut history| self.measure_and_steer(&mut history, incoming)).is_some()
     }
 
     /// Returns pages if the limit is near, however lately that was done.
     pub(super) fn govern_resident_now(&self) {
         let history = &mut self.governor.resident.history();
-        history.last_bare = None;
+        history.wants_bare = true;
         self.measure_and_steer(history, 0);
     }
 
@@ -153,37 +178,32 @@ impl Core {
         self.measure_and_steer(history, 0);
     }
 
-    /// For a writer that has found a reading due. If another is taking one, it waits for that or does nothing.
-    pub(super) fn govern_resident_if_still_due(&self, may_wait: bool) {
-        let governor = &self.governor.resident;
-        let history = if may_wait { Some(governor.history()) } else { governor.history.try_lock().ok() };
-        if let Some(mut history) = history.filter(|_| governor.ceiling.is_due(0)) {
-            self.measure_and_steer(&mut history, 0);
-        }
-    }
-
     pub(super) fn wants_pages_returned(&self, reading: Resident) -> bool {
-        let wants = |limit| self.wants_bare_reading(&self.governor.resident.history(), reading.bytes, limit, 0);
-        self.resident_limit().is_some_and(|limit| is_near(reading.bytes, limit) && wants(limit))
+        let Some(limit) = self.resident_limit().filter(|&limit| is_near(reading.bytes, limit)) else { return false };
+        self.governor
+            .resident
+            .try_history()
+            .is_some_and(|history| self.wants_bare_reading(&history, reading.bytes, limit, 0))
     }
 
+    /// Acts on maintenance's reading, unless a writer has a later one.
     pub(super) fn steer_resident(&self, live: u64, reading: Resident) {
-        let history = &mut self.governor.resident.history();
-        if let Some(limit) =
-            self.resident_limit().filter(|_| history.last_taken.is_none_or(|last| last <= reading.taken))
+        if let Some((limit, mut history)) = self.resident_limit().zip(self.governor.resident.try_history())
+            && history.last_taken.is_none_or(|last| last <= reading.taken)
         {
-            self.act_on(history, live, reading, limit, 0);
+            self.act_on(&mut history, live, reading, limit, 0);
         }
     }
 
     fn measure_and_steer(&self, history: &mut History, incoming: u64) {
         let (Some(limit), live) = (self.resident_limit(), self.state.ledger.live().bytes) else { return };
-        let wants_bare = |reading: &Resident| {
-            is_near(reading.bytes, limit) && self.wants_bare_reading(history, reading.bytes, limit, incoming)
-        };
-        match Resident::measure(false)
-            .and_then(|first| if wants_bare(&first) { Resident::measure(true) } else { Some(first) })
+        let mut reading = Resident::measure(false);
+        if reading
+            .is_some_and(|it| is_near(it.bytes, limit) && self.wants_bare_reading(history, it.bytes, limit, incoming))
         {
+            reading = Resident::measure(true);
+        }
+        match reading {
             Some(reading) => self.act_on(history, live, reading, limit, incoming),
             None => self.governor.resident.ceiling.note_reading(),
         }
@@ -191,7 +211,7 @@ impl Core {
 
     /// For `resident` bytes that are near the limit.
     fn wants_bare_reading(&self, history: &History, resident: u64, limit: u64, incoming: u64) -> bool {
-        let Some(Resident { bytes: bare, taken, return_time: Some(return_time) }) = history.last_bare else {
+        let Some(Resident { bytes: bare, taken, return_time: Some(return_time), .. }) = history.last_bare else {
             return true;
         };
         let (ceiling, ledger) = (&self.governor.resident.ceiling, &self.state.ledger);
@@ -200,7 +220,8 @@ impl Core {
         let binds = binds(ceiling, live + incoming);
         let awaits_verdict =
             if ceiling.is_cutting() { ceiling.has_drained(live, ledger) } else { binds && !history.is_held };
-        has_risen && (is_high || self.compaction.is_relieving())
+        history.wants_bare
+            || has_risen && (is_high || self.compaction.is_relieving())
             || (awaits_verdict || incoming != 0) && taken.elapsed() >= return_time * TIME_PER_RETURN
             || (binds || is_high) && taken.elapsed() >= LONGEST_KEPT
             || resident > limit && taken.elapsed() >= PATIENCE_WITH_ALLOCATOR && !ledger.is_over_limit()
@@ -210,27 +231,23 @@ impl Core {
         let ResidentGovernor { ceiling, latest, .. } = &self.governor.resident;
         let (resident, target) = (reading.bytes.saturating_sub(incoming), share(limit, BAND_MIDDLE));
         let is_bare = reading.return_time.is_some();
-        history.last_taken = Some(reading.taken);
-        let earlier_bare = if is_bare { history.last_bare.replace(reading) } else { None };
+        let earlier_bare = history.record(reading);
         if !is_near(resident, limit) {
-            let is_far_off = reading.bytes < share(limit, FAR_OFF);
+            // With no ceiling, nothing would make writers wait for the backlog.
+            let is_far_off = reading.bytes + reading.backlog < share(limit, FAR_OFF);
             ceiling.set(if is_far_off { UNLIMITED } else { live.saturating_add(target - resident) });
             (history.is_held, history.last_cut) = (false, None);
         } else if is_bare {
             if !std::mem::replace(&mut history.is_held, true) {
                 ceiling.set(ceiling.get().min(live));
             }
-            let needs_cut = history.calls_for_cut(reading.taken, resident, limit);
+            let needs_cut = history.calls_for_cut(reading.taken, resident, limit, self.state.settings.scope());
+            // What was evicted may have left room within resident pages, and only growing can tell.
             let is_level = earlier_bare.is_some_and(|earlier| reading.bytes <= earlier.bytes + limit / 1024);
+            let may_regain = is_level && resident <= limit && live < self.state.ledger.peak_bytes() / 8 * 7;
             if self.relieve(resident, limit) {
                 ceiling.hold();
-            } else if !needs_cut
-                && resident <= limit
-                && is_level
-                && binds(ceiling, live)
-                && live < self.state.ledger.peak_bytes() / 8 * 7
-            {
-                // What was evicted may have left room within resident pages, and only growing can tell.
+            } else if !needs_cut && may_regain && binds(ceiling, live) {
                 ceiling.set(live.max(ceiling.get()) + share(limit, NOTABLE_RISE));
                 history.is_held = false;
             } else if !needs_cut {

@@ -10,6 +10,8 @@ struct Tally {
     /// What may be written before the next check-in, and what that was after the last.
     left: Cell<i64>,
     granted: Cell<i64>,
+    /// What it has written since it last emptied its allocator cache.
+    unflushed: Cell<u64>,
 }
 
 struct Enrolment;
@@ -21,7 +23,7 @@ impl Drop for Enrolment {
 }
 
 thread_local! {
-    static TALLY: Tally = const { Tally { left: Cell::new(0), granted: Cell::new(0) } };
+    static TALLY: Tally = const { Tally { left: Cell::new(0), granted: Cell::new(0), unflushed: Cell::new(0) } };
     static ENROLMENT: Enrolment = {
         WRITERS.add(1);
         Enrolment
@@ -38,15 +40,25 @@ pub(crate) fn count_written(bytes: u64) -> bool {
         })
 }
 
-/// If the tally has run out, grants `stride` more bytes and returns those written since the last grant.
-pub(super) fn renew(stride: impl FnOnce() -> u64) -> Option<u64> {
+/// If the tally has run out, returns the bytes written since the last grant. `stride` is told them, and gives the next.
+pub(super) fn renew(stride: impl FnOnce(u64) -> u64) -> Option<u64> {
     let left = TALLY.with(|tally| Some(tally.left.get()).filter(|&left| left < 0))?;
     // It fails only in a thread that is ending.
     let _ = ENROLMENT.try_with(|_| ());
-    let stride = stride().cast_signed();
     TALLY.with(|tally| {
-        tally.left.set(stride);
-        Some(tally.granted.replace(stride).abs_diff(left))
+        let written = tally.granted.get().abs_diff(left);
+        tally.granted.set(stride(written).cast_signed());
+        tally.left.set(tally.granted.get());
+        Some(written)
+    })
+}
+
+/// Counts `written`. Says whether that makes `between` bytes since it last said so.
+pub(super) fn is_flush_due(written: u64, between: u64) -> bool {
+    TALLY.with(|tally| {
+        let unflushed = tally.unflushed.get().saturating_add(written);
+        tally.unflushed.set(if unflushed < between { unflushed } else { 0 });
+        unflushed >= between
     })
 }
 

@@ -8,8 +8,8 @@ use super::{Core, tally};
 use crate::settings::Setting;
 use std::sync::LazyLock;
 
-/// About what a thread's cache holds after writes of mixed sizes.
-const FULL_CACHE: u64 = 512 << 10;
+/// About what a thread's cache can hold after writes of mixed sizes.
+const FULL_CACHE: u64 = 1 << 20;
 
 /// Together they may take this part of a limit.
 const LIMIT_PER_SHARE: u64 = 8;

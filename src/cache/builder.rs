@@ -216,7 +216,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
     ///
     /// `copy` runs on a worker thread under a shard's lock, as a closure of [`update`](Cache::update) would. A
     /// change that is made to the old value in any other way is lost. Cloning an `Arc` moves nothing:
-    /// copy what is in it.
+    /// copy what is in it. Entries of over 4 MiB, and those that expire within a second, are not moved.
     ///
     /// ```no_run
     /// use std::sync::Arc;

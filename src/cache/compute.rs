@@ -113,8 +113,9 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         if weight.is_some_and(|weight| weight.is_big) {
             store.budget.workers.start();
         }
-        if ticks != 0 {
-            block_on(inner.budget.core().check_in(ticks, store, Manner::Block));
+        let core = inner.budget.core();
+        if let Some(delay) = (ticks != 0).then(|| core.check_in(ticks, store)).flatten() {
+            block_on(core.wait_out(delay, Manner::Block));
         }
         Some(changed.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     }

@@ -262,9 +262,15 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Leader<'_, K, V, S> 
         let (cache, hash) = (self.cache, self.hash);
         self.has_loaded = true;
         let options = InsertOptions::default().if_absent();
-        let write = cache.begin(Source::Load(&self.flight), hash, key, value.clone(), options);
-        let rejected = cache.write(write, manner).await.err();
+        let (rejected, delay) = {
+            let mut write = cache.begin(Source::Load(&self.flight), hash, key, value.clone(), options);
+            (cache.write(&mut write, manner).await.err(), write.delay)
+        };
         self.land(|| Landing::Loaded(Arc::new(value.clone()), rejected));
+        if let Some(delay) = delay {
+            // Boxed, so that the future stays small.
+            Box::pin(cache.budget.core().wait_out(delay, manner)).await;
+        }
         Loaded { value, was_hit: false, rejected }
     }
 

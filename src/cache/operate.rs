@@ -130,3 +130,25 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
         self.inner.budget.core().wake();
     }
 }
+
+#[cfg(plimsoll_loom)]
+impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
+    /// A step of compaction that finds every entry sparse. Like a worker, it holds no handle. It gives the panics caught.
+    pub fn mover(&self) -> impl FnOnce() -> u64 + use<K, V, S> {
+        use crate::shard::{Member, Step};
+        let store = self.inner.store.clone();
+        move || {
+            let is_sparse = &mut |_| true;
+            let step = Step {
+                start: 0,
+                count: usize::MAX,
+                largest_move: u64::MAX,
+                may_evict: false,
+                allocator: None,
+                is_sparse,
+            };
+            Member::compact(&*store, 0, step);
+            store.reclaimer().stats.panics.get()
+        }
+    }
+}

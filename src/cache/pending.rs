@@ -6,7 +6,7 @@
 use super::flights::Flight;
 use super::options::Expiry;
 use super::{Inner, InsertOptions, Written};
-use crate::budget::{Manner, RejectReason, Rejected, Wait, count_written};
+use crate::budget::{Delay, Manner, RejectReason, Rejected, Wait, count_written};
 use crate::clock::{DEAD, NEVER, Nanos, after};
 use crate::lazyfree::caller;
 use crate::ledger::{Reservation, Usage};
@@ -31,6 +31,8 @@ pub(super) struct PendingWrite<'a, K: Stored, V: Stored> {
     ticks: u64,
     /// Whether storing it used up this thread's tally.
     ends_stride: bool,
+    /// What a load is to wait out once it has told those who wait for it.
+    pub(super) delay: Option<Delay>,
 }
 
 /// Why a try failed.
@@ -108,14 +110,14 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
     #[inline(always)]
     pub(super) async fn write<'a>(
         &'a self,
-        mut write: PendingWrite<'a, K, V>,
+        write: &mut PendingWrite<'a, K, V>,
         manner: Manner,
     ) -> Result<Written, Rejected> {
-        match self.lock_and_try(&mut write, None) {
+        match self.lock_and_try(write, None) {
             Ok(written) if write.is_done() => Ok(written),
             // Boxed, so that the futures of the many calls that never wait stay small.
-            first if manner == Manner::Suspend => Box::pin(self.finish(&mut write, first, manner)).await,
-            first => self.finish_here(&mut write, first, manner),
+            first if manner == Manner::Suspend => Box::pin(self.finish(write, first, manner)).await,
+            first => self.finish_here(write, first, manner),
         }
     }
 
@@ -172,7 +174,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         (weight, deadline): (Option<Weight>, Nanos),
     ) -> PendingWrite<'a, K, V> {
         let entry = Some(self.store.new_entry(hash, key, value, weight));
-        PendingWrite { claim: None, entry, source, options, deadline, ticks: 0, ends_stride: false }
+        PendingWrite { claim: None, entry, source, options, deadline, ticks: 0, ends_stride: false, delay: None }
     }
 
     /// Sees a write through, given the outcome of its first try. The caller holds no lock.
@@ -239,8 +241,9 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         }
         drop(write.claim.take());
         drop((permit, wait));
-        if write.needs_check_in() {
-            core.check_in(write.ticks, store, manner).await;
+        write.delay = write.needs_check_in().then(|| core.check_in(write.ticks, store)).flatten();
+        if let Some(delay) = write.delay.filter(|_| !matches!(write.source, Source::Load(_))) {
+            core.wait_out(delay, manner).await;
         }
         result.map_err(Rejected::new)
     }

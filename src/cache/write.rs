@@ -54,7 +54,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         let (inner, hash) = (&*self.inner, self.inner.hash(&key));
         inner.store.prefetch_for_write(hash);
         let write = inner.begin(Source::Insert, hash, key, value, InsertOptions::default());
-        inner.write(write, Manner::Suspend).await.map(drop)
+        inner.write(&mut { write }, Manner::Suspend).await.map(drop)
     }
 
     /// Stores a value that expires after `ttl`. Zero stores nothing, and removes the old value.

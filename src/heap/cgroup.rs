@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 /// Gives a file's text, which is empty if there is no such file.
 type Read<'a> = &'a dyn Fn(&Path) -> io::Result<String>;
 
-/// The lowest limit on the process's cgroup and its ancestors.
+/// The lowest limit on the process's cgroup and its ancestors, which may be `u64::MAX`. `None` if no file tells.
 pub(super) fn limit(read: Read<'_>) -> io::Result<Option<u64>> {
     let (membership, mountinfo) = (read(Path::new("/proc/self/cgroup"))?, read(Path::new("/proc/self/mountinfo"))?);
     let Some((top, below, is_v1)) = locate(&membership, &mountinfo) else { return Ok(None) };
@@ -17,8 +17,8 @@ pub(super) fn limit(read: Read<'_>) -> io::Result<Option<u64>> {
     // A group has no such files if it is the root, or its parent has not given it the controller.
     for group in below.ancestors() {
         for file in files {
-            // No limit is written as "max".
-            limits.extend(read(&top.join(group).join(file))?.trim().parse::<u64>());
+            let text = read(&top.join(group).join(file))?;
+            limits.extend(if text.trim() == "max" { Some(u64::MAX) } else { text.trim().parse().ok() });
         }
     }
     if is_v1 {
@@ -89,7 +89,7 @@ mod tests {
     #[test]
     fn the_lowest_limit_on_the_way_up_wins() {
         for (parent, own, lowest) in
-            [("5", "7", Some(5)), ("7", "5", Some(5)), ("7", "max", Some(7)), ("max", "max", None)]
+            [("5", "7", Some(5)), ("7", "5", Some(5)), ("7", "max", Some(7)), ("max", "max", Some(u64::MAX))]
         {
             let files = [("/memory.max", "1"), ("/cg/a/memory.max", parent), ("/cg/a/b:c/memory.max", own)];
             assert_eq!(limit("0::/a/b:c\n", V2, &files), lowest);

@@ -1,7 +1,7 @@
 //! What Linux says of the machine's memory, and of this process's.
 
 use super::cgroup;
-use crate::sync::PerProcess;
+use crate::sync::{PerProcess, RelaxedU64};
 use std::fs::{File, read_to_string};
 use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
@@ -15,7 +15,10 @@ pub(super) fn available() -> Option<u64> {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => Ok(String::new()),
         Err(error) => Err(error),
     });
-    Some(ram()?.min(limit.ok()?.unwrap_or(u64::MAX)))
+    // A process that can no longer see its cgroup's files, as after a `chroot`, is still in it.
+    static HAS_SEEN_CGROUP: RelaxedU64 = RelaxedU64::new(0);
+    let limit = limit.ok()?.inspect(|_| HAS_SEEN_CGROUP.set(1)).or((HAS_SEEN_CGROUP.get() == 0).then_some(u64::MAX))?;
+    Some(ram()?.min(limit))
 }
 
 /// Not the `sysinfo` system call, because some containers have a `/proc/meminfo` of their own.

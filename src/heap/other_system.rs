@@ -1,6 +1,6 @@
 //! Systems other than Linux: the machine's RAM, and no figure for anonymous resident memory.
 
-use sysinfo_ram::{MemoryRefreshKind, System};
+use sysinfo::{MemoryRefreshKind, System};
 
 pub(super) fn available() -> Option<u64> {
     let mut system = System::new();

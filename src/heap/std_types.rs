@@ -4,7 +4,7 @@ use super::size::address_of;
 use super::{HeapSize, Sizer};
 use std::alloc::Layout;
 use std::borrow::Cow;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, Weak, atomic};
+use std::sync::{Arc, LockResult, Mutex, OnceLock, PoisonError, RwLock, TryLockResult, Weak, atomic};
 use std::{cmp, ffi, marker, net, num, ops, path, time};
 
 macro_rules! owns_nothing {
@@ -152,16 +152,26 @@ impl<B: ToOwned<Owned: HeapSize> + ?Sized> HeapSize for Cow<'_, B> {
     }
 }
 
+/// Compaction measures stored values unasked, so it passes over one that is locked.
+fn measure_locked<G: ops::Deref<Target: HeapSize>>(
+    sizer: &mut Sizer,
+    lock: impl FnOnce() -> LockResult<G>,
+    try_lock: impl FnOnce() -> TryLockResult<G>,
+) {
+    let guard = if sizer.wants_gaps() { try_lock().ok() } else { Some(lock().unwrap_or_else(PoisonError::into_inner)) };
+    guard.inspect(|guard| G::Target::heap_size(guard, sizer));
+}
+
 /// Takes the lock, so do not hold it while inserting or updating the value.
 impl<T: HeapSize + ?Sized> HeapSize for Mutex<T> {
     fn heap_size(&self, sizer: &mut Sizer) {
-        self.lock().unwrap_or_else(PoisonError::into_inner).heap_size(sizer);
+        measure_locked(sizer, || self.lock(), || self.try_lock());
     }
 }
 
 /// Takes the read lock, so do not hold the write lock while inserting or updating the value.
 impl<T: HeapSize + ?Sized> HeapSize for RwLock<T> {
     fn heap_size(&self, sizer: &mut Sizer) {
-        self.read().unwrap_or_else(PoisonError::into_inner).heap_size(sizer);
+        measure_locked(sizer, || self.read(), || self.try_read());
     }
 }

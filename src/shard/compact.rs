@@ -11,7 +11,7 @@ use crate::ledger::Usage;
 use crate::sync::{Mutex, RelaxedU64};
 use crate::table::{EntryRef, NewEntry, Position, RemovalCause, Stored, Weight};
 
-/// An entry that is due sooner is left to expire. A reader may yet mark it dead, and a copy would not show that.
+/// An entry that is due sooner is not moved. A reader may yet mark it dead, and a copy would not show that.
 const SOON: Nanos = 1_000_000_000;
 
 /// Reports what a pair owns.
@@ -45,7 +45,8 @@ pub(crate) struct Step<'a> {
     /// Up to this many entries, in hash order from `start`.
     pub(crate) start: u32,
     pub(crate) count: usize,
-    pub(crate) may_move: bool,
+    /// Entries that are charged more are not moved.
+    pub(crate) largest_move: u64,
     pub(crate) may_evict: bool,
     pub(crate) allocator: Option<&'a Uncached>,
     /// Is shown each entry that could be moved or evicted, and says whether it is to be.
@@ -99,11 +100,16 @@ impl<K: Stored, V: Stored> Store<K, V> {
         if compactor.is_closing.get() != 0 {
             return Some(Stride::default());
         }
-        let copier = compactor.copier.as_ref().filter(|_| step.may_move);
-        let (scope, soon) = (self.budget.settings.scope(), self.budget.clock.nanos().saturating_add(SOON));
-        let may_move = |entry: EntryRef<'_, K, V>| copier.is_some() && entry.due(entry.deadline()) > soon;
-        let may_evict =
-            |entry: EntryRef<'_, K, V>| step.may_evict && copier.is_none() && scope.covers(entry.deadline() != NEVER);
+        let soon = self.budget.clock.nanos().saturating_add(SOON);
+        let copier_for = |entry: EntryRef<'_, K, V>| {
+            compactor
+                .copier
+                .as_ref()
+                .filter(|_| entry.charge() <= step.largest_move && entry.due(entry.deadline()) > soon)
+        };
+        let may_evict = |entry: EntryRef<'_, K, V>| {
+            step.may_evict && self.budget.settings.scope().covers(entry.deadline() != NEVER)
+        };
 
         let page = self.page(index, step.start, step.count);
         let mut are_sparse = vec![false; page.entries().len()];
@@ -111,7 +117,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             // Every entry is measured, since that may be what maps it.
             stats.shield(|| {
                 let footprint = self.footprint(entry);
-                *is_sparse = (may_move(entry) || may_evict(entry)) && (step.is_sparse)(footprint);
+                *is_sparse = (copier_for(entry).is_some() || may_evict(entry)) && (step.is_sparse)(footprint);
             });
         }
         let stride = Stride { entries: are_sparse.len() as u64, next: page.next };
@@ -119,14 +125,12 @@ impl<K: Stored, V: Stored> Store<K, V> {
             return Some(stride);
         }
         let act = |shard: &mut LockedShard<'_, K, V>| {
-            let is_held = copier.is_some() && compactor.holds.get() != 0;
+            let is_held = step.largest_move != 0 && compactor.holds.get() != 0;
             for (entry, _) in page.entries().zip(are_sparse).filter(|&(_, is_sparse)| is_sparse && !is_held) {
-                match (shard.unclaimed_position_of(entry), copier) {
-                    (Some(position), Some(copier)) if may_move(entry) => {
-                        shard.relocate(position, copier, step.allocator)
-                    }
-                    // Its TTL or the policy may have changed before we had the lock.
-                    (Some(position), None) if self.budget.settings.scope().covers(entry.deadline() != NEVER) => {
+                // Its TTL, its size or the policy may have changed before we had the lock.
+                match (shard.unclaimed_position_of(entry), copier_for(entry)) {
+                    (Some(position), Some(copier)) => shard.relocate(position, entry, copier, step.allocator),
+                    (Some(position), None) if may_evict(entry) => {
                         shard.evict_at(position);
                         compactor.evicted.add(1);
                     }
@@ -154,14 +158,24 @@ impl<K: Stored, V: Stored> Store<K, V> {
 
 impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     /// Puts a copy in an entry's place. It is no write: the slot keeps its rank, and no hook or clock hears of it.
-    fn relocate(&mut self, position: Position, copier: &Copier<K, V>, allocator: Option<&Uncached>) {
-        let (store, old, mut copy) = (self.store, self.table.entry(position), None);
+    fn relocate(
+        &mut self,
+        position: Position,
+        old: EntryRef<'_, K, V>,
+        copier: &Copier<K, V>,
+        allocator: Option<&Uncached>,
+    ) {
+        let (store, mut copy) = (self.store, None);
         allocator.inspect(|allocator| old.allocate_beside(allocator));
         store.under_lock(|| store.reclaimer().stats.shield(|| copy = copier(old.key(), old.value())));
         let Some((key, value, weight)) = copy else { return };
         let new = NewEntry::in_place_of(old, key, value, weight);
         let (was, charge, route) = (old.charge(), new.charge(), store.route(RemovalCause::Replaced, old.is_big(), 1));
         let is_volatile = self.table.relocate(position, new, route);
+        if let Some((old, new)) = old.idle_deadline().zip(self.table.entry(position).idle_deadline()) {
+            // Last, so that only a read that is still under way can have its refresh lost.
+            new.raise_to(old.get());
+        }
         self.overdraw(Usage::bytes(charge.saturating_sub(was)));
         self.count_out(was, is_volatile);
         self.count_in(charge, is_volatile);

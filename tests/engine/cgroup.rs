@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs, thread};
 
-use crate::support::MIB;
+use crate::support::{MIB, wait_until};
 
 const PARENT_LIMIT: u64 = 192 * MIB;
 const INSIDE: &str = "PLIMSOLL_TEST_INSIDE_MOCK_CGROUP";
@@ -24,10 +24,23 @@ struct Hierarchy {
     unlimited: &'static str,
 }
 
+/// A cache with no limit of its own gives way when its container is made smaller.
+fn follows_a_resize(hierarchy: &Hierarchy) {
+    let cache = plimsoll::Cache::builder().build().unwrap();
+    (0..2500_u64).for_each(|key| cache.insert(key, vec![1_u8; 40_000]).unwrap());
+    assert_eq!(cache.len(), 2500);
+    fs::write(Path::new("hierarchy/pod").join(hierarchy.limit_file), (PARENT_LIMIT / 3).to_string()).unwrap();
+    wait_until("the cache has shrunk", || cache.stats().used_memory < PARENT_LIMIT / 3);
+    assert_eq!(plimsoll::available_memory(), PARENT_LIMIT / 3);
+    fs::rename("hierarchy", "hidden").unwrap();
+    assert_eq!(plimsoll::available_memory(), PARENT_LIMIT / 3, "a limit that has gone out of sight stands");
+    fs::rename("hidden", "hierarchy").unwrap();
+}
+
 fn finds_the_parents_limit(hierarchy: &Hierarchy) {
     if env::var_os(INSIDE).is_some() {
         assert_eq!(plimsoll::available_memory(), PARENT_LIMIT);
-        return;
+        return follows_a_resize(hierarchy);
     }
 
     let test = thread::current().name().unwrap().to_owned();
@@ -62,7 +75,7 @@ fn finds_the_parents_limit(hierarchy: &Hierarchy) {
 
 #[test]
 #[ignore = "needs unshare and the right to make a mount namespace"]
-fn a_parents_limit_is_found_under_v2() {
+fn a_parents_limit_is_found_and_followed_under_v2() {
     finds_the_parents_limit(&Hierarchy {
         membership: "0::/pod/app\n",
         filesystem: "cgroup2 cgroup2 rw",
@@ -74,7 +87,7 @@ fn a_parents_limit_is_found_under_v2() {
 
 #[test]
 #[ignore = "needs unshare and the right to make a mount namespace"]
-fn a_parents_limit_is_found_under_v1() {
+fn a_parents_limit_is_found_and_followed_under_v1() {
     finds_the_parents_limit(&Hierarchy {
         membership: "4:memory:/pod/app\n0::/\n",
         filesystem: "cgroup cgroup rw,memory",

@@ -71,6 +71,8 @@ fn every_statistic_is_published_under_the_caches_name() {
         ("loads_total", 4),
         ("load_failures_total", 3),
         ("panics_total", 0),
+        ("moved_total", 0),
+        ("evicted_for_fragmentation_total", 0),
         ("entries", stats.entries),
         ("entries_with_ttl", 1),
         ("used_memory_bytes", stats.used_memory),

@@ -1,7 +1,7 @@
 //! What rests on jemalloc's figures.
 
 use crate::{KIB, MIB, alone, assert_finds, builder, fill};
-use plimsoll::{Cache, Finding, HeapSize, Sizer, available_memory};
+use plimsoll::{Cache, Finding, HeapSize, ProcessMemory, Sizer, available_memory};
 use std::hint::black_box;
 use std::sync::Mutex;
 
@@ -110,4 +110,60 @@ fn release_memory_returns_the_pages_of_expired_entries() {
     clock.advance(ttl);
     cache.release_memory();
     assert!(resident() < empty + 8 * MIB, "{empty} bytes grew to {}", resident());
+}
+
+/// As a short slice of a `Bytes` is: it keeps a buffer, and is charged a little of it.
+struct Slice(#[expect(dead_code)] Vec<u8>);
+
+impl HeapSize for Slice {
+    fn heap_size(&self, sizer: &mut Sizer) {
+        sizer.allocation(100);
+    }
+}
+
+#[test]
+fn values_that_hide_their_memory_are_found_before_any_is_freed() {
+    let _alone = alone();
+    let cache = builder().build().unwrap();
+    (0..5000).for_each(|key| cache.insert(key, Slice(Vec::with_capacity(64 * KIB))).unwrap());
+    let is_about_right = |charged, uncharged| (200..500).contains(&(uncharged / charged));
+    assert_finds!(cache, Finding::UnchargedGrowth { charged, uncharged, .. } if is_about_right(charged, uncharged), "slice");
+    cache.clear();
+    cache.release_memory();
+    cache.reset_stats();
+    assert_eq!(cache.doctor(), []);
+}
+
+#[test]
+fn neither_the_hosts_memory_nor_another_caches_is_blamed_on_a_growing_cache() {
+    let _alone = alone();
+    let (small, large, mut hosts) = (builder().build().unwrap(), builder().build().unwrap(), Vec::new());
+    for key in 0..10_000 {
+        small.insert(key, vec![1_u8; 100]).unwrap();
+        large.insert(key, Vec::<u8>::with_capacity(8 * KIB)).unwrap();
+        if key % 4500 == 0 {
+            hosts.push(black_box(Vec::<u8>::with_capacity(100 << 20)));
+        }
+    }
+    assert_eq!((small.doctor(), large.doctor()), (vec![], vec![]));
+}
+
+#[test]
+fn the_processs_figures_follow_its_memory_and_are_no_part_of_equality() {
+    let _alone = alone();
+    let cache = builder::<u64>().build().unwrap();
+    cache.release_memory();
+    let before = cache.stats();
+    let buffers: Vec<_> = (0..64_000).map(|_| vec![1_u8; 512]).collect();
+    let _kept: Vec<_> = buffers.into_iter().step_by(8).take(4000).collect();
+    cache.settle();
+    let after = cache.stats();
+    let gained =
+        |figure: fn(&ProcessMemory) -> u64| figure(&after.process).saturating_sub(figure(&before.process)) / MIB;
+    assert!(
+        gained(|it| it.fragmentation) >= 10 && gained(|it| it.dirty) >= 10 && gained(|it| it.allocated) <= 4,
+        "{after:?}"
+    );
+    assert!(gained(|it| it.resident) >= 25 || cfg!(not(target_os = "linux")), "{after:?}");
+    assert!(before == after && after.process.metadata != 0);
 }

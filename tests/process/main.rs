@@ -7,8 +7,14 @@ mod allocated;
 #[cfg(target_os = "linux")]
 mod children;
 mod crowds;
+#[cfg(all(feature = "jemalloc", target_os = "linux"))]
+mod defrag;
+#[cfg(feature = "jemalloc")]
+mod idle_memory;
 #[cfg(feature = "jemalloc")]
 mod process_limit;
+#[cfg(target_os = "linux")]
+mod resident;
 #[allow(dead_code, reason = "the engine tests use the rest")]
 #[path = "../engine/support.rs"]
 mod support;
@@ -38,4 +44,17 @@ fn status_field(file: &std::path::Path, field: &str) -> u64 {
     let status = std::fs::read_to_string(file).unwrap();
     let rest = status.lines().find_map(|line| line.strip_prefix(field));
     rest.unwrap().split_whitespace().next().unwrap().parse().unwrap()
+}
+
+/// The process's anonymous resident bytes, from another file than the library reads.
+#[cfg(target_os = "linux")]
+fn resident() -> u64 {
+    status_field("/proc/self/status".as_ref(), "RssAnon:") << 10
+}
+
+/// Likewise, without what earlier tests have freed.
+#[cfg(target_os = "linux")]
+fn bare_resident() -> u64 {
+    plimsoll::Cache::<u64, u64>::with_max_entries(1).release_memory();
+    resident()
 }

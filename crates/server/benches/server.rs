@@ -1,6 +1,7 @@
 //! Measures plimsoll-server beside redis-server, each in a process of its own.
 //!
-//! `cargo bench -p plimsoll-server -- [throughput] [large-keyspace] [small-keyspace] [bytes-per-key] [big-hash]`
+//! `cargo bench -p plimsoll-server -- [throughput] [large-keyspace] [small-keyspace] [bytes-per-key] [big-hash]
+//! [defrag]`
 
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/server/wire.rs"]
@@ -13,19 +14,22 @@ use wire::{Client, Process};
 type Start = fn(&[&str]) -> Process;
 
 const SERVERS: [(&str, Start); 2] = [("plimsoll-server", Process::plimsoll), ("redis-server", Process::redis)];
-const MEASUREMENTS: [(&str, fn()); 5] = [
+const MEASUREMENTS: [(&str, fn()); 6] = [
     ("throughput", throughput),
     ("large-keyspace", || batches(1_000_000)),
     ("small-keyspace", || batches(1000)),
     ("bytes-per-key", bytes_per_key),
     ("big-hash", big_hash),
+    ("defrag", defrag),
 ];
 const ROUNDS: usize = 5;
 
 fn main() -> ExitCode {
     let (flags, names): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
     if let Some(name) = names.iter().find(|name| MEASUREMENTS.iter().all(|(known, _)| known != name)) {
-        eprintln!("{name} is not one of throughput, large-keyspace, small-keyspace, bytes-per-key and big-hash");
+        eprintln!(
+            "{name} is not one of throughput, large-keyspace, small-keyspace, bytes-per-key, big-hash and defrag"
+        );
         return ExitCode::FAILURE;
     }
     // `cargo test --benches` runs this too, without the flag.
@@ -185,4 +189,47 @@ fn big_hash() {
         println!("| {name} | {is_lazy} | {before:.2?} | {around:.2?} | {worst:.2?} | {evicted} |");
     }
     println!();
+}
+
+/// Redis's default thresholds and limits on the processor apply.
+fn defrag() {
+    println!("Nine keys in ten deleted, and then `activedefrag yes`. Ratios are to `allocator_allocated`\n");
+    println!(
+        "| Keys | Value bytes | Active before | After | Resident before | After | Of which metadata | Seconds | Share of a core |"
+    );
+    println!("|---|---|---|---|---|---|---|---|---|");
+    for (keys, bytes) in [(3_000_000, 100), (1_000_000, 400), (500_000, 1000)] {
+        let server = Process::plimsoll(&[]);
+        let (mut client, value) = (server.client(), |key: usize| format!("{key:0>bytes$}"));
+        client.load((0..keys).map(|key| format!("set key:{key} {}", value(key))));
+        client.load((0..keys).filter(|key| key % 10 != 0).map(|key| format!("del key:{key}")));
+        client.ask("memory purge");
+        let (before, cpu_before, start) = (client.figures(), cpu_seconds(&mut client), Instant::now());
+        client.ask("config set activedefrag yes");
+        loop {
+            std::thread::sleep(Duration::from_millis(250));
+            if client.figure("active_defrag_running") == 0 {
+                break;
+            }
+        }
+        let (after, cpu, seconds) =
+            (client.figures(), cpu_seconds(&mut client) - cpu_before, start.elapsed().as_secs_f64());
+        assert!((0..keys).step_by(10).all(|key| client.ask(&format!("get key:{key}")) == value(key)), "a key was lost");
+        let ratios = |name: &str| [&before, &after].map(|it| it[name] as f64 / it["allocator_allocated"] as f64);
+        let ([was_active, active], [was_resident, resident]) =
+            (ratios("allocator_active"), ratios("used_memory_resident"));
+        println!(
+            "| {keys} | {bytes} | {was_active:.2} | {active:.2} | {was_resident:.2} | {resident:.2} | {:.2} | {seconds:.1} | {:.0}% |",
+            ratios("allocator_metadata")[1],
+            cpu / seconds * 100.0
+        );
+    }
+}
+
+fn cpu_seconds(client: &mut Client) -> f64 {
+    client
+        .ask("info cpu")
+        .lines()
+        .filter_map(|line| line.strip_prefix("used_cpu_")?.split_once(':')?.1.trim().parse::<f64>().ok())
+        .sum()
 }

@@ -60,11 +60,14 @@ pub(crate) fn measure_gaps() -> Option<u64> {
     refresh_stats()?;
     let in_use = Control::named(c"stats.arenas.4096.bins.0.curregs")?;
     let count = Control::named(c"stats.arenas.4096.bins.0.curslabs")?;
+    let arenas_in_use = read::<u32>(c"stats.arenas.4096.nthreads")?.min(read(c"opt.narenas")?);
     let gaps_of = |(index, class): (usize, &Class)| {
         let figure = |control: Control| Some(control.with_index(4, index).read::<usize>()? as u64);
         let in_use = figure(in_use)?;
         let gaps = (figure(count)? * class.regions_per_slab).saturating_sub(in_use) * class.bytes;
-        class.typical_gap.set(gaps / in_use.max(1));
+        // Each arena has a slab that it is filling, which would make a class that is hardly used look sparse.
+        let unavoidable = u64::from(arenas_in_use) * class.regions_per_slab * class.bytes;
+        class.typical_gap.set(gaps.saturating_sub(unavoidable) / in_use.max(1));
         Some(gaps)
     };
     slabs.classes.iter().enumerate().map(gaps_of).sum()
@@ -85,8 +88,11 @@ pub(crate) unsafe fn gap_at(within: NonNull<u8>, bytes: u64) -> u64 {
     if class.typical_gap.get() < class.bytes / 16 {
         return class.typical_gap.get();
     }
-    // SAFETY: the control takes pointers into jemalloc's memory. The caller's guarantee and `SLABS` make this one.
-    let answer = unsafe { slabs.utilization.exchange::<_, [usize; 3]>(within) };
+    // SAFETY: the controls take pointers into jemalloc's memory. The caller's guarantee and `SLABS` make this one.
+    // Should a wrapper have sent it elsewhere after all, a recent jemalloc says so in the first.
+    let answer = unsafe {
+        slabs.arena_of.exchange::<_, u32>(within).and_then(|_| slabs.utilization.exchange::<_, [usize; 3]>(within))
+    };
     let [free, regions, slab_bytes] = answer.unwrap_or_default();
     (slab_bytes * free / (regions * regions.saturating_sub(free)).max(1)) as u64
 }

@@ -150,3 +150,17 @@ fn debians_stock_file_loads() {
     Local::start(&path).client().script("config get maxmemory => maxmemory 67108864");
     assert_eq!(comments(), before + 1);
 }
+
+#[test]
+fn defragmentation_settings_have_rediss_ranges_but_an_old_file_still_loads() {
+    let (_directory, path) =
+        file_with("activedefrag yes\nactive-defrag-cycle-max 100\nactive-defrag-threshold-lower -1\n");
+    Local::start(&path).client().script(
+        "config get activedefrag => activedefrag yes
+         config get active-defrag-cycle-max => active-defrag-cycle-max 99
+         config get active-defrag-threshold-lower => active-defrag-threshold-lower 0
+         config set active-defrag-cycle-max 100 => ERR CONFIG SET failed (possibly related to argument 'active-defrag-cycle-max') - argument must be between 1 and 99...
+         config set active-defrag-ignore-bytes 0 => OK
+         config get active-defrag-ignore-bytes => active-defrag-ignore-bytes 0",
+    );
+}

@@ -178,3 +178,45 @@ fn accesses_and_hits_are_counted_as_in_redis() {
     assert!(client.ask("memory stats").contains("keys.count 2 "));
     client.script("info nosuch =>\n info memory => # Memory...");
 }
+
+#[test]
+fn activedefrag_gives_back_the_pages_of_deleted_keys_and_keeps_the_rest() {
+    const KEYS: usize = 60_000;
+    let process = Process::plimsoll(&["--active-defrag-ignore-bytes", "1mb", "--active-defrag-cycle-min", "25"]);
+    let (mut client, text) = (process.client(), |key: usize| format!("{key:0>300}"));
+    let store = |key| match key / 10 % 3 {
+        0 => format!("set {key} {} ex 1000", text(key)),
+        1 => format!("hset {key} field {}", text(key)),
+        _ => format!("rpush {key} {}", &text(key)[240..]),
+    };
+    client.load((0..KEYS).map(store));
+    client.load((0..KEYS).filter(|key| key % 10 != 0).map(|key| format!("del {key}")));
+    client.script("memory purge => OK");
+    let before = client.figures();
+    assert!(before["allocator_frag_bytes"] > 2 * before["allocator_allocated"] && before["active_defrag_hits"] == 0);
+
+    client.script("config set activedefrag yes => OK");
+    wait_until("the gaps have closed", || client.figure("allocator_frag_bytes") < before["allocator_frag_bytes"] / 8);
+    assert!(client.figure("active_defrag_hits") != 0);
+    for key in (0..KEYS).step_by(10) {
+        client.script(&match key / 10 % 3 {
+            0 => format!("get {key} => {}\n persist {key} => 1", text(key)),
+            1 => format!("hget {key} field => {}", text(key)),
+            _ => format!("lindex {key} 0 => {}", &text(key)[240..]),
+        });
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_resident_limit_evicts_or_refuses_by_the_policy() {
+    let process = Process::plimsoll(&["--maxmemory-resident", "32mb", "--maxmemory-policy", "allkeys-lru"]);
+    let (mut client, grow) = (process.client(), |key| format!("set {key} {}", "v".repeat(4000)));
+    client.load((0..20_000).map(grow));
+    wait_until("the process fits", || client.figure("used_memory_resident") <= 32 << 20);
+    assert!(client.figure("evicted_keys") > 10_000);
+
+    client.script("config set maxmemory-policy noeviction => OK");
+    let refusal = (20_000..30_000).map(|key| client.ask(&grow(key))).find(|reply| reply != "OK").unwrap();
+    assert!(refusal.starts_with("OOM") && refusal.contains("maxmemory-resident"), "{refusal}");
+}
