@@ -60,7 +60,7 @@ impl Core {
             if !delay.for_reading && !delay.for_relief.is_some_and(|owed| self.is_short_of(owed)) {
                 break;
             }
-            wait.pause().await;
+            wait.pause_among(tally::writer_count()).await;
         }
     }
 

@@ -91,18 +91,22 @@ impl Compaction {
         state.rest = Rest::default();
     }
 
-    /// Waits for the pass, unless it stalls or this thread may not wait. Says whether it did.
+    pub(super) fn orders_made(&self) -> u64 {
+        self.state().orders_made
+    }
+
+    /// Waits for the pass, if there is one and this thread may wait. Says whether it has ended.
     pub(super) fn finish(&self) -> bool {
-        let (mut backoff, number) = (Backoff::default(), self.state().orders_made);
-        let is_running = || {
+        let (mut backoff, number) = (Backoff::default(), self.orders_made());
+        loop {
             let state = self.state();
-            state.orders_made == number && state.order.as_ref().is_some_and(|order| !order.is_stalled())
-        };
-        let waits = caller::may_wait() && is_running();
-        while waits && is_running() {
+            let Some(order) = state.order.as_ref().filter(|_| state.orders_made == number) else { return true };
+            if order.is_stalled() || !caller::may_wait() {
+                return false;
+            }
+            drop(state);
             backoff.pause();
         }
-        waits
     }
 }
 

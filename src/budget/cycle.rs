@@ -18,7 +18,7 @@ const URGENT_TURN: Duration = Duration::from_millis(4);
 const SETTLE_ROUNDS: usize = 256;
 
 /// Likewise on other threads that keep opening gaps.
-const SETTLE_PASSES: usize = 8;
+const DEFRAGMENTING_ROUNDS: usize = 8;
 
 /// A far deadline is approached in steps of this.
 const LONGEST_REST: Duration = Duration::from_secs(3600);
@@ -124,22 +124,21 @@ impl Core {
         self.cap_ages(&roster);
         self.expire_due(&roster, None);
         // A listener's own writes leave more to do, but so would other threads' for ever.
-        let (mut quiet_rounds_left, mut passes_left) = (3, SETTLE_PASSES);
+        let mut quiet_rounds_left = 3;
         self.compaction.reset();
-        for _ in 0..SETTLE_ROUNDS {
+        for round in 0..SETTLE_ROUNDS {
             roster.members().for_each(|member| member.finish_frees());
             if caller::may_wait() {
                 crate::heap::allocator::flush_thread_cache();
             }
+            let orders = self.compaction.orders_made();
             self.govern_allocated(0);
             self.governor.resident.lose_patience();
             self.govern_resident_now();
-            if state.settings.is_on(Setting::ActiveDefrag) && passes_left != 0 {
+            if state.settings.is_on(Setting::ActiveDefrag) && round < DEFRAGMENTING_ROUNDS {
                 allocated::measure().inspect(|&heap| self.defragment(&roster, heap, None));
             }
-            let mut has_worked = self.compaction.finish();
-            passes_left = passes_left.saturating_sub(has_worked.into());
-            has_worked &= passes_left != 0;
+            let mut has_worked = self.compaction.finish() && self.compaction.orders_made() != orders;
             while ledger.is_over_limit() && self.shed(&roster) {
                 has_worked = true;
             }

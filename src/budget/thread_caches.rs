@@ -19,7 +19,7 @@ const THREADS_PER_CORE: u64 = 4;
 const FEWEST_THREADS: u64 = 16;
 
 /// About how much an emptied cache gains for each byte written, since it refills in batches.
-const CACHED_PER_WRITTEN: u64 = 8;
+const CACHED_PER_WRITTEN: u64 = 16;
 
 pub(crate) fn core_count() -> usize {
     static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));

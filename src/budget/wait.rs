@@ -20,6 +20,9 @@ const BRIEF_WAIT: Duration = Duration::from_micros(200);
 const FIRST_NAP: Duration = Duration::from_micros(50);
 const LONGEST_NAP: Duration = Duration::from_millis(10);
 
+const FEWEST_IN_A_CROWD: u64 = 16;
+const NAP_PER_THREAD: Duration = Duration::from_micros(20);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Manner {
     Block,
@@ -95,6 +98,16 @@ impl<'a> Wait<'a> {
                 self.nap = (2 * nap).min(LONGEST_NAP);
                 self.suspend_for(nap).await;
             }
+        }
+    }
+
+    /// For a wait that `threads` may be in. If they all polled quickly, they would starve the one that they wait for.
+    pub(super) async fn pause_among(&mut self, threads: u64) {
+        match threads.checked_sub(FEWEST_IN_A_CROWD) {
+            Some(more) if self.manner == Manner::Block => {
+                std::thread::sleep((NAP_PER_THREAD * (more as u32 + 1)).min(LONGEST_NAP))
+            }
+            _ => self.pause().await,
         }
     }
 

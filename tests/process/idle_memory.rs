@@ -7,7 +7,7 @@ use plimsoll::{Cache, Clock};
 use rand::prelude::*;
 
 use crate::support::*;
-use crate::{allocated, alone};
+use crate::{allocated, in_a_new_process};
 
 const THREADS: usize = 256;
 
@@ -35,29 +35,32 @@ fn after_bursts(cache: &Cache<u64, Vec<u8>>, check: impl FnOnce()) {
 
 #[test]
 fn a_pools_thread_caches_do_not_crowd_entries_out_of_the_process_limit() {
-    let _alone = alone();
-    let limit = allocated() + LIMIT;
-    let cache = seeded(&Clock::manual()).max_process_memory(limit).build().unwrap();
-    after_bursts(&cache, || {
-        let stats = cache.stats();
-        assert!(stats.rejected == 0 && stats.used_memory > LIMIT / 2 && allocated() <= limit + MIB, "{stats:?}");
+    in_a_new_process(|| {
+        let limit = allocated() + LIMIT;
+        let cache = seeded(&Clock::manual()).max_process_memory(limit).build().unwrap();
+        after_bursts(&cache, || {
+            let stats = cache.stats();
+            assert!(stats.rejected == 0 && stats.used_memory > LIMIT / 2 && allocated() <= limit + MIB, "{stats:?}");
+        });
     });
 }
 
 #[test]
 fn a_pools_thread_caches_stay_small_under_max_memory_alone() {
-    let _alone = alone();
-    let cache = seeded(&Clock::manual()).max_memory(LIMIT).build().unwrap();
-    after_bursts(&cache, || assert!(cache.stats().process.thread_caches < LIMIT / 3, "{:?}", cache.stats()));
+    in_a_new_process(|| {
+        let cache = seeded(&Clock::manual()).max_memory(LIMIT).build().unwrap();
+        after_bursts(&cache, || assert!(cache.stats().process.thread_caches < LIMIT / 3, "{:?}", cache.stats()));
+    });
 }
 
 #[test]
 fn dirty_pages_go_back_though_the_cache_has_not_shrunk() {
-    let _alone = alone();
-    let cache = seeded(&Clock::system()).build().unwrap();
-    cache.insert(0, vec![1_u8]).unwrap();
-    drop(std::hint::black_box((0..1000).map(|_| vec![1_u8; 60 << 10]).collect::<Vec<_>>()));
-    cache.settle();
-    assert!(cache.stats().process.dirty > 40 * MIB);
-    wait_until("the pages are back", || cache.stats().process.dirty < 20 * MIB);
+    in_a_new_process(|| {
+        let cache = seeded(&Clock::system()).build().unwrap();
+        cache.insert(0, vec![1_u8]).unwrap();
+        drop(std::hint::black_box((0..1000).map(|_| vec![1_u8; 60 << 10]).collect::<Vec<_>>()));
+        cache.settle();
+        assert!(cache.stats().process.dirty > 40 * MIB);
+        wait_until("the pages are back", || cache.stats().process.dirty < 20 * MIB);
+    });
 }

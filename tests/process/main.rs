@@ -52,9 +52,18 @@ fn resident() -> u64 {
     status_field("/proc/self/status".as_ref(), "RssAnon:") << 10
 }
 
-/// Likewise, without what earlier tests have freed.
-#[cfg(target_os = "linux")]
-fn bare_resident() -> u64 {
-    plimsoll::Cache::<u64, u64>::with_max_entries(1).release_memory();
-    resident()
+/// Runs the calling test again in a new process, whose heap has no gaps left by other tests.
+#[cfg(any(feature = "jemalloc", target_os = "linux"))]
+#[track_caller]
+fn in_a_new_process(test: impl FnOnce()) {
+    const INSIDE: &str = "PLIMSOLL_TEST_IN_A_NEW_PROCESS";
+    if std::env::var_os(INSIDE).is_some() {
+        return test();
+    }
+    let _alone = alone();
+    let name = std::any::type_name_of_val(&test).split_once("::").unwrap().1.trim_end_matches("::{{closure}}");
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = command.args(["--exact", name]).env(INSIDE, "1").output().unwrap();
+    let text = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && text.contains(" 1 passed"), "{text}");
 }

@@ -7,13 +7,13 @@ use std::sync::{Arc, Mutex};
 use plimsoll::{Cache, CacheBuilder, Clock, Finding, HeapSize, Policy, RejectReason, Sizer, available_memory};
 
 use crate::support::*;
-use crate::{alone, bare_resident, resident};
+use crate::{in_a_new_process, resident};
 
 type Buffers = Cache<u64, Vec<u8>>;
 
 /// With `LIMIT` of room beyond what the process has now.
 fn limited<V: Send + Sync + 'static>(builder: CacheBuilder<u64, V>) -> (Cache<u64, V>, u64) {
-    let limit = bare_resident() + LIMIT;
+    let limit = resident() + LIMIT;
     (builder.max_resident_memory(limit).build().unwrap(), limit)
 }
 
@@ -39,100 +39,115 @@ fn assert_holds(peak: u64, limit: u64) {
 
 #[test]
 fn the_default_is_nine_tenths_of_the_memory_and_can_be_lifted() {
-    let _alone = alone();
-    let shown =
-        |cache: &Buffers, limit: u64| cache.info().to_string().contains(&format!("maxmemory_resident:{limit}\r"));
-    let cache = Cache::builder().build().unwrap();
-    assert!(shown(&cache, available_memory() / 10 * 9));
-    cache.config_set("maxmemory-resident", "3gb").unwrap();
-    assert!(shown(&cache, 3 << 30));
-    let lifted = Cache::builder().max_resident_memory(u64::MAX).build().unwrap();
-    assert!(shown(&lifted, u64::MAX - 1));
+    in_a_new_process(|| {
+        let shown =
+            |cache: &Buffers, limit: u64| cache.info().to_string().contains(&format!("maxmemory_resident:{limit}\r"));
+        let cache = Cache::builder().build().unwrap();
+        assert!(shown(&cache, available_memory() / 10 * 9));
+        cache.config_set("maxmemory-resident", "3gb").unwrap();
+        assert!(shown(&cache, 3 << 30));
+        let lifted = Cache::builder().max_resident_memory(u64::MAX).build().unwrap();
+        assert!(shown(&lifted, u64::MAX - 1));
+    });
 }
 
 /// The clock is manual, so there is no maintenance to help.
+fn write_growing_sizes(builder: CacheBuilder<u64, Vec<u8>>) {
+    let (cache, limit) = limited(builder.clock(Clock::manual()).seed(1).policy(Policy::AllKeysLru));
+    let mut next = 0;
+    for bytes in [300, 1200, 5000] {
+        let keys = next..next + 2 * LIMIT / bytes;
+        next = keys.end;
+        let read_a_hot_key = |key: u64| _ = cache.read(&(key.wrapping_mul(7919) % (key / 32 + 1) * 32), |_| ());
+        assert_holds(write(&cache, keys, bytes as usize, read_a_hot_key), limit);
+    }
+    assert!(cache.stats().used_memory > LIMIT / 2, "{:?}", cache.stats());
+}
+
 #[test]
 fn writers_hold_the_limit_while_hot_survivors_pin_the_pages_of_smaller_sizes() {
-    let _alone = alone();
-    let by_length = Cache::builder_with_weigher(|_, value: &Vec<u8>| value.len() as u64);
-    for builder in [Cache::builder(), by_length] {
-        let (cache, limit) = limited(builder.clock(Clock::manual()).seed(1).policy(Policy::AllKeysLru));
-        let mut next = 0;
-        for bytes in [300, 1200, 5000] {
-            let keys = next..next + 2 * LIMIT / bytes;
-            next = keys.end;
-            let read_a_hot_key = |key: u64| _ = cache.read(&(key.wrapping_mul(7919) % (key / 32 + 1) * 32), |_| ());
-            assert_holds(write(&cache, keys, bytes as usize, read_a_hot_key), limit);
-        }
-        assert!(cache.stats().used_memory > LIMIT / 2, "{:?}", cache.stats());
-    }
+    in_a_new_process(|| write_growing_sizes(Cache::builder()));
+}
+
+#[test]
+fn they_hold_it_with_a_weigher_that_tells_no_addresses() {
+    in_a_new_process(|| write_growing_sizes(Cache::builder_with_weigher(|_, value: &Vec<u8>| value.len() as u64)));
 }
 
 #[test]
 fn overwrites_that_admit_nothing_are_noticed() {
-    let _alone = alone();
-    let (cache, limit) = limited(seeded(&Clock::manual()));
-    let keys = 0..LIMIT * 3 / 4 / 2048;
-    write(&cache, keys.clone(), 2000, drop);
-    // Each of the old slabs keeps a tenant.
-    let overwrite = |key| cache.insert(key, vec![1; 1500]).map(|()| resident()).unwrap();
-    assert_holds(keys.step_by(2).map(overwrite).max().unwrap(), limit);
+    in_a_new_process(|| {
+        let (cache, limit) = limited(seeded(&Clock::manual()));
+        let keys = 0..LIMIT * 3 / 4 / 2048;
+        write(&cache, keys.clone(), 2000, drop);
+        // Each of the old slabs keeps a tenant.
+        let overwrite = |key| cache.insert(key, vec![1; 1500]).map(|()| resident()).unwrap();
+        assert_holds(keys.step_by(2).map(overwrite).max().unwrap(), limit);
+    });
 }
 
 #[test]
 fn the_cache_gives_way_to_the_host_and_grows_again() {
-    let _alone = alone();
-    let (cache, limit) = limited(seeded(&Clock::manual()));
-    let mut keys = (0..).map(|round| round * 20_000..(round + 1) * 20_000);
-    write(&cache, keys.next().unwrap(), 4000, drop);
-    let half = ballast(LIMIT / 2);
-    cache.settle();
-    assert!(resident() <= limit && (LIMIT / 4..LIMIT / 2).contains(&cache.stats().used_memory), "{:?}", cache.stats());
+    in_a_new_process(|| {
+        let (cache, limit) = limited(seeded(&Clock::manual()));
+        let mut keys = (0..).map(|round| round * 20_000..(round + 1) * 20_000);
+        write(&cache, keys.next().unwrap(), 4000, drop);
+        let half = ballast(LIMIT / 2);
+        cache.settle();
+        assert!(
+            resident() <= limit && (LIMIT / 4..LIMIT / 2).contains(&cache.stats().used_memory),
+            "{:?}",
+            cache.stats()
+        );
 
-    let all = ballast(LIMIT);
-    cache.settle();
-    assert!(cache.is_empty(), "{:?} under {limit}", cache.stats());
-    assert_eq!(reason(cache.insert(0, vec![1; 4000])), RejectReason::ProcessLimit);
-    assert!(matches!(cache.doctor()[0], Finding::HostOverResidentLimit { host_bytes, .. } if host_bytes > limit));
+        let all = ballast(LIMIT);
+        cache.settle();
+        assert!(cache.is_empty(), "{:?} under {limit}", cache.stats());
+        assert_eq!(reason(cache.insert(0, vec![1; 4000])), RejectReason::ProcessLimit);
+        assert!(matches!(cache.doctor()[0], Finding::HostOverResidentLimit { host_bytes, .. } if host_bytes > limit));
 
-    drop((half, all));
-    cache.settle();
-    write(&cache, keys.next().unwrap(), 4000, drop);
-    assert!(cache.stats().used_memory > LIMIT * 3 / 4, "{:?}", cache.stats());
+        drop((half, all));
+        cache.settle();
+        write(&cache, keys.next().unwrap(), 4000, drop);
+        assert!(cache.stats().used_memory > LIMIT * 3 / 4, "{:?}", cache.stats());
+    });
 }
 
 #[test]
 fn a_cache_that_nobody_uses_gives_way_too() {
-    let _alone = alone();
-    let (cache, limit) = limited(seeded(&Clock::system()));
-    write(&cache, 0..LIMIT * 3 / 4 / 4096, 4000, drop);
-    // Long enough for the budget to rest.
-    std::thread::sleep(500 * MILLISECOND);
-    let _half = ballast(LIMIT / 2);
-    wait_until("the process is under its limit", || resident() <= limit);
+    in_a_new_process(|| {
+        let (cache, limit) = limited(seeded(&Clock::system()));
+        write(&cache, 0..LIMIT * 3 / 4 / 4096, 4000, drop);
+        // Long enough for the budget to rest.
+        std::thread::sleep(500 * MILLISECOND);
+        let _half = ballast(LIMIT / 2);
+        wait_until("the process is under its limit", || resident() <= limit);
+    });
 }
 
 #[test]
 fn free_pages_go_before_any_entry() {
-    let _alone = alone();
-    let (cache, limit) = limited(seeded(&Clock::manual()));
-    let mut scratch: Vec<_> = (0..LIMIT * 3 / 4 / (60 * KIB)).map(|_| ballast(60 * KIB)).collect();
-    // The last stays, so that no allocator can return the rest by shortening its heap.
-    let _last = scratch.pop();
-    let cache_on_another_thread = || write(&cache, 0..LIMIT * 3 / 4 / 1024, 900, drop);
-    drop(scratch);
-    assert_holds(std::thread::scope(|scope| scope.spawn(cache_on_another_thread).join().unwrap()), limit);
-    assert_eq!(cache.stats().evicted, 0);
+    in_a_new_process(|| {
+        let (cache, limit) = limited(seeded(&Clock::manual()));
+        let mut scratch: Vec<_> = (0..LIMIT * 3 / 4 / (60 * KIB)).map(|_| ballast(60 * KIB)).collect();
+        // The last stays, so that no allocator can return the rest by shortening its heap.
+        let _last = scratch.pop();
+        let cache_on_another_thread = || write(&cache, 0..LIMIT * 3 / 4 / 1024, 900, drop);
+        drop(scratch);
+        assert_holds(std::thread::scope(|scope| scope.spawn(cache_on_another_thread).join().unwrap()), limit);
+        assert_eq!(cache.stats().evicted, 0);
+    });
 }
 
 #[test]
 fn a_value_beyond_the_limit_is_refused_and_costs_nothing_else() {
-    let _alone = alone();
-    let (cache, limit) = limited(seeded(&Clock::manual()));
-    write(&cache, 0..100, 100, drop);
-    assert_eq!(reason(cache.insert(100, ballast(limit))), RejectReason::ProcessLimit);
-    cache.settle();
-    assert_eq!(cache.len(), 100);
+    in_a_new_process(|| {
+        let (cache, limit) = limited(seeded(&Clock::manual()));
+        write(&cache, 0..100, 100, drop);
+        assert_eq!(reason(cache.insert(100, ballast(limit))), RejectReason::ProcessLimit);
+        cache.settle();
+        assert_eq!(cache.len(), 100);
+    });
 }
 
 /// Keys of `SCATTERED` that are multiples of 16 are left, each alone on its slab. Then come the keys of `PACKED`.
@@ -153,40 +168,47 @@ fn lower_the_limit_by<V: Send + Sync + 'static>(cache: &Cache<u64, V>, bytes: u6
 
 #[test]
 fn sparse_slabs_are_emptied_before_colder_entries_go() {
-    let _alone = alone();
-    let cache = seeded(&Clock::manual()).build().unwrap();
-    scatter(&cache, |key| cache.insert(key, vec![1_u8; 500]).unwrap());
-    SCATTERED.for_each(|key| _ = cache.read(&key, |_| ()));
-    let limit = lower_the_limit_by(&cache, 4 * MIB);
-    cache.settle();
-    let stats = cache.stats();
-    assert!(resident() <= limit && stats.evicted_for_fragmentation > 5000 && stats.moved == 0, "{stats:?}");
-    assert!(count_present(&cache, PACKED) > 15_000, "{stats:?}");
-    let is_told = |finding: &Finding| matches!(*finding, Finding::ResidentOverhead { evicted, .. } if evicted > 5000);
-    assert!(cache.doctor().iter().any(is_told));
-    assert!(
-        cache.info().to_string().contains(&format!("evicted_for_fragmentation:{}\r", stats.evicted_for_fragmentation))
-    );
+    in_a_new_process(|| {
+        let cache = seeded(&Clock::manual()).build().unwrap();
+        scatter(&cache, |key| cache.insert(key, vec![1_u8; 500]).unwrap());
+        SCATTERED.for_each(|key| _ = cache.read(&key, |_| ()));
+        let limit = lower_the_limit_by(&cache, 4 * MIB);
+        cache.settle();
+        let stats = cache.stats();
+        assert!(resident() <= limit && stats.evicted_for_fragmentation > 5000 && stats.moved == 0, "{stats:?}");
+        // Eviction by rank would leave about half. Without jemalloc, where the gaps are is a guess.
+        assert!(count_present(&cache, PACKED) > if cfg!(feature = "jemalloc") { 15_000 } else { 14_000 }, "{stats:?}");
+        let is_told =
+            |finding: &Finding| matches!(*finding, Finding::ResidentOverhead { evicted, .. } if evicted > 5000);
+        assert!(cache.doctor().iter().any(is_told));
+        assert!(
+            cache
+                .info()
+                .to_string()
+                .contains(&format!("evicted_for_fragmentation:{}\r", stats.evicted_for_fragmentation))
+        );
+    });
 }
 
 #[test]
 fn only_entries_that_the_policy_may_evict_are_taken_off_sparse_slabs() {
-    let _alone = alone();
-    for policy in [Policy::VolatileLru, Policy::NoEviction] {
-        let cache = seeded(&Clock::manual()).policy(policy).build().unwrap();
-        let has_ttl = |key: u64| key < SCATTERED.end / 2;
-        scatter(&cache, |key| {
-            cache.insert(key, vec![1_u8; 500]).unwrap();
-            if has_ttl(key) {
-                cache.expire(&key, HOUR);
-            }
-        });
-        let lasting = count_present(&cache, SCATTERED.end / 2..PACKED.end);
-        lower_the_limit_by(&cache, 4 * MIB);
-        cache.settle();
-        assert_eq!(count_present(&cache, SCATTERED.end / 2..PACKED.end), lasting);
-        assert_eq!(cache.stats().evicted_for_fragmentation != 0, policy == Policy::VolatileLru, "{policy}");
-    }
+    in_a_new_process(|| {
+        for policy in [Policy::VolatileLru, Policy::NoEviction] {
+            let cache = seeded(&Clock::manual()).policy(policy).build().unwrap();
+            let has_ttl = |key: u64| key < SCATTERED.end / 2;
+            scatter(&cache, |key| {
+                cache.insert(key, vec![1_u8; 500]).unwrap();
+                if has_ttl(key) {
+                    cache.expire(&key, HOUR);
+                }
+            });
+            let lasting = count_present(&cache, SCATTERED.end / 2..PACKED.end);
+            lower_the_limit_by(&cache, 4 * MIB);
+            cache.settle();
+            assert_eq!(count_present(&cache, SCATTERED.end / 2..PACKED.end), lasting);
+            assert_eq!(cache.stats().evicted_for_fragmentation != 0, policy == Policy::VolatileLru, "{policy}");
+        }
+    });
 }
 
 /// Takes a lock to be measured, as hand-written impls often do.
@@ -201,37 +223,40 @@ impl HeapSize for Guarded {
 
 #[test]
 fn a_writer_may_hold_a_lock_that_measuring_stored_values_takes() {
-    let _alone = alone();
-    let (cache, lock) = (seeded(&Clock::manual()).build().unwrap(), Arc::<Mutex<()>>::default());
-    scatter(&cache, |key| cache.insert(key, Guarded(lock.clone(), vec![1; 500])).unwrap());
-    let held = lock.lock().unwrap();
-    let limit = lower_the_limit_by(&cache, 4 * MIB);
-    (0..1000).for_each(|key| cache.insert(PACKED.end + key, Guarded(Arc::default(), vec![1; 2000])).unwrap());
-    drop(held);
-    cache.settle();
-    assert!(resident() <= limit);
+    in_a_new_process(|| {
+        let (cache, lock) = (seeded(&Clock::manual()).build().unwrap(), Arc::<Mutex<()>>::default());
+        scatter(&cache, |key| cache.insert(key, Guarded(lock.clone(), vec![1; 500])).unwrap());
+        let held = lock.lock().unwrap();
+        let limit = lower_the_limit_by(&cache, 4 * MIB);
+        (0..1000).for_each(|key| cache.insert(PACKED.end + key, Guarded(Arc::default(), vec![1; 2000])).unwrap());
+        drop(held);
+        cache.settle();
+        assert!(resident() <= limit);
+    });
 }
 
 #[test]
 fn a_limit_of_one_byte_empties_a_cache_that_nobody_uses() {
-    let _alone = alone();
-    let cache = seeded(&Clock::system()).build().unwrap();
-    write(&cache, 0..10_000, 100, drop);
-    cache.config_set("maxmemory-resident", "1").unwrap();
-    wait_until("the cache is empty", || cache.is_empty());
+    in_a_new_process(|| {
+        let cache = seeded(&Clock::system()).build().unwrap();
+        write(&cache, 0..10_000, 100, drop);
+        cache.config_set("maxmemory-resident", "1").unwrap();
+        wait_until("the cache is empty", || cache.is_empty());
+    });
 }
 
 #[test]
 fn values_that_a_listener_keeps_after_a_clear_still_count() {
-    let _alone = alone();
-    let gate = Gate::default();
-    let (cache, limit) = limited(seeded(&Clock::manual()).on_removal(gate.listener()));
-    let keys = 0..LIMIT * 3 / 4 / 4096;
-    write(&cache, keys.clone(), 4000, drop);
-    cache.clear();
-    gate.wait_for_arrival();
-    keys.for_each(|key| _ = cache.try_insert(key, vec![1; 4000]));
-    let peak = resident();
-    gate.open();
-    assert_holds(peak, limit);
+    in_a_new_process(|| {
+        let gate = Gate::default();
+        let (cache, limit) = limited(seeded(&Clock::manual()).on_removal(gate.listener()));
+        let keys = 0..LIMIT * 3 / 4 / 4096;
+        write(&cache, keys.clone(), 4000, drop);
+        cache.clear();
+        gate.wait_for_arrival();
+        keys.for_each(|key| _ = cache.try_insert(key, vec![1; 4000]));
+        let peak = resident();
+        gate.open();
+        assert_holds(peak, limit);
+    });
 }
