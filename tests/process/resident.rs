@@ -61,7 +61,9 @@ fn write_growing_sizes(builder: CacheBuilder<u64, Vec<u8>>) {
         let read_a_hot_key = |key: u64| _ = cache.read(&(key.wrapping_mul(7919) % (key / 32 + 1) * 32), |_| ());
         assert_holds(write(&cache, keys, bytes as usize, read_a_hot_key), limit);
     }
-    assert!(cache.stats().used_memory > LIMIT / 2, "{:?}", cache.stats());
+    let stats = cache.stats();
+    assert!(stats.used_memory > LIMIT / 2, "{stats:?}");
+    assert!(stats.evicted_for_fragmentation != 0 || cfg!(not(feature = "jemalloc")), "{stats:?}");
 }
 
 #[test]
@@ -222,16 +224,19 @@ impl HeapSize for Guarded {
 }
 
 #[test]
-fn a_writer_may_hold_a_lock_that_measuring_stored_values_takes() {
+fn the_limit_is_reached_while_a_writer_holds_a_lock_that_measuring_stored_values_takes() {
     in_a_new_process(|| {
         let (cache, lock) = (seeded(&Clock::manual()).build().unwrap(), Arc::<Mutex<()>>::default());
         scatter(&cache, |key| cache.insert(key, Guarded(lock.clone(), vec![1; 500])).unwrap());
         let held = lock.lock().unwrap();
         let limit = lower_the_limit_by(&cache, 4 * MIB);
-        (0..1000).for_each(|key| cache.insert(PACKED.end + key, Guarded(Arc::default(), vec![1; 2000])).unwrap());
+        let mut keys = PACKED.end..;
+        wait_until("the process is under its limit", || {
+            let insert = |key| _ = cache.insert(key, Guarded(Arc::default(), vec![1; 500]));
+            keys.by_ref().take(20).for_each(insert);
+            resident() <= limit
+        });
         drop(held);
-        cache.settle();
-        assert!(resident() <= limit);
     });
 }
 
