@@ -15,6 +15,7 @@
 //!
 //! - The limit covers entries, tables and the allocator's rounding. [`HeapSize`] tells the cache
 //!   what a value owns.
+//! - The process's [resident memory](BudgetBuilder::max_resident_memory) has a limit too, which is on by default.
 //! - Reads take no lock, and big values are dropped on a background thread.
 //! - Redis's eviction [`Policy`] and settings can be changed while the cache runs.
 //! - Caches of different types can share one [`Budget`].
@@ -23,14 +24,15 @@
 //!
 //! With `plimsoll::Jemalloc` as the `#[global_allocator]`, charges use jemalloc's exact size
 //! classes, and its statistics keep the whole process under
-//! [`max_process_memory`](CacheBuilder::max_process_memory). On another allocator sizes are rounded
-//! to 16 bytes and there is no process limit; turn off the default `jemalloc` feature there.
+//! [`max_process_memory`](CacheBuilder::max_process_memory) and say which pages are sparse. On another
+//! allocator sizes are rounded to 16 bytes and the resident limit has to guess; turn off the default
+//! `jemalloc` feature there.
 //!
 //! # Features
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `jemalloc` (default) | `Jemalloc`, exact size classes and the process limit |
+//! | `jemalloc` (default) | `Jemalloc`, exact size classes, `max_process_memory` and defragmentation |
 //! | `derive` (default) | `#[derive(HeapSize)]` |
 //! | `bytes`, `serde_json` | [`HeapSize`] for those crates' types |
 //! | `metrics` | `CacheBuilder::export_metrics` and `Cache::publish_metrics` |

@@ -26,7 +26,8 @@ impl BudgetBuilder {
     ///
     /// Near the limit, free pages go back to the system. Then entries that keep sparse pages
     /// resident are evicted or [moved](crate::CacheBuilder::defragment_with), and only then do the caches shrink.
-    /// They grow again when room returns. Resident memory can pass the limit briefly, by up to a twentieth.
+    /// They grow again when room returns. On jemalloc their writes take resident memory up to a twentieth past
+    /// the limit, briefly.
     ///
     /// The default is 90% of [`available_memory`](crate::available_memory), and follows it as it changes.
     /// `u64::MAX` lifts the limit. Only Linux gives the figure, so elsewhere any other value is an error.

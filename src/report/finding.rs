@@ -102,7 +102,7 @@ pub enum Finding {
         uncharged: u64,
     },
     /// Entries were evicted for keeping sparse pages resident, or the resident limit has been
-    /// reached and the allocator's overhead is over a quarter of it. Needs jemalloc.
+    /// reached and the allocator's overhead is over a quarter of it.
     #[non_exhaustive]
     ResidentOverhead {
         /// What the process's memory is made of.
