@@ -8,7 +8,7 @@ use super::roster::{Roster, ShardRef};
 use crate::heap::allocator::{Uncached, measure_gaps};
 use crate::heap::{Mapping, RegionMap};
 use crate::policy::scramble;
-use crate::shard::{Footprint, Member, Step, Stride};
+use crate::shard::{Footprint, Member, Step, Stepped};
 use std::ops::RangeInclusive;
 
 /// Fills are in this many parts of one.
@@ -138,9 +138,9 @@ impl Pass {
 
     fn walk_on(&mut self, roster: &Roster<'_>, allocator: Option<&Uncached>, threshold: usize) {
         let (shard, start) = self.cursor;
-        let stride = self.visit(roster.shard(shard), (start, usize::MAX), allocator, &mut |it| fill(it) < threshold);
-        self.has_skipped |= stride.is_none();
-        let Stride { entries, next } = stride.unwrap_or_default();
+        let stepped = self.visit(roster.shard(shard), (start, usize::MAX), allocator, &mut |it| fill(it) < threshold);
+        self.has_skipped |= stepped.is_none();
+        let Stepped { entries, next } = stepped.unwrap_or_default();
         self.visited += entries;
         self.cursor = next.map_or((shard + 1, 0), |next| (shard, next));
     }
@@ -151,7 +151,7 @@ impl Pass {
         (start, count): (u32, usize),
         allocator: Option<&Uncached>,
         is_sparse: &mut dyn FnMut(Footprint) -> bool,
-    ) -> Option<Stride> {
+    ) -> Option<Stepped> {
         let Brief { may_move, largest_move, may_evict, .. } = self.brief;
         let step = Step {
             start,
@@ -187,9 +187,9 @@ impl Pass {
             let mut next = Some(if entries > 4 * SAMPLED_ENTRIES { self.seed as u32 / 2 } else { 0 });
             for _ in 0..SAMPLED_PAGES {
                 let Some(start) = next.filter(|_| seen < SAMPLED_ENTRIES) else { break };
-                let stride =
+                let stepped =
                     self.visit(shard, (start, SAMPLED_ENTRIES as usize), None, &mut record).unwrap_or_default();
-                (seen, next) = (seen + stride.entries, stride.next);
+                (seen, next) = (seen + stepped.entries, stepped.next);
             }
             let scale = (entries * every as u64) as f64 / seen.max(1) as f64;
             estimate.iter_mut().zip(gaps).for_each(|(total, gaps)| *total += gaps * scale);

@@ -115,21 +115,17 @@ impl Sizer {
     /// # Safety
     /// Unless `bytes` is zero, `within` is null or points into a live allocation of about that size, from the
     /// global allocator.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn allocation_at<T: ?Sized>(&mut self, within: *const T, bytes: usize) {
-        match (self.gaps, NonNull::new(within.cast::<u8>().cast_mut())) {
-            (Some(gaps), Some(within)) if bytes != 0 => {
-                let gap = match allocator::is_jemalloc() {
-                    // SAFETY: the caller's guarantee.
-                    true if self.allocations < MOST_LOOKUPS => unsafe { allocator::gap_at(within, bytes as u64) },
-                    true => allocator::typical_gap(bytes as u64),
-                    false => regions::gap_at(within.addr().get(), size_class(bytes)),
-                };
-                self.gaps = Some(gaps.saturating_add(gap));
-                self.count(size_class(bytes), 1);
-            }
-            _ => self.allocation(bytes),
+        if bytes == 0 {
+            return;
         }
+        if let Some(gaps) = self.gaps {
+            let within = NonNull::new(within.cast::<u8>().cast_mut());
+            // SAFETY: the caller's guarantee.
+            self.gaps = Some(gaps.saturating_add(unsafe { gap_at(within, bytes, self.allocations) }));
+        }
+        self.count(size_class(bytes), 1);
     }
 
     #[inline]
@@ -146,6 +142,20 @@ impl Sizer {
         if std::mem::needs_drop::<T>() {
             items.into_iter().for_each(|item| item.heap_size(self));
         }
+    }
+}
+
+/// For a value's allocation that comes after `earlier` others.
+///
+/// # Safety
+/// As for [`Sizer::allocation_at`].
+#[cold]
+unsafe fn gap_at(within: Option<NonNull<u8>>, bytes: usize, earlier: u64) -> u64 {
+    match within {
+        Some(within) if !allocator::is_jemalloc() => regions::gap_at(within.addr().get(), size_class(bytes)),
+        // SAFETY: the caller's guarantee.
+        Some(within) if earlier < MOST_LOOKUPS => unsafe { allocator::gap_at(within, bytes as u64) },
+        _ => allocator::typical_gap(bytes as u64),
     }
 }
 

@@ -55,7 +55,7 @@ pub(crate) struct Step<'a> {
 
 /// How far a step got.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Stride {
+pub(crate) struct Stepped {
     pub(crate) entries: u64,
     /// `None` at the end of the shard.
     pub(crate) next: Option<u32>,
@@ -94,11 +94,11 @@ impl<K: Stored, V: Stored> Store<K, V> {
     }
 
     /// `None` if the shard cannot be worked on just now.
-    pub(super) fn compact(&self, index: usize, step: Step<'_>) -> Option<Stride> {
+    pub(super) fn compact(&self, index: usize, step: Step<'_>) -> Option<Stepped> {
         let (compactor, stats) = (&self.compactor, &self.reclaimer().stats);
         let _step = compactor.step.lock();
         if compactor.is_closing.get() != 0 {
-            return Some(Stride::default());
+            return Some(Stepped::default());
         }
         let soon = self.budget.clock.nanos().saturating_add(SOON);
         let copier_for = |entry: EntryRef<'_, K, V>| {
@@ -120,9 +120,9 @@ impl<K: Stored, V: Stored> Store<K, V> {
                 *is_sparse = (copier_for(entry).is_some() || may_evict(entry)) && (step.is_sparse)(footprint);
             });
         }
-        let stride = Stride { entries: are_sparse.len() as u64, next: page.next };
+        let stepped = Stepped { entries: are_sparse.len() as u64, next: page.next };
         if !are_sparse.contains(&true) {
-            return Some(stride);
+            return Some(stepped);
         }
         let act = |shard: &mut LockedShard<'_, K, V>| {
             let is_held = step.largest_move != 0 && compactor.holds.get() != 0;
@@ -139,7 +139,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             }
             // Before the unlock, which would otherwise have to spare these entries for us.
             drop(page);
-            (!is_held).then_some(stride)
+            (!is_held).then_some(stepped)
         };
         self.visit(index, Visitor::Guest, act)?
     }

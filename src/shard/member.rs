@@ -1,6 +1,6 @@
 //! A store as its budget sees it, whatever its key and value types.
 
-use super::{Evictions, ShardStats, Spared, Step, Store, Stride, Sweep, Visitor};
+use super::{Evictions, ShardStats, Spared, Step, Stepped, Store, Sweep, Visitor};
 use crate::clock::Nanos;
 use crate::lazyfree::{FreeStats, Job};
 use crate::ledger::{CacheBacklog, Reservation};
@@ -51,7 +51,7 @@ pub(crate) trait Member: Send + Sync {
     fn can_move(&self) -> bool;
 
     /// Takes a step of compaction, on a worker. `None` if the shard cannot be worked on just now.
-    fn compact(&self, shard: usize, step: Step<'_>) -> Option<Stride>;
+    fn compact(&self, shard: usize, step: Step<'_>) -> Option<Stepped>;
 
     /// Gives the shards' credit back to the ledger, and says whether that was every shard's.
     fn release_credit(&self, visitor: Visitor) -> bool;
@@ -128,7 +128,7 @@ impl<K: Stored, V: Stored> Member for Store<K, V> {
         self.compactor.can_move()
     }
 
-    fn compact(&self, shard: usize, step: Step<'_>) -> Option<Stride> {
+    fn compact(&self, shard: usize, step: Step<'_>) -> Option<Stepped> {
         Store::compact(self, shard, Step { may_evict: step.may_evict && !self.ignores_limit(), ..step })
     }
 

@@ -32,7 +32,7 @@ pub(crate) use census::SMALLEST_COUNTED;
 pub use change::Change;
 pub(crate) use change::ChangeHook;
 pub(crate) use claim::Claim;
-pub(crate) use compact::{Copier, Footprint, Measure, Step, Stride};
+pub(crate) use compact::{Copier, Footprint, Measure, Step, Stepped};
 pub(crate) use evict::{Evictions, Spared};
 pub(crate) use expire::Sweep;
 pub(crate) use locked::{Found, LockedShard, Replaced};
