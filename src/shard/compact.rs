@@ -40,6 +40,12 @@ pub(crate) struct Footprint {
     pub(crate) gaps: u64,
 }
 
+impl From<Sizer> for Footprint {
+    fn from(sizer: Sizer) -> Self {
+        Self { bytes: sizer.bytes(), gaps: sizer.gaps() }
+    }
+}
+
 /// One step's work.
 pub(crate) struct Step<'a> {
     /// Up to this many entries, in hash order from `start`.
@@ -48,6 +54,7 @@ pub(crate) struct Step<'a> {
     /// Entries that are charged more are not moved.
     pub(crate) largest_move: u64,
     pub(crate) may_evict: bool,
+    /// With this, the table's own segments are moved too.
     pub(crate) allocator: Option<&'a Uncached>,
     /// Is shown each entry that could be moved or evicted, and says whether it is to be.
     pub(crate) is_sparse: &'a mut dyn FnMut(Footprint) -> bool,
@@ -121,11 +128,11 @@ impl<K: Stored, V: Stored> Store<K, V> {
             });
         }
         let stepped = Stepped { entries: are_sparse.len() as u64, next: page.next };
-        if !are_sparse.contains(&true) {
+        if !are_sparse.contains(&true) && step.allocator.is_none() {
             return Some(stepped);
         }
         let act = |shard: &mut LockedShard<'_, K, V>| {
-            let is_held = step.largest_move != 0 && compactor.holds.get() != 0;
+            let is_held = step.largest_move != 0 && are_sparse.contains(&true) && compactor.holds.get() != 0;
             for (entry, _) in page.entries().zip(are_sparse).filter(|&(_, is_sparse)| is_sparse && !is_held) {
                 // Its TTL, its size or the policy may have changed before we had the lock.
                 match (shard.unclaimed_position_of(entry), copier_for(entry)) {
@@ -139,6 +146,9 @@ impl<K: Stored, V: Stored> Store<K, V> {
             }
             // Before the unlock, which would otherwise have to spare these entries for us.
             drop(page);
+            if step.allocator.is_some() {
+                shard.table.relocate_segment(step.start, |sizer| (step.is_sparse)(sizer.into()));
+            }
             (!is_held).then_some(stepped)
         };
         self.visit(index, Visitor::Guest, act)?
@@ -152,7 +162,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             // A weigher's answer is most often the size of one buffer.
             None => sizer.allocation(entry.charge().saturating_sub(sizer.bytes()) as usize),
         }
-        Footprint { bytes: sizer.bytes(), gaps: sizer.gaps() }
+        sizer.into()
     }
 }
 

@@ -1,7 +1,7 @@
 //! A cache-line-aligned array whose length rides in the low bits of its pointer, so that one
 //! atomic load gives a reader both.
 
-use crate::heap::size_class;
+use crate::heap::{Sizer, size_class};
 use std::alloc::{Layout, alloc, handle_alloc_error};
 use std::marker::PhantomData;
 use std::ptr::NonNull;
@@ -73,6 +73,11 @@ impl<'a, T: Item + 'a> Block<'a, T> {
     #[inline(always)]
     pub(super) fn raw(self) -> *mut u8 {
         self.tagged.as_ptr()
+    }
+
+    pub(super) fn report_allocation(self, sizer: &mut Sizer) {
+        // SAFETY: `allocate` made it, and it lives for `'a`.
+        unsafe { sizer.allocation_at(self.start(), Self::layout(self.len()).size()) };
     }
 
     /// The index of its length in [`Item::LENGTHS`].

@@ -6,7 +6,7 @@ use super::retired::Kind;
 use super::segment::{Directory, LONGEST_DIRECTORY, Segment, SegmentPointer};
 use super::{KeyHash, Locked, Stored};
 use crate::clock::{NEVER, Nanos};
-use crate::heap::size_class;
+use crate::heap::{Sizer, size_class};
 use crate::lazyfree::Route;
 use std::ops::Range;
 
@@ -206,6 +206,19 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
             }
         }
         debug_assert_eq!(self.bytes() - bytes_before, growth.bytes);
+    }
+
+    /// Copies the segment that begins at `prefix`, if one does and `is_sparse` says so of its allocation. Positions change.
+    pub(crate) fn relocate_segment(&mut self, prefix: u32, is_sparse: impl FnOnce(Sizer) -> bool) {
+        let Some(directory) = self.root.directory() else { return };
+        let (span, segment, mut sizer) = (self.span_for(prefix), directory.segment_for(prefix).1, Sizer::with_gaps());
+        if directory.first_prefix(span.start) == u64::from(prefix) {
+            segment.report_allocation(&mut sizer);
+            let buckets = segment.len();
+            if is_sparse(sizer) {
+                self.rebuild(span, &[buckets]);
+            }
+        }
     }
 
     /// Shrinks what removals have left sparse, and returns the bytes saved. Positions change.

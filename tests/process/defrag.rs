@@ -190,3 +190,16 @@ fn updates_and_reads_during_moves_lose_nothing() {
         assert!((0..KEYS).step_by(10).all(|key| cache.read(&key, |(count, _)| count.load(SeqCst)) == Some(rounds)));
     });
 }
+
+#[test]
+fn the_tables_own_segments_are_moved_too() {
+    in_a_new_process(|| {
+        let cache = with_copies(&Clock::manual()).build().unwrap();
+        (0..1_000_000).for_each(|key| cache.insert(key, key).unwrap());
+        (0..1_000_000).filter(|key| key % 10 != 0).for_each(|key| _ = cache.remove(&key));
+        heed_small_gaps(cache.budget());
+        cache.release_memory();
+        assert!(cache.stats().process.fragmentation < MIB, "{:?}", cache.stats());
+        assert!((0..1_000_000).step_by(10).all(|key| cache.get(&key) == Some(key)));
+    });
+}
