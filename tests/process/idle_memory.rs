@@ -64,3 +64,23 @@ fn dirty_pages_go_back_though_the_cache_has_not_shrunk() {
         wait_until("the pages are back", || cache.stats().process.dirty < 20 * MIB);
     });
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_purge_that_meets_another_returns_only_when_the_pages_are_back() {
+    in_a_new_process(|| {
+        let (cache, start) = (seeded::<u64>(&Clock::manual()).build().unwrap(), Barrier::new(2));
+        let purge = || {
+            start.wait();
+            cache.release_memory();
+            crate::resident()
+        };
+        for _ in 0..3 {
+            drop(std::hint::black_box((0..4000).map(|_| vec![1_u8; 60 << 10]).collect::<Vec<_>>()));
+            assert!(crate::resident() > 128 * MIB);
+            let seen =
+                std::thread::scope(|scope| [scope.spawn(purge), scope.spawn(purge)].map(|it| it.join().unwrap()));
+            assert!(seen.iter().all(|&resident| resident < 32 * MIB), "{seen:?}");
+        }
+    });
+}

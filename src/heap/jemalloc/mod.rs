@@ -4,11 +4,12 @@ mod control;
 mod slabs;
 
 use super::AllocatorStats;
+use crate::sync::PerProcess;
 use control::{Control, read};
 pub(crate) use slabs::{Uncached, gap_at, measure_gaps, typical_gap};
 use std::alloc::{GlobalAlloc, Layout};
 use std::ffi::CStr;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 /// The jemalloc allocator, built with statistics.
 ///
@@ -129,13 +130,19 @@ pub(crate) fn flush_thread_cache() {
     command(c"thread.tcache.flush");
 }
 
+/// jemalloc skips an arena whose pages another thread is returning, so a purge that met a decay would do nothing.
+static RETURNING_PAGES: PerProcess<Mutex<()>> = PerProcess::new();
+
 /// Returns the freed pages that are due. jemalloc does this itself only while it is being called.
 pub(crate) fn decay() {
-    command(c"arena.4096.decay");
+    if let Ok(_turn) = RETURNING_PAGES.get().try_lock() {
+        command(c"arena.4096.decay");
+    }
 }
 
 /// Returns all freed pages.
 pub(crate) fn purge() {
+    let _turn = RETURNING_PAGES.get().lock();
     command(c"arena.4096.purge");
 }
 
