@@ -94,6 +94,15 @@ fn a_process_limit_must_leave_some_of_the_machine() {
     assert_finds!(cache, Finding::LimitNearMachineMemory { setting: "maxmemory-process", .. }, "Lower the limit");
 }
 
+/// The last test's thread purges its arena as it ends, and meanwhile jemalloc skips that arena for others.
+fn start_with_no_free_pages<V: Send + Sync + 'static>(cache: &Cache<u64, V>) {
+    let has_none = |_| {
+        cache.release_memory();
+        cache.stats().process.dirty < MIB
+    };
+    assert!((0..100_000).any(has_none));
+}
+
 #[test]
 fn release_memory_returns_the_pages_of_expired_entries() {
     let resident = || {
@@ -103,7 +112,7 @@ fn release_memory_returns_the_pages_of_expired_entries() {
     let _alone = alone();
     let (clock, ttl) = (plimsoll::Clock::manual(), std::time::Duration::from_secs(1));
     let cache = builder().clock(clock.clone()).time_to_live(ttl).build().unwrap();
-    cache.release_memory();
+    start_with_no_free_pages(&cache);
     let empty = resident();
     fill(&cache, 0..4096, 16 * KIB);
     assert!(resident() > empty + 60 * MIB);
@@ -152,7 +161,7 @@ fn neither_the_hosts_memory_nor_another_caches_is_blamed_on_a_growing_cache() {
 fn the_processs_figures_follow_its_memory_and_are_no_part_of_equality() {
     let _alone = alone();
     let cache = builder::<u64>().build().unwrap();
-    cache.release_memory();
+    start_with_no_free_pages(&cache);
     let before = cache.stats();
     let buffers: Vec<_> = (0..64_000).map(|_| vec![1_u8; 512]).collect();
     let _kept: Vec<_> = buffers.into_iter().step_by(8).take(4000).collect();
