@@ -76,7 +76,9 @@ fn a_purge_that_meets_another_returns_only_when_the_pages_are_back() {
             crate::resident()
         };
         for _ in 0..3 {
-            drop(std::hint::black_box((0..4000).map(|_| vec![1_u8; 60 << 10]).collect::<Vec<_>>()));
+            // Older versions of jemalloc return a run of 8 MiB at once, so a few buffers stay between the rest.
+            let buffers = std::hint::black_box((0..4000).map(|_| vec![1_u8; 60 << 10]).collect::<Vec<_>>());
+            let _kept: Vec<_> = buffers.into_iter().step_by(50).collect();
             assert!(crate::resident() > 128 * MIB);
             let seen =
                 std::thread::scope(|scope| [scope.spawn(purge), scope.spawn(purge)].map(|it| it.join().unwrap()));
