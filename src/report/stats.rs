@@ -38,6 +38,10 @@ pub struct Stats {
     pub loads: u64,
     /// Loaders that failed, panicked or were cancelled.
     pub load_failures: u64,
+    /// Those of the `loads` that were [refreshes](crate::CacheBuilder::refresh_after).
+    pub refreshes: u64,
+    /// Refreshes whose loader failed, panicked or was cancelled, or whose value was refused.
+    pub refresh_failures: u64,
     /// Panics caught in destructors and hooks, where there is no caller to pass them to.
     pub panics: u64,
     /// Entries moved off sparse pages.
@@ -81,7 +85,7 @@ impl Stats {
         added
     }
 
-    fn counters(&mut self) -> [&mut u64; 12] {
+    fn counters(&mut self) -> [&mut u64; 14] {
         [
             &mut self.hits,
             &mut self.misses,
@@ -92,6 +96,8 @@ impl Stats {
             &mut self.lazyfreed,
             &mut self.loads,
             &mut self.load_failures,
+            &mut self.refreshes,
+            &mut self.refresh_failures,
             &mut self.panics,
             &mut self.moved,
             &mut self.evicted_for_fragmentation,
@@ -105,6 +111,8 @@ pub(crate) struct Counters {
     pub(crate) rejected: Refusals,
     pub(crate) loads: RelaxedU64,
     pub(crate) load_failures: RelaxedU64,
+    pub(crate) refreshes: RelaxedU64,
+    pub(crate) refresh_failures: RelaxedU64,
     /// A reset is a subtraction, since only their owners may write most counters.
     at_reset: Mutex<Stats>,
     refusals_at_reset: Refusals,
@@ -154,6 +162,8 @@ impl Counters {
             lazyfreed: stats.lazy_freed.get(),
             loads: self.loads.get(),
             load_failures: self.load_failures.get(),
+            refreshes: self.refreshes.get(),
+            refresh_failures: self.refresh_failures.get(),
             panics: stats.panics.get(),
             moved: store.compactor.moved.get(),
             evicted_for_fragmentation: store.compactor.evicted.get(),
