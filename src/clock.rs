@@ -1,31 +1,46 @@
 //! Time: the system's, or a manual clock for tests and simulations.
 
-pub(crate) mod horizon;
+mod horizon;
+mod system;
 
-use crate::sync::{AtomicU64, Mutex, Ordering, RelaxedU64};
+use crate::sync::{AtomicU64, Mutex, Ordering};
+pub(crate) use horizon::Horizon;
 use std::fmt;
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
 /// Nanoseconds on a clock's monotonic scale. Never 0, and at most [`LAST`].
 pub(crate) type Nanos = u64;
 
-/// The last instant, some 584 years on. The values above it mark entries with no deadline.
-pub(crate) const LAST: Nanos = u64::MAX - 2;
+/// When an entry expires: [`Nanos`], a time [`ON_THE_WALL`], or one of the marks below.
+pub(crate) type Deadline = u64;
+
+/// The last instant, some 438 years on.
+pub(crate) const LAST: Nanos = ON_THE_WALL - 1;
+
+/// A deadline that follows the system's wall clock is this much plus its Unix time, which reaches to the year 2116.
+const ON_THE_WALL: Deadline = 3 << 62;
 
 /// The deadline of an entry that somebody has seen expired. Nothing revives it.
-pub(crate) const DEAD: Nanos = 0;
+pub(crate) const DEAD: Deadline = 0;
 /// The deadline of an entry that does not expire.
-pub(crate) const NEVER: Nanos = u64::MAX;
+pub(crate) const NEVER: Deadline = u64::MAX;
 /// The deadline of an entry that expires only by going idle.
-pub(crate) const IDLE_ONLY: Nanos = u64::MAX - 1;
+pub(crate) const IDLE_ONLY: Deadline = u64::MAX - 1;
 
-/// How far the kernel's coarse clock is trusted to trail the precise one. It is normally
-/// within one timer tick (10 ms at most); the rest covers a descheduled virtual CPU.
+/// How far the coarse clock is trusted to trail the precise one. It is normally within one timer tick
+/// (10 ms at most); the rest covers a descheduled virtual CPU, and a wall clock that has been set a little.
 const COARSE_MARGIN: Nanos = 250_000_000;
 
-/// A difference from the wall clock beyond this means that somebody has set it.
-const WALL_TOLERANCE: u64 = 100_000_000;
+/// The instant at which a deadline comes, unless the wall clock is set again. Marks stay as they are.
+#[inline]
+pub(crate) fn instant_of(deadline: Deadline) -> Nanos {
+    // The first test is implied by the second, and is quicker.
+    if deadline.cast_signed() >= 0 || !(ON_THE_WALL..IDLE_ONLY).contains(&deadline) {
+        return deadline;
+    }
+    (deadline - ON_THE_WALL).saturating_add_signed(-system::offset()).max(1)
+}
 
 pub(crate) fn nanos(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
@@ -65,7 +80,10 @@ pub(crate) trait Observer: Send + Sync {
 }
 
 impl Clock {
-    /// The system's monotonic clock. This is the default.
+    /// The system's clock. This is the default.
+    ///
+    /// Durations run on while the machine is suspended, and are not changed by setting the wall clock.
+    /// Deadlines that are given as a `SystemTime` follow the wall clock.
     pub fn system() -> Self {
         Self::default()
     }
@@ -129,66 +147,54 @@ impl Clock {
     /// The time, perhaps a few milliseconds behind, at a fifth of the cost.
     #[inline]
     pub(crate) fn approximate(&self) -> Nanos {
-        if self.manual.is_none()
-            && let Some(now) = system::coarse()
-        {
-            return now;
-        }
-        self.nanos()
+        if self.manual.is_none() { system::coarse() } else { self.nanos() }
     }
 
-    /// Whether `deadline` has come. Only a near one costs a reading of the precise clock.
+    /// Whether an instant has come. `instant` is asked once any setting of the wall clock has been
+    /// noticed. Only a near one costs a reading of the precise clock.
     #[inline]
-    pub(crate) fn has_reached(&self, deadline: Nanos) -> bool {
-        if self.manual.is_none() && system::coarse().is_some_and(|now| now + COARSE_MARGIN < deadline) {
-            return false;
+    pub(crate) fn has_reached(&self, instant: impl FnOnce() -> Nanos) -> bool {
+        let (about, instant) = (self.approximate(), instant());
+        about + COARSE_MARGIN >= instant && self.nanos() >= instant
+    }
+
+    /// The time until a deadline that is no mark.
+    pub(crate) fn time_until(&self, deadline: Deadline) -> Duration {
+        if deadline >= ON_THE_WALL {
+            system::coarse();
         }
-        self.nanos() >= deadline
+        Duration::from_nanos(instant_of(deadline).saturating_sub(self.nanos()))
     }
 
-    /// Keeps [`horizon::is_far_off`] useful.
-    pub(crate) fn renew_horizon(&self) {
-        if self.manual.is_none() {
-            horizon::renew(system::precise);
-        }
+    /// How often the wall clock has been set, which moves the deadlines that follow it.
+    pub(crate) fn times_set(&self) -> u64 {
+        if self.is_manual() { 0 } else { system::times_set() }
     }
 
-    pub(crate) fn to_wall(&self, time: Nanos) -> SystemTime {
-        let unix = i128::from(time) + i128::from(self.wall_offset().cast_signed());
-        let (seconds, nanos) = (unix.max(0) / 1_000_000_000, unix.max(0) % 1_000_000_000);
-        SystemTime::UNIX_EPOCH + Duration::new(seconds as u64, nanos as u32)
+    pub(crate) fn to_wall(&self, deadline: Deadline) -> SystemTime {
+        let unix = match deadline.checked_sub(ON_THE_WALL) {
+            Some(unix) => unix.into(),
+            None => (i128::from(deadline) + i128::from(self.wall_offset())).max(0),
+        };
+        SystemTime::UNIX_EPOCH + Duration::new((unix / 1_000_000_000) as u64, (unix % 1_000_000_000) as u32)
     }
 
-    pub(crate) fn wall_to_nanos(&self, time: SystemTime) -> Nanos {
+    pub(crate) fn deadline_at(&self, time: SystemTime) -> Deadline {
         let unix = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos();
-        let time = unix.cast_signed() - i128::from(self.wall_offset().cast_signed());
-        time.clamp(1, LAST.into()) as Nanos
+        let offset = self.wall_offset();
+        if !self.is_manual() && unix < (IDLE_ONLY - ON_THE_WALL).into() {
+            return ON_THE_WALL + unix as u64;
+        }
+        (unix.cast_signed() - i128::from(offset)).clamp(1, LAST.into()) as Nanos
     }
 
-    /// Wall time less monotonic time. It is kept from call to call, so that a deadline reads
-    /// back exactly as it was given, and follows the wall clock when that is set.
-    fn wall_offset(&self) -> u64 {
-        fn measure() -> u64 {
-            // The least of two, as a thread descheduled between the readings sees too much.
-            let once = || {
-                let monotonic = system::precise();
-                unix_nanos(SystemTime::now()).wrapping_sub(monotonic).cast_signed()
-            };
-            once().min(once()).cast_unsigned()
-        }
-        static OFFSET: LazyLock<RelaxedU64> = LazyLock::new(|| RelaxedU64::new(measure()));
-
+    /// Wall time less monotonic time.
+    fn wall_offset(&self) -> i64 {
         if let Some(manual) = &self.manual {
-            return manual.wall_offset;
+            return manual.wall_offset.cast_signed();
         }
-        let differs = |offset: u64| offset.wrapping_sub(OFFSET.get()).cast_signed().unsigned_abs() > WALL_TOLERANCE;
-        if differs(unix_nanos(SystemTime::now()).wrapping_sub(system::precise())) {
-            let offset = measure();
-            if differs(offset) {
-                OFFSET.set(offset);
-            }
-        }
-        OFFSET.get()
+        system::coarse();
+        system::offset()
     }
 }
 
@@ -200,42 +206,4 @@ impl fmt::Debug for Clock {
 
 fn unix_nanos(time: SystemTime) -> u64 {
     nanos(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
-}
-
-#[cfg(target_os = "linux")]
-mod system {
-    use super::Nanos;
-    use rustix::time::{ClockId, clock_gettime};
-
-    #[inline]
-    fn read(clock: ClockId) -> Nanos {
-        let time = clock_gettime(clock);
-        time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64 + 1
-    }
-
-    #[inline]
-    pub(super) fn precise() -> Nanos {
-        read(ClockId::Monotonic)
-    }
-
-    #[inline]
-    pub(super) fn coarse() -> Option<Nanos> {
-        Some(read(ClockId::MonotonicCoarse))
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-mod system {
-    use super::Nanos;
-    use std::sync::LazyLock;
-    use std::time::Instant;
-
-    pub(super) fn precise() -> Nanos {
-        static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
-        super::after(1, ORIGIN.elapsed())
-    }
-
-    pub(super) fn coarse() -> Option<Nanos> {
-        None
-    }
 }

@@ -62,8 +62,8 @@ mod table;
 
 pub use budget::{Budget, BudgetBuilder, RejectReason, Rejected};
 pub use cache::{
-    Cache, CacheBuilder, DefaultHashBuilder, DefaultHasher, EntryInfo, InsertOptions, Iter, Loaded, Op, Ttl, WeakCache,
-    Written,
+    Cache, CacheBuilder, DefaultHashBuilder, DefaultHasher, EntryInfo, InsertOptions, Iter, Loaded, Op, Refresh, ToKey,
+    Ttl, WeakCache, Written,
 };
 pub use clock::Clock;
 pub use equivalent::Equivalent;

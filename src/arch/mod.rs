@@ -1,9 +1,10 @@
-//! Instructions that differ between processors: prefetches, vectors, and the cheapest clock.
+//! Instructions that differ between processors: prefetches, vectors, and clocks.
 //!
 //! Nothing here owns memory. `unsafe` says little more than that an instruction exists.
 
 #![allow(unsafe_code)]
 
+pub(crate) mod clocks;
 #[cfg(all(target_arch = "aarch64", target_endian = "little", target_feature = "neon"))]
 #[path = "aarch64.rs"]
 mod native;
@@ -22,16 +23,6 @@ use portable as native;
 
 /// How many keys are searched at once.
 pub(crate) const KEYS: usize = 16;
-
-/// The wall clock's second, where that is a single load. glibc's `time` is the vDSO's on x86-64.
-#[inline(always)]
-pub(crate) fn wall_second() -> Option<u64> {
-    #[cfg(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu"))]
-    // SAFETY: given null, it writes nothing.
-    return Some(unsafe { libc::time(std::ptr::null_mut()) } as u64);
-    #[cfg(not(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu")))]
-    None
-}
 
 /// Starts fetching what a handle of a few words, such as an `Arc`, seems to point to.
 #[inline(always)]

@@ -124,13 +124,21 @@ impl Agenda {
         Some(due)
     }
 
+    /// Wakes the resting budgets, for when their deadlines have moved against the agenda's clock.
+    pub(super) fn rouse_all(&mut self, now: Instant) {
+        self.resting().iter().for_each(|core| self.schedule(core, now, false));
+    }
+
+    fn resting(&self) -> Vec<Arc<Core>> {
+        self.budgets.values().filter(|enrolled| enrolled.is_resting).map(|enrolled| enrolled.core.clone()).collect()
+    }
+
     /// Wakes the resting budgets whose limits on the process are near. Says whether there were any.
     pub(super) fn rouse(&mut self, reading: Reading, now: Instant) -> bool {
         if !self.lowest_limits.is_some_and(|limits| reading.may_be_near(limits)) {
             return false;
         }
-        let resting =
-            self.budgets.values().filter(|enrolled| enrolled.is_resting).map(|enrolled| enrolled.core.clone());
+        let resting = self.resting().into_iter();
         let (near, far): (Vec<_>, Vec<_>) = resting.partition(|core| reading.is_near(core.process_limits()));
         self.lowest_limits = far.iter().map(|core| core.process_limits()).reduce(ProcessLimits::min);
         near.iter().for_each(|core| self.schedule(core, now, false));

@@ -83,6 +83,10 @@ impl BudgetBuilder {
         self.settings.first().map(|(setting, _)| setting.name()).or(self.clock.as_ref().map(|_| "clock"))
     }
 
+    pub(crate) fn has(&self, setting: Setting) -> bool {
+        self.settings.iter().any(|&(given, _)| given == setting)
+    }
+
     pub(crate) fn with(mut self, setting: Setting, value: u64) -> Self {
         self.settings.retain(|&(earlier, _)| earlier != setting);
         self.settings.push((setting, value));

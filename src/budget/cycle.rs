@@ -57,6 +57,7 @@ impl Core {
 
         state.observe_time(state.clock.nanos(), None);
         state.recalibrate();
+        self.follow_clock(roster);
         self.cap_ages(roster);
         reading.inspect(|&(live, reading)| self.steer(live, reading));
         self.uncharged.observe(ledger.live().bytes);
@@ -76,7 +77,14 @@ impl Core {
         let is_empty = ledger.live().entries == 0;
         let is_pressed = reading.is_some_and(|(_, reading)| reading.is_near(self.process_limits()))
             || self.compaction.is_under_way();
-        let is_busy = was_used || had_garbage || waiting != 0 || is_returning_pages || is_pressed && !is_empty;
+        // Nothing says when a pinned entry is let go.
+        let awaits_unpinning = ledger.is_over_limit() && roster.has_pinning();
+        let is_busy = was_used
+            || awaits_unpinning
+            || had_garbage
+            || waiting != 0
+            || is_returning_pages
+            || is_pressed && !is_empty;
         if is_urgent || is_busy || !state.activity.rest(is_empty) {
             return Next::After(if is_urgent { self.urgent_gap(roster).min(until_next) } else { until_next });
         }
@@ -87,6 +95,11 @@ impl Core {
         let until =
             |due: u64| Duration::from_nanos(due.saturating_sub(state.clock.nanos())).clamp(until_next, LONGEST_REST);
         Next::Rest { until_expiry: due.map(until) }
+    }
+
+    fn follow_clock(&self, roster: &Roster<'_>) {
+        let times_set = self.state.clock.times_set();
+        roster.members().for_each(|member| member.follow_clock(roster.visitor_of(member), times_set));
     }
 
     /// It doubles while nothing is freed, so that a stuck listener does not keep us spinning.
@@ -121,6 +134,7 @@ impl Core {
         let ledger = &state.ledger;
         state.observe_time(state.clock.nanos(), None);
         state.lru_clock.tick();
+        self.follow_clock(&roster);
         self.cap_ages(&roster);
         self.expire_due(&roster, None);
         // A listener's own writes leave more to do, but so would other threads' for ever.

@@ -1,5 +1,6 @@
 //! Knowing beforehand whether eviction could make room, so that a refusal costs nothing else.
 
+use super::pinned::Unpinned;
 use super::roster::{Roster, ShardRef};
 use super::{Core, RejectReason};
 use crate::ledger::{Reservation, Usage};
@@ -26,12 +27,14 @@ impl Core {
         let scope_of = |shard: &ShardRef<'_>| if shard.member.ignores_limit() { Scope::Nothing } else { scope };
         let growth = room.need().bytes.saturating_sub(charge);
         // What the ledger would hold with the entry stored and everything possible evicted.
-        let least = || {
-            let kept = self.beyond_eviction(roster.shards().map(|shard| (shard, scope_of(&shard))));
-            let table = if home.stats.beyond_eviction(scope).entries == 0 { smallest_table_bytes() } else { growth };
+        let least_beside = |pinned: Usage, keeps_home: bool| {
+            let kept = pinned + self.beyond_eviction(roster.shards().map(|shard| (shard, scope_of(&shard))));
+            let keeps_table = keeps_home || home.stats.beyond_eviction(scope).entries != 0;
+            let table = if keeps_table { growth } else { smallest_table_bytes() };
             let replaced = replaces.filter(|old| !scope.covers(old.is_volatile));
             (kept + Usage::entry(charge + table)).beyond(replaced.map_or(Usage::ZERO, |old| Usage::entry(old.charge)))
         };
+        let least = || least_beside(Usage::ZERO, false);
         // The first few shards nearly always have enough, which spares us a look at them all.
         let is_amply_stocked = |room: &Reservation<'_>| {
             let after = state.ledger.live() + Usage::entry(charge + growth + smallest_table_bytes());
@@ -47,14 +50,28 @@ impl Core {
             let is_plain = alone.fits_in(limit) && (room.shortfall() == Usage::ZERO || is_amply_stocked(room));
             is_plain || least().fits_in(limit)
         };
-        if is_feasible(room) {
+        if !is_feasible(room) {
+            self.reclaim_expired(roster, room, true);
+            if !is_feasible(room) && least().fits_in(max) {
+                self.govern(charge);
+            }
+            if !is_feasible(room) {
+                return Err(self.reason_for(least().fits_in(max)));
+            }
+        }
+        if !roster.has_pinning() || room.shortfall() == Usage::ZERO {
             return Ok(());
         }
-        self.reclaim_expired(roster, room, true);
-        if !is_feasible(room) && least().fits_in(max) {
-            self.govern(charge);
-        }
-        if is_feasible(room) { Ok(()) } else { Err(self.reason_for(least().fits_in(max))) }
+        let is_feasible =
+            match self.find_unpinned(roster, Some(home), room.shortfall(), replaces.map_or(0, |old| old.address)) {
+                Unpinned::Enough => true,
+                Unpinned::Counted { kept, keeps_home } => least_beside(kept, keeps_home).fits_in(state.ledger.limit()),
+                Unpinned::NoneInSight => {
+                    self.reclaim_expired(roster, room, true);
+                    room.is_met()
+                }
+            };
+        if is_feasible { Ok(()) } else { Err(RejectReason::Pinned) }
     }
 
     /// Whether a shortfall can be met only from other caches' shards that stay locked.

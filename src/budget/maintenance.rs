@@ -1,7 +1,7 @@
 //! The maintenance thread: one for the process, running each budget's cycle when it is due.
 //!
-//! It waits for no cache's lock, and runs no listener, hook or destructor. A cycle that could run an
-//! `on_change` hook goes to the workers. If it has not ended a period later another begins, which
+//! It waits for no cache's lock, and runs no listener, hook or destructor. A cycle that could run `on_change`
+//! or `pinned_if` goes to the workers. If it has not ended a period later another begins, which
 //! passes over the cache that the first is stuck in.
 //!
 //! Loom models use the manual clock and never start it, so it uses std directly.
@@ -11,7 +11,7 @@ use super::agenda::{Agenda, Errand, ErrandKey};
 use super::cycle::Next;
 use super::governor::Reading;
 use super::page_return;
-use crate::clock::Clock;
+use crate::clock::{Clock, Nanos};
 use crate::heap::available_memory;
 use crate::lazyfree::{FreeStats, Job, Workers, caller};
 use crate::shard::{Member, Visitor};
@@ -25,6 +25,8 @@ const FARTHEST_ALARM: Duration = Duration::from_secs(1 << 32);
 
 /// A container's limit can be changed while it runs.
 const AVAILABLE_MEMORY_PERIOD: Duration = Duration::from_secs(1);
+
+const SHORTEST_SUSPEND: Duration = Duration::from_millis(50);
 
 pub(crate) struct Maintenance {
     state: Mutex<State>,
@@ -131,7 +133,7 @@ impl Maintenance {
     }
 
     fn run(self: &Arc<Self>) {
-        let mut last_asked = Instant::now();
+        let (mut last_asked, mut clocks) = (Instant::now(), Clocks::read());
         loop {
             let (mut state, now) = (self.state(), Instant::now());
             if state.is_stopped {
@@ -149,6 +151,9 @@ impl Maintenance {
                     available_memory();
                     last_asked = now;
                 }
+                if std::mem::replace(&mut clocks, Clocks::read()).differ_from(&clocks) {
+                    self.state().agenda.rouse_all(now);
+                }
                 self.run_cycles(cycles);
             }
         }
@@ -156,7 +161,6 @@ impl Maintenance {
 
     /// The budgets share one measurement of the process.
     fn run_cycles(self: &Arc<Self>, mut due: Vec<Arc<Core>>) {
-        Clock::system().renew_horizon();
         let mut returns_pages = false;
         let (live, reading) = loop {
             let live: Vec<_> = due.iter().map(|core| core.state.ledger.live().bytes).collect();
@@ -201,6 +205,24 @@ impl Maintenance {
         if core.schedule.has_left.get() == 0 {
             state.agenda.follow_up(core, next, Instant::now());
         }
+    }
+}
+
+/// The agenda goes by `Instant`, as the thread's sleep does. That stands still during a suspend, and deadlines do not.
+struct Clocks {
+    awake: Instant,
+    since_boot: Nanos,
+    times_set: u64,
+}
+
+impl Clocks {
+    fn read() -> Self {
+        Self { awake: Instant::now(), since_boot: Clock::system().nanos(), times_set: Clock::system().times_set() }
+    }
+
+    fn differ_from(&self, later: &Self) -> bool {
+        let elapsed = Duration::from_nanos(later.since_boot.saturating_sub(self.since_boot));
+        self.times_set != later.times_set || elapsed > later.awake - self.awake + SHORTEST_SUSPEND
     }
 }
 

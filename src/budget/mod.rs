@@ -19,6 +19,7 @@ mod governor;
 mod maintenance;
 mod page_return;
 mod pass;
+mod pinned;
 mod rejected;
 mod relief;
 mod resident;
@@ -33,7 +34,6 @@ mod wait;
 pub(crate) use self::core::Core;
 use crate::settings::{ConfigError, Policy, Setting, UNLIMITED};
 pub use builder::BudgetBuilder;
-pub(crate) use check_in::Delay;
 #[cfg(feature = "metrics")]
 pub(crate) use maintenance::{Alarm, Maintenance};
 pub(crate) use rejected::Refusals;

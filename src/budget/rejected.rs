@@ -17,11 +17,22 @@ pub enum RejectReason {
     ProcessLimit,
     /// Removed values are not being freed, or the call may not wait until they are.
     Backlog,
+    /// The cache is full, and too many entries are [pinned](crate::CacheBuilder::pinned_if) to make room.
+    Pinned,
+    /// Another write to the key came in the middle of a [`compute_async`](crate::Cache::compute_async).
+    Overtaken,
 }
 
 impl RejectReason {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::TooLarge, Self::NoEviction, Self::NoVolatileKeys, Self::ProcessLimit, Self::Backlog];
+    pub(crate) const ALL: [Self; 7] = [
+        Self::TooLarge,
+        Self::NoEviction,
+        Self::NoVolatileKeys,
+        Self::ProcessLimit,
+        Self::Backlog,
+        Self::Pinned,
+        Self::Overtaken,
+    ];
 }
 
 /// A count for each reason.
@@ -74,6 +85,8 @@ impl fmt::Display for Rejected {
             RejectReason::NoVolatileKeys => "the cache is full and its volatile policy finds too few entries with a TTL to evict: set TTLs, raise max_memory or max_entries, or choose an allkeys policy",
             RejectReason::ProcessLimit => "the process is at its memory limit and the cache cannot free enough: raise max_resident_memory or max_process_memory, or use less memory outside the cache",
             RejectReason::Backlog => "the backlog of removed values is not being freed: look for a slow `Drop` or a slow removal listener",
+            RejectReason::Pinned => "the cache is full and too many of its entries are pinned: let go of some, or raise max_memory or max_entries",
+            RejectReason::Overtaken => "another write to the key came in the middle of a compute_async: call it again, or make every write to that key a compute_async",
         })
     }
 }

@@ -8,6 +8,7 @@ pub(super) struct Members {
     pub(super) caches: Vec<Arc<dyn Member>>,
     /// For each shard, the index of its cache and its own index there.
     shards: Vec<(u32, u32)>,
+    has_pinning: bool,
 }
 
 impl Members {
@@ -15,7 +16,8 @@ impl Members {
         let shards_of = |(cache, member): (u32, &Arc<dyn Member>)| {
             (0..member.shard_stats().len() as u32).map(move |index| (cache, index))
         };
-        Self { shards: (0..).zip(&caches).flat_map(shards_of).collect(), caches }
+        let has_pinning = caches.iter().any(|member| member.has_pinning());
+        Self { shards: (0..).zip(&caches).flat_map(shards_of).collect(), caches, has_pinning }
     }
 }
 
@@ -73,6 +75,14 @@ impl Roster<'_> {
     /// Whether it has members that the work is not for.
     pub(super) fn has_others(&self) -> bool {
         matches!(self, Self::Shared(..))
+    }
+
+    /// Whether any member's entries can be pinned.
+    pub(super) fn has_pinning(&self) -> bool {
+        match self {
+            Self::Alone(member) => member.has_pinning(),
+            Self::Shared(members, _) | Self::Whole(members, _) => members.has_pinning,
+        }
     }
 
     pub(super) fn visitor_of(&self, member: &dyn Member) -> Visitor {

@@ -1,5 +1,6 @@
 //! Bringing a budget that is over its limits back within them.
 
+use super::pinned::Unpinned;
 use super::roster::Roster;
 use super::{Core, Manner, RejectReason};
 use crate::ledger::Usage;
@@ -18,6 +19,10 @@ impl Core {
         let (excess, mut room) = (ledger.excess(), ledger.reservation());
         room.want(Usage { bytes: excess.bytes.min(SHED_STEP.bytes), entries: excess.entries.min(SHED_STEP.entries) });
         self.reclaim_expired(roster, &mut room, self.state.settings.scope() != Scope::AllKeys);
+        if roster.has_pinning() {
+            // Shards look only a short way for themselves.
+            self.find_unpinned(roster, None, room.shortfall(), 0);
+        }
         if !self.evict(roster, None, &mut room, Spared { replaced: 0, claimed: true }) {
             self.recall_leftovers(roster);
         }
@@ -48,10 +53,14 @@ fn evict_excess(core: &Core) -> Result<(), RejectReason> {
         // Other threads may hold room that they have freed and not yet released.
         let bound = roster.shards().filter(|shard| !shard.member.ignores_limit());
         let kept = core.beyond_eviction(bound.map(|shard| (shard, state.settings.scope())));
-        if kept.fits_in(ledger.limit()) {
-            break;
+        if !kept.fits_in(ledger.limit()) {
+            return Err(core.reason_for(kept.fits_in(core.own_limits())));
         }
-        return Err(core.reason_for(kept.fits_in(core.own_limits())));
+        return match roster.has_pinning().then(|| core.find_unpinned(&roster, None, ledger.excess(), 0)) {
+            None | Some(Unpinned::Enough) => Ok(()),
+            Some(Unpinned::Counted { kept: pinned, .. }) if (kept + pinned).fits_in(ledger.limit()) => Ok(()),
+            Some(_) => Err(RejectReason::Pinned),
+        };
     }
     Ok(())
 }

@@ -37,6 +37,8 @@ pub(super) struct Chooser {
     window_start: RelaxedU64,
     /// The number of the last shard found coldest.
     pub(super) coldest: RelaxedU64,
+    /// The number of the shard at which the next search for unpinned entries starts.
+    pub(super) search_start: RelaxedU64,
     draws: RelaxedU64,
 }
 
@@ -70,7 +72,11 @@ impl Core {
                         && roster.visitor_of(shard.member) == Visitor::Guest
                         && shard.member.backlog().is_lagging())
             };
-            let has_victims = |shard: &ShardRef<'_>| has_candidates(shard) && !barren.is_some_and(|it| it.is(shard));
+            let has_victims = |shard: &ShardRef<'_>| {
+                has_candidates(shard)
+                    && !barren.is_some_and(|it| it.is(shard))
+                    && !shard.stats.is_all_pinned(ranker.now)
+            };
             // A visit that evicts nothing corrects a hint, so this many in a row mean a race.
             let choice = (fruitless <= 2 * WINDOW).then(|| self.choose(roster, home, &ranker, has_victims)).flatten();
             let Some(Choice { shard, floor, limit, is_home_cold }) = choice else {

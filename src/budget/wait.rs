@@ -89,7 +89,7 @@ impl<'a> Wait<'a> {
         !gives_up
     }
 
-    pub(super) async fn pause(&mut self) {
+    pub(crate) async fn pause(&mut self) {
         match self.manner {
             Manner::Block => self.backoff.pause(),
             Manner::Refuse => crate::sync::thread::yield_now(),

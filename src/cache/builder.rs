@@ -2,13 +2,17 @@
 
 use super::flights::Flights;
 use super::hasher::random_seed;
+use super::timers::{ExpireAfter, Lifetimes};
 use super::weigher::Weigher;
-use super::{Cache, DefaultHashBuilder, ExpireAfter, Inner};
+use super::{Cache, DefaultHashBuilder, Inner};
 use crate::budget::{Budget, BudgetBuilder, core_count};
-use crate::clock::Clock;
+use crate::clock::{Clock, nanos};
 use crate::heap::HeapSize;
+use crate::lazyfree::{Callbacks, Context};
 use crate::settings::{ConfigError, Policy, Setting};
-use crate::shard::{Change, ChangeHook, Copier, MAX_SHARDS, RemovalCause, RemovalListener, Store, StoreOptions};
+use crate::shard::{
+    Change, ChangeHook, Copier, MAX_SHARDS, PinnedIf, RemovalCause, RemovalListener, Store, StoreOptions, Timers,
+};
 use std::fmt;
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -46,7 +50,12 @@ struct Options<K, V> {
     time_to_live: Option<Duration>,
     time_to_idle: Option<Duration>,
     expire_after: Option<ExpireAfter<K, V>>,
+    refresh_after: Option<Duration>,
+    ttl_jitter: f64,
+    pinned_if: Option<PinnedIf<K, V>>,
     on_removal: Option<RemovalListener<K, V>>,
+    loads_after_removal: bool,
+    context: Option<Context>,
     on_change: Option<ChangeHook<K, V>>,
     copier: Option<Copier<K, V>>,
 }
@@ -67,12 +76,26 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static> Cache<K, V> {
         CacheBuilder::new(Weigher::Custom(Arc::new(weigher)))
     }
 
-    /// A cache of at most `entries` entries, of any types.
+    /// Starts a cache of at most `entries` entries, of any types.
     ///
-    /// It cannot tell what values own, so it charges only its own overhead, and has a worker
-    /// drop every value in case it is big.
+    /// It cannot tell what values own, so it charges only its own overhead, and has a worker drop every value in
+    /// case it is big. If they can own anything, [`max_memory`](CacheBuilder::max_memory) is an error.
+    ///
+    /// ```
+    /// struct Token(String);
+    ///
+    /// let ttl = std::time::Duration::from_secs(60);
+    /// let tokens = plimsoll::Cache::builder_with_max_entries(1000).time_to_live(ttl).build()?;
+    /// tokens.insert(1, Token("secret".into()))?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn builder_with_max_entries(entries: u64) -> CacheBuilder<K, V> {
+        CacheBuilder::new(Weigher::Unweighed).max_entries(entries)
+    }
+
+    /// The cache of [`builder_with_max_entries`](Self::builder_with_max_entries), with no other setting.
     pub fn with_max_entries(entries: u64) -> Self {
-        CacheBuilder::new(Weigher::Unweighed).max_entries(entries).build().expect("every entry limit is valid")
+        Self::builder_with_max_entries(entries).build().expect("every entry limit is valid")
     }
 }
 
@@ -90,7 +113,12 @@ impl<K, V> CacheBuilder<K, V> {
             time_to_live: None,
             time_to_idle: None,
             expire_after: None,
+            refresh_after: None,
+            ttl_jitter: 0.0,
+            pinned_if: None,
             on_removal: None,
+            loads_after_removal: false,
+            context: None,
             on_change: None,
             copier: None,
         };
@@ -188,6 +216,48 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
         self
     }
 
+    /// Takes up to this share, from 0 to 1, off each write's TTL and off [`refresh_after`](Self::refresh_after), so that
+    /// keys which are loaded together do not expire together. The share differs from key to key.
+    ///
+    /// No TTL is made longer, and `expires_at`, `expire` and idle times stay exact.
+    pub fn ttl_jitter(mut self, share: f64) -> Self {
+        self.rest.ttl_jitter = share;
+        self
+    }
+
+    /// Has a [loading call](Cache::load) reload a value that was written this long ago, while other callers get the
+    /// old one at once. With [`get_with_refresh`](Cache::get_with_refresh) no caller waits for it.
+    ///
+    /// If the reload fails, the old value is served until it expires. The first retry comes after a sixteenth of `age`,
+    /// but within 10 ms to a second, and that doubles up to 64 times as long. Each entry takes up to 32 more bytes.
+    pub fn refresh_after(mut self, age: Duration) -> Self {
+        self.rest.refresh_after = Some(age);
+        self
+    }
+
+    /// Keeps an entry from eviction while `is_pinned` says so. It still counts towards the limits, and still
+    /// expires. A write that finds too little else to evict is refused as [`Pinned`](crate::RejectReason::Pinned).
+    ///
+    /// `is_pinned` is asked of each victim, under a shard's lock, so it must be quick, and must not write to this cache or
+    /// to another on the same budget. Reads take no lock, so one may get a value just after it was found unpinned.
+    ///
+    /// ```
+    /// use std::sync::Arc;
+    ///
+    /// let files = plimsoll::Cache::<u32, Arc<String>>::builder()
+    ///     .max_entries(2)
+    ///     .pinned_if(|_, file| Arc::strong_count(file) > 1)
+    ///     .build()?;
+    /// let _in_use = files.get_or_insert_with(&0, Arc::default);
+    /// (1..100).try_for_each(|key| files.insert(key, Arc::default()))?;
+    /// assert!(files.contains_key(&0));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn pinned_if(mut self, is_pinned: impl Fn(&K, &V) -> bool + Send + Sync + 'static) -> Self {
+        self.rest.pinned_if = Some(Box::new(is_pinned));
+        self
+    }
+
     /// Calls `listener` once for each entry that is evicted, expired, replaced, removed or cleared,
     /// in order for each key.
     ///
@@ -196,6 +266,40 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
     /// handle goes are dropped without a call.
     pub fn on_removal(mut self, listener: impl Fn(&K, &V, RemovalCause) + Send + Sync + 'static) -> Self {
         self.rest.on_removal = Some(Box::new(listener));
+        self
+    }
+
+    /// Has a key's next load wait until the [listener](Self::on_removal) has heard of its removal, for a loader that makes
+    /// what the listener releases. A `compute_async` waits likewise. With no listener it is an error.
+    ///
+    /// A load that is made inside a listener or a destructor does not wait. A value that is replaced, as by a refresh, is
+    /// heard of after its successor was made: release nothing for [`Replaced`](RemovalCause::Replaced) that the two share.
+    pub fn load_after_removal(mut self) -> Self {
+        self.rest.loads_after_removal = true;
+        self
+    }
+
+    /// Runs the listener, the `on_change` hook and the destructors of removed entries inside `enter`, on whichever thread
+    /// they run. It sets up what they need, such as an async runtime, and calls the work that it is given.
+    ///
+    /// ```
+    /// let runtime = tokio::runtime::Runtime::new()?;
+    /// let handle = runtime.handle().clone();
+    /// let cache = plimsoll::Cache::<u64, u64>::builder()
+    ///     .on_removal(|&key, _, _| drop(tokio::spawn(async move { println!("{key} has gone") })))
+    ///     .callback_context(move |work| {
+    ///         let _entered = handle.enter();
+    ///         work();
+    ///     })
+    ///     .build()?;
+    /// # cache.insert(1, 1)?;
+    /// # cache.clear();
+    /// # cache.settle();
+    /// # assert_eq!(cache.stats().panics, 0);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn callback_context(mut self, enter: impl Fn(&mut dyn FnMut()) + Send + Sync + 'static) -> Self {
+        self.rest.context = Some(Box::new(enter));
         self
     }
 
@@ -251,9 +355,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
     /// If a setting is out of range, needs jemalloc, or belongs to a shared budget.
     pub fn build(self) -> Result<Cache<K, V, S>, ConfigError> {
         let options = self.rest;
-        if options.shards == Some(0) {
-            return Err(ConfigError::new("shards", format!("0 is not a number between 1 and {MAX_SHARDS}")));
-        }
+        options.check()?;
         let budget = match (options.shared_budget, options.own_budget.first_given()) {
             (Some(_), Some(name)) => {
                 return Err(ConfigError::new(name, "the cache shares a budget, which owns this setting: set it there"));
@@ -266,7 +368,12 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
             seed: options.seed.unwrap_or_else(random_seed),
             time_to_idle: options.time_to_idle,
             is_unweighed: matches!(options.weigher, Weigher::Unweighed),
-            on_removal: options.on_removal,
+            callbacks: Callbacks {
+                listener: options.on_removal,
+                is_awaited: options.loads_after_removal,
+                context: options.context,
+            },
+            pinned_if: options.pinned_if,
             on_change: options.on_change,
             measure: options.weigher.measure(),
             copier: options.copier,
@@ -277,17 +384,27 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
         let exporter =
             crate::report::Exporter::new(&store, &budget, &counters, options.name.as_deref(), options.metrics_period)?;
         budget.core().join(store.clone(), store.fixed_bytes());
+        let lifetimes = Lifetimes {
+            time_to_live: options.time_to_live,
+            expire_after: options.expire_after,
+            refresh_after: options.refresh_after.map(nanos),
+            jitter: (options.ttl_jitter * f64::from(u32::MAX)) as u32,
+            timers: match (options.refresh_after, options.time_to_idle) {
+                (None, None) => Timers::None,
+                (None, Some(_)) => Timers::Idle,
+                (Some(_), _) => Timers::All,
+            },
+        };
         let inner = Inner {
+            flights: Flights::new(store.shard_count()),
             store,
             hasher: match self.hasher {
                 HasherSource::Given(hasher) => hasher,
                 HasherSource::FromSeed(make) => make(options.seed),
             },
             weigher: options.weigher,
-            time_to_live: options.time_to_live,
-            expire_after: options.expire_after,
+            lifetimes,
             name: options.name,
-            flights: Flights::new(),
             counters,
             #[cfg(feature = "metrics")]
             exporter,
@@ -299,6 +416,27 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
     fn own_budget(mut self, set: impl FnOnce(BudgetBuilder) -> BudgetBuilder) -> Self {
         self.rest.own_budget = set(self.rest.own_budget);
         self
+    }
+}
+
+impl<K, V> Options<K, V> {
+    fn check(&self) -> Result<(), ConfigError> {
+        let is_blind = matches!(self.weigher, Weigher::Unweighed) && std::mem::needs_drop::<(K, V)>();
+        let (name, problem) = match () {
+            () if self.shards == Some(0) => ("shards", format!("0 is not a number between 1 and {MAX_SHARDS}")),
+            () if !(0.0..=1.0).contains(&self.ttl_jitter) => {
+                ("ttl_jitter", format!("{} is not a share between 0 and 1", self.ttl_jitter))
+            }
+            () if self.loads_after_removal && self.on_removal.is_none() => {
+                ("load_after_removal", "there is no listener to wait for: set `on_removal`".into())
+            }
+            () if is_blind && self.own_budget.has(Setting::MaxMemory) => (
+                Setting::MaxMemory.name(),
+                "the cache cannot tell what its values own: start it with `builder` or `builder_with_weigher`".into(),
+            ),
+            () => return Ok(()),
+        };
+        Err(ConfigError::new(name, problem))
     }
 }
 

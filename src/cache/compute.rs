@@ -51,7 +51,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         let mut shard = store.lock_key(hash);
         let old = shard.find(hash, &key);
         let live = old.filter(|old| old.is_live);
-        (op, output) = store.under_lock(|| decide(live.map(|old| shard.pair(old).1)));
+        (op, output) = store.under_lock(|| decide(live.map(|old| shard.entry(old).value())));
 
         (value, options) = match op {
             Op::Put(value, options) => (value, options),
@@ -69,9 +69,9 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
                 return Ok(output);
             }
         };
-        let appraisal = store.under_lock(|| inner.appraise(&key, &value, options));
+        let appraisal = store.under_lock(|| inner.appraise(hash, &key, &value, options));
         write = inner.pending(Source::Compute, hash, key, value, options, appraisal);
-        let first = inner.try_locked(&mut shard, old, &mut write, Source::Compute, options, None);
+        let first = inner.try_locked(&mut shard, old, &mut write, Source::Compute, options.into(), None);
         drop(shard);
         inner.commit(&mut write, first, Manner::Block).map(|_| output)
     }
@@ -103,11 +103,14 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         let changed;
         let mut shard = store.lock_key(hash);
         let found = shard.find(hash, key).filter(|found| found.is_live)?;
+        inner.flights.invalidate(hash, key);
         // A panic may leave the value changed, so it is weighed and announced in either case.
-        changed =
-            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| store.under_lock(|| change(shard.pair(found).1))));
-        let (key, value) = shard.pair(found);
-        let weight = store.under_lock(|| inner.weigher.weigh(key, value));
+        changed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            store.under_lock(|| change(shard.entry(found).value()))
+        }));
+        let entry = shard.entry(found);
+        inner.restart_refresh_time(hash, entry);
+        let weight = store.under_lock(|| inner.weigher.weigh(entry.key(), entry.value()));
         let ticks = shard.reweigh(found, weight);
         drop(shard);
         if weight.is_some_and(|weight| weight.is_big) {

@@ -1,8 +1,9 @@
 //! Reading through the cache: on a miss one caller loads, and the others wait for it.
 
-use super::flights::{Flight, Landing, Role, SharedError};
-use super::pending::Source;
-use super::{Cache, Inner, InsertOptions};
+use super::flight::{Flight, Landing, Purpose, SharedError};
+use super::flights::Role;
+use super::leader::Leader;
+use super::{Cache, Inner, InsertOptions, ToKey};
 use crate::budget::{Manner, Rejected};
 use crate::shard::KeyHash;
 use crate::sync::block_on;
@@ -26,12 +27,16 @@ impl<V> Loaded<V> {
         Self { value, was_hit: true, rejected: None }
     }
 
+    pub(super) fn fresh(value: V, rejected: Option<Rejected>) -> Self {
+        Self { value, was_hit: false, rejected }
+    }
+
     /// The value.
     pub fn into_value(self) -> V {
         self.value
     }
 
-    /// Whether it was in the cache. It was not if this call ran a loader or waited for one.
+    /// Whether it was in the cache. It was not if it came from a loader that this call ran or waited for.
     pub fn was_hit(&self) -> bool {
         self.was_hit
     }
@@ -40,6 +45,20 @@ impl<V> Loaded<V> {
     pub fn rejected(&self) -> Option<Rejected> {
         self.rejected
     }
+}
+
+/// Why a call may have to load.
+struct Need<V> {
+    hash: KeyHash,
+    /// A value that is due for a refresh, unless the key has none.
+    old: Option<V>,
+}
+
+/// What a caller that has missed finds under the lock.
+enum Boarding<K, V> {
+    HasValue,
+    AwaitsListener,
+    Boarded(Role<K, V>),
 }
 
 /// How one kind of call treats errors.
@@ -68,7 +87,7 @@ where
     #[inline]
     pub fn get_or_insert_with<Q>(&self, key: &Q, make: impl FnOnce() -> V) -> V
     where
-        Q: Hash + Equivalent<K> + ToOwned<Owned = K> + ?Sized,
+        Q: Hash + Equivalent<K> + ToKey<K> + ?Sized,
     {
         let Ok(loaded) = self.load(key, || Ok::<V, Infallible>(make()));
         loaded.value
@@ -77,9 +96,11 @@ where
     /// The key's value, from `loader` if there is none.
     ///
     /// One caller loads a key at a time, under no lock, and the others wait for its value. If it
-    /// fails, panics or is cancelled, one of them runs its own loader. An `insert` or `remove` of
-    /// the key, or a `retain` or `clear`, during a load keeps its result from being stored, and
-    /// later callers do not wait for it.
+    /// fails, panics or is cancelled, one of them runs its own loader. A write to the key, or a
+    /// `clear`, during a load keeps its result from being stored, and later callers do not wait for it.
+    ///
+    /// One caller also reloads a value that is older than [`refresh_after`](crate::CacheBuilder::refresh_after). If that
+    /// fails, it gets the old value as the others do.
     ///
     /// ```
     /// let sizes: plimsoll::Cache<String, u32> = plimsoll::Cache::builder().build()?;
@@ -93,11 +114,11 @@ where
     /// The error of this call's own loader. Errors are not cached.
     ///
     /// # Panics
-    /// If a loader loads its own key, which could never end.
+    /// If a loader waits for its own key, directly or through a cycle of loads, which could never end.
     #[inline]
     pub fn load<Q, E>(&self, key: &Q, loader: impl FnOnce() -> Result<V, E>) -> Result<Loaded<V>, E>
     where
-        Q: Hash + Equivalent<K> + ToOwned<Owned = K> + ?Sized,
+        Q: Hash + Equivalent<K> + ToKey<K> + ?Sized,
     {
         self.inner.load_blocking(key, loader, Errors::PRIVATE)
     }
@@ -110,7 +131,7 @@ where
     #[inline]
     pub fn load_shared<Q, E>(&self, key: &Q, loader: impl FnOnce() -> Result<V, E>) -> Result<Loaded<V>, Arc<E>>
     where
-        Q: Hash + Equivalent<K> + ToOwned<Owned = K> + ?Sized,
+        Q: Hash + Equivalent<K> + ToKey<K> + ?Sized,
         E: Send + Sync + 'static,
     {
         self.inner.load_blocking(key, || loader().map_err(Arc::new), Errors::SHARED)
@@ -119,7 +140,7 @@ where
     /// [`get_or_insert_with`](Self::get_or_insert_with) for any executor.
     pub async fn get_or_insert_with_async<Q, F>(&self, key: &Q, make: impl FnOnce() -> F) -> V
     where
-        Q: Hash + Equivalent<K> + ToOwned<Owned = K> + ?Sized,
+        Q: Hash + Equivalent<K> + ToKey<K> + ?Sized,
         F: Future<Output = V>,
     {
         let Ok(loaded) = self.load_async(key, || async { Ok::<V, Infallible>(make().await) }).await;
@@ -129,18 +150,21 @@ where
     /// [`load`](Self::load) for any executor. Where that would wait for a loader or for frees, this
     /// awaits. Dropping the future cancels it safely.
     ///
-    /// Blocking and async callers of one key wait for each other. A loader must not load its own key.
+    /// Blocking and async callers of one key wait for each other.
     ///
     /// # Errors
     /// The error of this call's own loader.
+    ///
+    /// # Panics
+    /// As for `load`.
     pub async fn load_async<Q, E, F>(&self, key: &Q, loader: impl FnOnce() -> F) -> Result<Loaded<V>, E>
     where
-        Q: Hash + Equivalent<K> + ToOwned<Owned = K> + ?Sized,
+        Q: Hash + Equivalent<K> + ToKey<K> + ?Sized,
         F: Future<Output = Result<V, E>>,
     {
         match self.inner.look_up(key) {
             Ok(hit) => Ok(hit),
-            Err(hash) => self.inner.load_missing(hash, key, loader, Errors::PRIVATE, Manner::Suspend).await,
+            Err(need) => self.inner.supply(need, key, loader, Errors::PRIVATE, Manner::Suspend).await,
         }
     }
 
@@ -150,14 +174,14 @@ where
     /// The error of the loader that this call ran or waited for.
     pub async fn load_shared_async<Q, E, F>(&self, key: &Q, loader: impl FnOnce() -> F) -> Result<Loaded<V>, Arc<E>>
     where
-        Q: Hash + Equivalent<K> + ToOwned<Owned = K> + ?Sized,
+        Q: Hash + Equivalent<K> + ToKey<K> + ?Sized,
         E: Send + Sync + 'static,
         F: Future<Output = Result<V, E>>,
     {
         let loader = || async { loader().await.map_err(Arc::new) };
         match self.inner.look_up(key) {
             Ok(hit) => Ok(hit),
-            Err(hash) => self.inner.load_missing(hash, key, loader, Errors::SHARED, Manner::Suspend).await,
+            Err(need) => self.inner.supply(need, key, loader, Errors::SHARED, Manner::Suspend).await,
         }
     }
 }
@@ -168,11 +192,13 @@ where
     V: Clone + Send + Sync + 'static,
     S: BuildHasher,
 {
-    /// A hit, or the key's hash.
     #[inline(always)]
-    fn look_up<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Result<Loaded<V>, KeyHash> {
+    fn look_up<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Result<Loaded<V>, Need<V>> {
         let hash = self.hash(key);
-        self.store.read(hash, key, |entry| Loaded::hit(entry.value().clone())).ok_or(hash)
+        match self.store.read(hash, key, |entry| (entry.value().clone(), self.is_refresh_due(entry))) {
+            Some((value, false)) => Ok(Loaded::hit(value)),
+            found => Err(Need { hash, old: found.map(|(value, _)| value) }),
+        }
     }
 
     #[inline]
@@ -183,114 +209,72 @@ where
         errors: Errors<E>,
     ) -> Result<Loaded<V>, E>
     where
-        Q: Hash + Equivalent<K> + ToOwned<Owned = K> + ?Sized,
+        Q: Hash + Equivalent<K> + ToKey<K> + ?Sized,
     {
-        self.look_up(key)
-            .or_else(|hash| block_on(self.load_missing(hash, key, || ready(loader()), errors, Manner::Block)))
+        self.look_up(key).or_else(|need| block_on(self.supply(need, key, || ready(loader()), errors, Manner::Block)))
     }
 
-    async fn load_missing<Q, E, F>(
+    async fn supply<Q, E, F>(
         &self,
-        hash: KeyHash,
+        Need { hash, old }: Need<V>,
         key: &Q,
         loader: impl FnOnce() -> F,
         errors: Errors<E>,
         manner: Manner,
     ) -> Result<Loaded<V>, E>
     where
-        Q: Equivalent<K> + ToOwned<Owned = K> + ?Sized,
+        Q: Equivalent<K> + ToKey<K> + ?Sized,
         F: Future<Output = Result<V, E>>,
     {
-        let (blocks, mut has_waited) = (manner == Manner::Block, false);
-        loop {
-            let flight = match self.board(hash, key, blocks) {
-                Some(Role::Leader(flight)) => {
-                    let mut leader = Leader { cache: self, hash, flight, is_registered: true, has_loaded: false };
-                    self.counters.loads.add(1);
-                    // In a statement of its own, so that no error is held across an await.
-                    let value = loader().await.inspect_err(|error| {
-                        leader.land(|| (errors.share)(error).map_or(Landing::Abandoned, Landing::Failed));
-                    })?;
-                    return Ok(leader.deliver(key.to_owned(), value, manner).await);
+        let peek = || self.store.peek(hash, key, |entry| entry.value().clone());
+        let (mut has_waited, mut wait) = (false, None);
+        let (flight, options) = match old {
+            Some(old) => match self.begin_refresh(hash, key) {
+                Some(refresh) => refresh,
+                None => return Ok(Loaded::hit(old)),
+            },
+            None => loop {
+                match self.board(hash, key) {
+                    Boarding::HasValue => match peek() {
+                        Some(value) => return Ok(Loaded { value, was_hit: !has_waited, rejected: None }),
+                        None => continue,
+                    },
+                    Boarding::AwaitsListener => {
+                        wait.get_or_insert_with(|| Box::new(self.budget.core().wait(manner, None))).pause().await;
+                    }
+                    Boarding::Boarded(Role::Leader(flight)) => break (flight, InsertOptions::default().if_absent()),
+                    Boarding::Boarded(Role::Waiter(flight, _key)) => {
+                        has_waited = true;
+                        match flight.landing(manner).await {
+                            Landing::Loaded(value, rejected) => return Ok(Loaded::fresh(V::clone(&value), rejected)),
+                            Landing::Failed(error) => (errors.adopt)(error).map_or(Ok(()), Err)?,
+                            Landing::Abandoned => {}
+                        }
+                    }
                 }
-                Some(Role::Waiter(flight, _key)) => flight,
-                None => match self.store.peek(hash, key, |entry| entry.value().clone()) {
-                    Some(value) => return Ok(Loaded { value, was_hit: !has_waited, rejected: None }),
-                    None => continue,
-                },
-            };
-            assert!(!(blocks && flight.is_led_by_this_thread()), "plimsoll: a loader must not load its own key");
-            has_waited = true;
-            match flight.landing().await {
-                Landing::Loaded(value, rejected) => {
-                    return Ok(Loaded { value: V::clone(&value), was_hit: false, rejected });
-                }
-                Landing::Failed(error) => (errors.adopt)(error).map_or(Ok(()), Err)?,
-                Landing::Abandoned => {}
-            }
-        }
-    }
-
-    /// `None` if the key has a value after all.
-    fn board<Q>(&self, hash: KeyHash, key: &Q, blocks: bool) -> Option<Role<K, V>>
-    where
-        Q: Equivalent<K> + ToOwned<Owned = K> + ?Sized,
-    {
-        let owned = key.to_owned();
-        let mut shard = self.store.lock_home(hash);
-        let is_missing = shard.find(hash, key).is_none_or(|found| !found.is_live);
-        if is_missing { Some(self.flights.board(hash, owned, self.store.shard_count(), blocks)) } else { None }
-    }
-}
-
-/// The caller that runs the loader. However it ends, the waiters are woken.
-struct Leader<'a, K: Send + Sync + 'static, V: Send + Sync + 'static, S> {
-    cache: &'a Inner<K, V, S>,
-    hash: KeyHash,
-    flight: Arc<Flight<K, V>>,
-    is_registered: bool,
-    has_loaded: bool,
-}
-
-impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Leader<'_, K, V, S> {
-    async fn deliver(&mut self, key: K, value: V, manner: Manner) -> Loaded<V>
-    where
-        K: Hash + Eq,
-        V: Clone,
-        S: BuildHasher,
-    {
-        let (cache, hash) = (self.cache, self.hash);
-        self.has_loaded = true;
-        let options = InsertOptions::default().if_absent();
-        let (rejected, delay) = {
-            let mut write = cache.begin(Source::Load(&self.flight), hash, key, value.clone(), options);
-            (cache.write(&mut write, manner).await.err(), write.delay)
+            },
         };
-        self.land(|| Landing::Loaded(Arc::new(value.clone()), rejected));
-        if let Some(delay) = delay {
-            // Boxed, so that the future stays small.
-            Box::pin(cache.budget.core().wait_out(delay, manner)).await;
-        }
-        Loaded { value, was_hit: false, rejected }
+        let mut leader = Leader::new(self, flight);
+        let landing_of = |error: &E| (errors.share)(error).map_or(Landing::Abandoned, Landing::Failed);
+        let result = leader.load(|| key.to_key(), options, loader, landing_of, manner).await;
+        // The old value is looked up again, since it may have expired meanwhile.
+        result.or_else(|error| {
+            (leader.flight.purpose == Purpose::Refresh).then(peek).flatten().map(Loaded::hit).ok_or(error)
+        })
     }
 
-    /// `landing` is called only if somebody waits.
-    fn land(&mut self, landing: impl FnOnce() -> Landing<V>) {
-        if std::mem::take(&mut self.is_registered) {
-            self.cache.flights.deregister(self.hash, &self.flight);
+    fn board<Q: Equivalent<K> + ToKey<K> + ?Sized>(&self, hash: KeyHash, key: &Q) -> Boarding<K, V> {
+        let owned = key.to_key();
+        let mut shard = self.store.lock_home(hash);
+        if shard.find(hash, key).is_some_and(|found| found.is_live) {
+            return Boarding::HasValue;
         }
-        // Waiters took their references under the map's lock, which `deregister` has just held.
-        if Arc::strong_count(&self.flight) > 1 {
-            self.flight.land(landing());
+        if self.awaits_listener(&mut shard, hash) {
+            return Boarding::AwaitsListener;
         }
-    }
-}
-
-impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Drop for Leader<'_, K, V, S> {
-    fn drop(&mut self) {
-        if !self.has_loaded {
-            self.cache.counters.load_failures.add(1);
-        }
-        self.land(|| Landing::Abandoned);
+        // A refresh may never be run, or may have begun before a removal that the listener must hear of first.
+        let is_awaited = self.store.reclaimer().is_awaited();
+        let joins = |flight: &Flight<K, V>| flight.purpose != Purpose::Refresh || !(is_awaited || flight.is_parked());
+        Boarding::Boarded(self.flights.board(hash, owned, Purpose::Load, joins))
     }
 }

@@ -3,15 +3,23 @@
 mod batch;
 mod builder;
 mod compute;
+mod compute_async;
+mod cycles;
 mod extend;
+mod flight;
 mod flights;
 mod hasher;
 mod iter;
+mod leader;
 mod load;
 mod operate;
 mod options;
 mod pending;
 mod read;
+mod refresh;
+mod retain;
+mod timers;
+mod to_key;
 mod ttl;
 mod weigher;
 mod write;
@@ -26,10 +34,11 @@ pub use iter::Iter;
 pub use load::Loaded;
 pub use options::{InsertOptions, Written};
 pub use read::EntryInfo;
+pub use refresh::Refresh;
 use std::fmt;
 use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+pub use to_key::ToKey;
 pub use ttl::Ttl;
 
 /// A concurrent cache. Clones are handles to the same entries, and the last one drops them.
@@ -52,15 +61,12 @@ pub struct Cache<K: Send + Sync + 'static, V: Send + Sync + 'static, S = Default
     inner: Arc<Inner<K, V, S>>,
 }
 
-type ExpireAfter<K, V> = Box<dyn Fn(&K, &V) -> Option<Duration> + Send + Sync>;
-
 /// Only users' handles count towards this. Our threads hold the store.
 struct Inner<K: Send + Sync + 'static, V: Send + Sync + 'static, S> {
     store: Arc<Store<K, V>>,
     hasher: S,
     weigher: weigher::Weigher<K, V>,
-    time_to_live: Option<Duration>,
-    expire_after: Option<ExpireAfter<K, V>>,
+    lifetimes: timers::Lifetimes<K, V>,
     name: Option<String>,
     flights: flights::Flights<K, V>,
     counters: Arc<crossbeam_utils::CachePadded<Counters>>,

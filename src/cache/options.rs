@@ -1,5 +1,6 @@
 //! What a write may ask for, and what it reports.
 
+use crate::clock::{LAST, nanos};
 use std::time::{Duration, SystemTime};
 
 /// The conditions and TTL of one write. The default is that of [`insert`](crate::Cache::insert).
@@ -23,6 +24,8 @@ pub struct InsertOptions {
     /// Whether the key must be present, must be absent, or neither.
     pub(super) requires_presence: Option<bool>,
     pub(super) overdraft: bool,
+    /// In nanoseconds.
+    pub(super) idle_time: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,12 +45,14 @@ impl InsertOptions {
         Self { expiry: Expiry::After(ttl), ..self }
     }
 
-    /// Expires the entry at `deadline`. A past one stores nothing, and removes the old entry.
+    /// Expires the entry when the wall clock reaches `deadline`, even if that is set meanwhile. A past one stores
+    /// nothing, and removes the old entry.
     pub fn expires_at(self, deadline: SystemTime) -> Self {
         Self { expiry: Expiry::At(deadline), ..self }
     }
 
-    /// Keeps the old entry's deadline, or its lack of one. A new key gets the cache's TTL.
+    /// Keeps the old entry's deadline, or its lack of one, and its own [idle time](Self::time_to_idle). A new key
+    /// gets the cache's TTL.
     pub fn keep_ttl(self) -> Self {
         Self { expiry: Expiry::Kept, ..self }
     }
@@ -55,6 +60,12 @@ impl InsertOptions {
     /// Gives the entry no TTL, even if the cache has one.
     pub fn no_ttl(self) -> Self {
         Self { expiry: Expiry::Never, ..self }
+    }
+
+    /// Expires the entry if it is neither read nor written for `idle`, whatever its TTL. It takes the place of the
+    /// cache's [`time_to_idle`](crate::CacheBuilder::time_to_idle). Zero stores nothing, and removes the old entry.
+    pub fn time_to_idle(self, idle: Duration) -> Self {
+        Self { idle_time: Some(nanos(idle).min(LAST)), ..self }
     }
 
     /// Writes only if the key has no value.

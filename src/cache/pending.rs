@@ -1,13 +1,13 @@
-//! The one way in which an entry is stored, whether by an insert, `compute` or a load.
+//! The one way in which an entry is stored, whether by an insert, `compute` or a flight.
 //!
 //! A write tries under its shard's lock. If it needs a wait, or room from another shard, it unlocks,
 //! has the budget admit it, and tries again. Most are done at the first try.
 
-use super::flights::Flight;
+use super::flight::{Flight, Purpose};
 use super::options::Expiry;
 use super::{Inner, InsertOptions, Written};
-use crate::budget::{Delay, Manner, RejectReason, Rejected, Wait, count_written};
-use crate::clock::{DEAD, NEVER, Nanos, after};
+use crate::budget::{Manner, RejectReason, Rejected, Wait, count_written};
+use crate::clock::{DEAD, Deadline};
 use crate::lazyfree::caller;
 use crate::ledger::{Reservation, Usage};
 use crate::policy::Touch;
@@ -24,15 +24,40 @@ pub(super) struct PendingWrite<'a, K: Stored, V: Stored> {
     /// `None` once it is stored.
     entry: Option<NewEntry<K, V>>,
     source: Source<'a, K, V>,
-    options: InsertOptions,
+    terms: Terms,
     /// The deadline, unless an old one is kept. `DEAD` if it has come already.
-    deadline: Nanos,
-    /// The ticks that storing it made, for the budget to hear of after the unlock.
+    deadline: Deadline,
+    pub(super) check_in: CheckIn,
+}
+
+/// What is left of a write's options once its entry is made.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    requires_presence: Option<bool>,
+    keeps_ttl: bool,
+    overdraft: bool,
+}
+
+impl From<InsertOptions> for Terms {
+    #[inline(always)]
+    fn from(InsertOptions { requires_presence, expiry, overdraft, idle_time }: InsertOptions) -> Self {
+        Self { requires_presence, keeps_ttl: matches!(expiry, Expiry::Kept) && idle_time != Some(0), overdraft }
+    }
+}
+
+/// What the budget is to hear of a stored write, after the unlock.
+#[derive(Clone, Copy, Default)]
+pub(super) struct CheckIn {
     ticks: u64,
-    /// Whether storing it used up this thread's tally.
+    /// Whether it used up this thread's tally.
     ends_stride: bool,
-    /// What a load is to wait out once it has told those who wait for it.
-    pub(super) delay: Option<Delay>,
+}
+
+impl CheckIn {
+    #[inline(always)]
+    fn is_due(self) -> bool {
+        self.ticks != 0 || self.ends_stride
+    }
 }
 
 /// Why a try failed.
@@ -47,8 +72,8 @@ pub(super) enum Obstacle {
 pub(super) enum Source<'a, K, V> {
     /// Other writes may come first.
     Insert,
-    /// Another write calls it off, and it makes no other load stale.
-    Load(&'a Flight<K, V>),
+    /// Another write calls it off. It leaves the check-in to its leader, who lands first.
+    Flight(&'a Flight<K, V>),
     /// No other write may come between, so it claims its key before it unlocks.
     Compute,
 }
@@ -79,12 +104,14 @@ impl<K: Stored, V: Stored> PendingWrite<'_, K, V> {
     /// Whether a try that succeeded has left nothing to follow up.
     #[inline(always)]
     fn is_done(&self) -> bool {
-        self.entry.is_none() && !self.needs_check_in()
+        self.entry.is_none() && !self.check_in.is_due()
     }
 
-    #[inline(always)]
-    fn needs_check_in(&self) -> bool {
-        self.ticks != 0 || self.ends_stride
+    /// In place of the cache's TTL, for a `keep_ttl` that finds no entry.
+    pub(super) fn set_deadline(&mut self, deadline: Deadline) {
+        if self.terms.keeps_ttl {
+            self.deadline = deadline;
+        }
     }
 }
 
@@ -130,34 +157,23 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         value: V,
         options: InsertOptions,
     ) -> PendingWrite<'a, K, V> {
-        let appraisal = self.appraise(&key, &value, options);
+        let appraisal = self.appraise(hash, &key, &value, options);
         self.pending(source, hash, key, value, options, appraisal)
     }
 
     /// A pair's weight and deadline, for which users' weigher and `expire_after` run.
     #[inline(always)]
-    pub(super) fn appraise(&self, key: &K, value: &V, options: InsertOptions) -> (Option<Weight>, Nanos) {
-        let budget = &self.store.budget;
-        let expiry = match options.expiry {
-            Expiry::Inherited | Expiry::Kept => {
-                let chosen = self.expire_after.as_ref().and_then(|ttl| ttl(key, value));
-                chosen.or(self.time_to_live).map_or(Expiry::Never, Expiry::After)
-            }
-            given => given,
-        };
-        let deadline = match expiry {
-            Expiry::After(ttl) if ttl.is_zero() => DEAD,
-            Expiry::After(ttl) => after(budget.clock.nanos(), ttl),
-            Expiry::At(time) => {
-                let deadline = budget.clock.wall_to_nanos(time);
-                // A replica stores it still: its primary may extend the deadline before deleting it.
-                if budget.clock.has_reached(deadline) && !self.store.is_replica() { DEAD } else { deadline }
-            }
-            _ => NEVER,
-        };
+    pub(super) fn appraise(
+        &self,
+        hash: KeyHash,
+        key: &K,
+        value: &V,
+        options: InsertOptions,
+    ) -> (Option<Weight>, Deadline) {
+        let deadline = if options.idle_time == Some(0) { DEAD } else { self.deadline_for(hash, key, value, options) };
         let weight = self.weigher.weigh(key, value);
         if weight.is_some_and(|weight| weight.is_big) {
-            budget.workers.start();
+            self.store.budget.workers.start();
         }
         (weight, deadline)
     }
@@ -171,10 +187,10 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         key: K,
         value: V,
         options: InsertOptions,
-        (weight, deadline): (Option<Weight>, Nanos),
+        (weight, deadline): (Option<Weight>, Deadline),
     ) -> PendingWrite<'a, K, V> {
-        let entry = Some(self.store.new_entry(hash, key, value, weight));
-        PendingWrite { claim: None, entry, source, options, deadline, ticks: 0, ends_stride: false, delay: None }
+        let entry = Some(self.new_entry(hash, key, value, weight, options.idle_time));
+        PendingWrite { claim: None, entry, source, terms: options.into(), deadline, check_in: CheckIn::default() }
     }
 
     /// Sees a write through, given the outcome of its first try. The caller holds no lock.
@@ -241,11 +257,18 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         }
         drop(write.claim.take());
         drop((permit, wait));
-        write.delay = write.needs_check_in().then(|| core.check_in(write.ticks, store)).flatten();
-        if let Some(delay) = write.delay.filter(|_| !matches!(write.source, Source::Load(_))) {
-            core.wait_out(delay, manner).await;
+        if !matches!(write.source, Source::Flight(_)) {
+            self.check_in(write.check_in, manner).await;
         }
         result.map_err(Rejected::new)
+    }
+
+    pub(super) async fn check_in(&self, check_in: CheckIn, manner: Manner) {
+        let core = self.budget.core();
+        if let Some(delay) = check_in.is_due().then(|| core.check_in(check_in.ticks, &*self.store)).flatten() {
+            // Boxed, so that callers' futures stay small.
+            Box::pin(core.wait_out(delay, manner)).await;
+        }
     }
 
     #[inline(never)]
@@ -265,19 +288,26 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         room: Option<&mut Reservation<'_>>,
     ) -> Result<Written, Obstacle> {
         // Read before the lock, where the compiler still knows them.
-        let (hash, source, options) = (write.entry().hash(), write.source, write.options);
+        let (hash, source, mut terms) = (write.entry().hash(), write.source, write.terms);
         let mut shard = self.store.lock_home(hash);
         if !source.is_claimant() && shard.is_claimed(hash) {
-            // The `compute` is a write during the load, which calls that off.
-            return if matches!(source, Source::Load(_)) { Ok(Written::Skipped) } else { Err(Obstacle::Claim) };
+            // The `compute` is a write during the flight, which calls that off.
+            return if matches!(source, Source::Flight(_)) { Ok(Written::Skipped) } else { Err(Obstacle::Claim) };
         }
         if self.is_called_off(source, hash, &shard) {
             return Ok(Written::Skipped);
         }
+        // A deadline that was set meanwhile is a later write, which only a `compute_async`'s own TTL may undo.
+        if let Source::Flight(flight) = source
+            && (flight.purpose == Purpose::Refresh || terms.keeps_ttl)
+            && flight.is_retimed()
+        {
+            (terms.keeps_ttl, terms.requires_presence) = (true, Some(true));
+        }
         // In two arms, so that each is compiled for its own case.
         match shard.find(hash, write.entry().borrow().key()) {
-            Some(old) => self.try_locked(&mut shard, Some(old), write, source, options, room),
-            None => self.try_locked(&mut shard, None, write, source, options, room),
+            Some(old) => self.try_locked(&mut shard, Some(old), write, source, terms, room),
+            None => self.try_locked(&mut shard, None, write, source, terms, room),
         }
     }
 
@@ -285,7 +315,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
     fn is_called_off(&self, source: Source<'_, K, V>, hash: KeyHash, shard: &LockedShard<'_, K, V>) -> bool {
         match source {
             Source::Insert => false,
-            Source::Load(flight) => !self.flights.is_current(flight),
+            Source::Flight(flight) => !self.flights.is_current(flight),
             Source::Compute => shard.was_cleared_under_claim(hash),
         }
     }
@@ -298,27 +328,31 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         old: Option<Found>,
         write: &mut PendingWrite<'a, K, V>,
         source: Source<'a, K, V>,
-        options: InsertOptions,
+        terms: Terms,
         room: Option<&mut Reservation<'_>>,
     ) -> Result<Written, Obstacle> {
-        let (hash, charge, live) = (write.entry().hash(), write.entry().charge(), old.filter(|old| old.is_live));
-        if options.requires_presence.is_some_and(|required| required != live.is_some()) {
+        let (hash, live) = (write.entry().hash(), old.filter(|old| old.is_live));
+        if terms.requires_presence.is_some_and(|required| required != live.is_some()) {
             live.inspect(|&old| shard.touch(old, Touch::Read));
             return Ok(Written::Skipped);
         }
-        if !matches!(source, Source::Load(_)) {
+        if !matches!(source, Source::Flight(_)) {
             self.flights.invalidate(hash, write.entry().borrow().key());
         }
         let deadline = match live {
-            Some(old) if matches!(options.expiry, Expiry::Kept) => old.deadline,
+            Some(old) if terms.keeps_ttl => {
+                shard.entry(old).own_idle_time().inspect(|&idle_time| self.keep_idle_time(write, idle_time));
+                old.deadline
+            }
             _ => write.deadline,
         };
         if deadline == DEAD {
             old.inspect(|&old| shard.remove(old, RemovalCause::Expired));
             return Ok(Written::Expired);
         }
+        let charge = write.entry().charge();
         let clearance = match room {
-            _ if options.overdraft || self.store.ignores_limit() => Clearance::Overdraft,
+            _ if terms.overdraft || self.store.ignores_limit() => Clearance::Overdraft,
             Some(room) => Clearance::Admitted(room),
             None => Clearance::FirstTry,
         };
@@ -327,13 +361,22 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
             if source.is_claimant() && write.claim.is_none() {
                 write.claim = Some(shard.claim(hash, replaces));
                 // The old entry may expire before the next try, so fix what depends on it.
-                (write.options.requires_presence, write.deadline) = (None, deadline);
+                (write.terms.requires_presence, write.deadline) = (None, deadline);
             }
             return Err(Obstacle::Shortage { need, replaces });
         }
-        write.ticks = shard.store(write.entry.take().expect("the entry is not stored yet"), deadline, old);
-        write.ends_stride = count_written(charge);
+        write.check_in.ticks = shard.store(write.entry.take().expect("the entry is not stored yet"), deadline, old);
+        write.check_in.ends_stride = count_written(charge);
         Ok(if live.is_some() { Written::Replaced } else { Written::Inserted })
+    }
+
+    /// Makes the entry again with an idle time, unless it has its own.
+    #[cold]
+    fn keep_idle_time(&self, write: &mut PendingWrite<'_, K, V>, idle_time: u64) {
+        if let Some(entry) = write.entry.take_if(|entry| entry.borrow().own_idle_time().is_none()) {
+            let (hash, (key, value, weight)) = (entry.hash(), entry.into_parts());
+            write.entry = Some(self.new_entry(hash, key, value, Some(weight), Some(idle_time)));
+        }
     }
 
     /// Deals with an entry that was not stored. The caller holds no lock.
@@ -364,7 +407,8 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
     /// After a refused overwrite: a cache serves nothing stale, and a store loses nothing. Returns false
     /// if it must be tried again, because of a claim.
     fn forget_stale<'a>(&'a self, write: &PendingWrite<'a, K, V>) -> bool {
-        if write.options.requires_presence == Some(false) {
+        let is_refresh = matches!(write.source, Source::Flight(flight) if flight.purpose == Purpose::Refresh);
+        if is_refresh || write.terms.requires_presence == Some(false) {
             return true;
         }
         let hash = write.entry().hash();
@@ -374,7 +418,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         }
         if !self.is_called_off(write.source, hash, &shard)
             && let Some(old) = shard.find(hash, write.entry().borrow().key())
-            && self.store.budget.settings.scope().covers(old.is_volatile())
+            && shard.may_evict(old)
         {
             shard.remove(old, RemovalCause::Removed);
         }

@@ -1,7 +1,7 @@
 //! Reading and changing deadlines.
 
 use super::Cache;
-use crate::clock::{IDLE_ONLY, NEVER, Nanos, after};
+use crate::clock::{Deadline, IDLE_ONLY, NEVER, after, instant_of};
 use crate::shard::RemovalCause;
 use equivalent::Equivalent;
 use std::hash::{BuildHasher, Hash};
@@ -37,22 +37,24 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
         self.set_deadline(key, after(self.inner.store.budget.clock.nanos(), ttl))
     }
 
-    /// Gives a key a deadline, and says whether it had a value. A past one removes it.
+    /// Gives a key a deadline on the wall clock, and says whether it had a value. A past one removes it.
     pub fn expire_at<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q, deadline: SystemTime) -> bool {
-        self.set_deadline(key, self.inner.store.budget.clock.wall_to_nanos(deadline))
+        self.set_deadline(key, self.inner.store.budget.clock.deadline_at(deadline))
     }
 
     /// Lifts a key's TTL, and says whether it had one.
     pub fn persist<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> bool {
         let hash = self.inner.hash(key);
         let mut shard = self.inner.store.lock_key(hash);
-        shard.find(hash, key).is_some_and(|found| found.deadline < IDLE_ONLY && shard.set_deadline(found, NEVER))
+        let Some(found) = shard.find(hash, key).filter(|found| found.deadline < IDLE_ONLY) else { return false };
+        self.inner.flights.note_retimed(hash, key);
+        shard.set_deadline(found, NEVER)
     }
 
-    fn set_deadline<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q, deadline: Nanos) -> bool {
+    fn set_deadline<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q, deadline: Deadline) -> bool {
         let (store, hash) = (&self.inner.store, self.inner.hash(key));
         let mut shard = store.lock_key(hash);
-        let removes = store.budget.clock.has_reached(deadline) && !store.is_replica();
+        let removes = store.budget.clock.has_reached(|| instant_of(deadline)) && !store.is_replica();
         if removes {
             self.inner.flights.invalidate(hash, key);
         }
@@ -61,13 +63,14 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
             shard.remove(found, RemovalCause::Expired);
             return true;
         }
+        self.inner.flights.note_retimed(hash, key);
         shard.set_deadline(found, deadline)
     }
 
-    fn time_left(&self, deadline: Nanos) -> Ttl {
+    fn time_left(&self, deadline: Deadline) -> Ttl {
         if deadline >= IDLE_ONLY {
             return Ttl::Never;
         }
-        Ttl::In(Duration::from_nanos(deadline.saturating_sub(self.inner.store.budget.clock.nanos())))
+        Ttl::In(self.inner.store.budget.clock.time_until(deadline))
     }
 }

@@ -3,9 +3,7 @@
 use super::pending::Source;
 use super::{Cache, Inner, InsertOptions, Written};
 use crate::budget::{Manner, Rejected};
-use crate::lazyfree::caller;
-use crate::shard::{EntryRef, KeyHash, RemovalCause};
-use crate::sync::Backoff;
+use crate::shard::{KeyHash, RemovalCause};
 use equivalent::Equivalent;
 use std::hash::{BuildHasher, Hash};
 use std::time::Duration;
@@ -87,44 +85,6 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
         // Under the lock we find the very entry that goes, and our pin keeps it for the clone.
         let hit = inner.remove(hash, key, || inner.store.find(hash, key))??;
         Some(hit.entry().value().clone())
-    }
-
-    /// Removes the entries for which `keep` says no. It runs under no lock, and may miss entries
-    /// that are written meanwhile.
-    pub fn retain(&self, mut keep: impl FnMut(&K, &V) -> bool) {
-        let store = &*self.inner.store;
-        // Entries are told apart by address, and one that had moved would be taken for a newer value.
-        let _still = store.hold_still();
-        self.inner.flights.invalidate_all();
-        for shard in 0..store.shard_count() {
-            // A load that passed its check before that has stored its value once we have had the lock.
-            drop(store.lock(shard));
-            let mut next = Some(0);
-            while let Some(start) = next {
-                let page = store.page(shard, start, usize::MAX);
-                next = page.next;
-                let goes = |entry: &EntryRef<'_, K, V>| store.is_live(*entry) && !keep(entry.key(), entry.value());
-                let mut entries: Vec<_> = caller::reading(|| page.entries().filter(goes).collect());
-                if entries.is_empty() {
-                    continue;
-                }
-                let mut backoff = Backoff::default();
-                let locked = loop {
-                    let mut locked = store.lock(shard);
-                    entries.retain(|&entry| !locked.remove_seen(entry));
-                    if entries.is_empty() {
-                        break locked;
-                    }
-                    drop(locked);
-                    backoff.pause();
-                };
-                // In this order, or the unlock would have to spare these entries for us.
-                drop(page);
-                drop(locked);
-            }
-        }
-        // A load that began meanwhile may still be offering a value that `keep` has refused.
-        self.inner.flights.invalidate_all();
     }
 
     /// Removes every entry at once, in time proportional to the number of shards. The values are

@@ -3,6 +3,7 @@
 use super::grace::{Holdouts, Ticket};
 use super::spared::Remnant;
 use super::stats::FreeStats;
+use super::unheard::Subject;
 use crate::ledger::CacheBacklog;
 use std::mem::ManuallyDrop;
 
@@ -25,6 +26,9 @@ pub(crate) trait Garbage: Heard + Send + Sized + 'static {
 
     /// Starts fetching what its destructor will touch.
     fn prefetch_contents(&self);
+
+    /// `None` if the listener is not to hear of it.
+    fn subject(&self) -> Option<Subject>;
 
     /// Tells the listener and frees the thing, but for what readers still use. Its ticket is ripe.
     fn dispose(self, listener: Option<&Self::Listener>, disposal: &mut Disposal<'_, Self>);

@@ -4,6 +4,7 @@ use super::disposal::Garbage;
 use super::grace::{Holdouts, Ticket};
 use super::reclaimer::{Adopted, Batch, Reclaimer};
 use super::route::{Contents, Freer, Route};
+use super::unheard::Subject;
 use crate::ledger::Ledger;
 #[cfg(plimsoll_loom)]
 use crate::sync::model::patient_batches;
@@ -105,6 +106,18 @@ impl<G: Garbage> Limbo<G> {
         let has_any = !(self.open.is_empty() && self.sealed.is_empty());
         (self.is_due, self.must_flush) = (has_any, has_any);
         has_any
+    }
+
+    /// Whether the cache keeps track of what its listener has yet to hear, and that includes a removal of `key`. If so,
+    /// a harvest becomes due.
+    pub(crate) fn hasten_removal(&mut self, key: Subject, reclaimer: &Reclaimer<G>) -> bool {
+        let (Some(unheard), subjects) = (&reclaimer.unheard, [key, Subject::Everyone]) else { return false };
+        let is_unheard =
+            self.open.iter().filter_map(G::subject).any(|it| subjects.contains(&it)) || unheard.concerns(subjects);
+        if is_unheard {
+            self.demand_flush();
+        }
+        is_unheard
     }
 
     /// Leaves what is due to a later [`demand_flush`](Self::demand_flush).

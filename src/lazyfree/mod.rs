@@ -21,13 +21,15 @@ mod route;
 mod spared;
 mod stats;
 mod underway;
+mod unheard;
 mod workers;
 
 pub(crate) use disposal::{Disposal, Garbage, Heard};
 pub(crate) use grace::{Holdouts, Ticket};
 pub(crate) use limbo::Limbo;
 pub(crate) use pin::{Ejected, Pin, ReaderSlot};
-pub(crate) use reclaimer::Reclaimer;
+pub(crate) use reclaimer::{Callbacks, Context, Reclaimer};
 pub(crate) use route::Route;
 pub(crate) use stats::FreeStats;
+pub(crate) use unheard::Subject;
 pub(crate) use workers::{Job, Workers};

@@ -8,6 +8,7 @@ use super::route::Contents;
 use super::spared::{Remnant, Spared};
 use super::stats::FreeStats;
 use super::underway::{Drain, Underway};
+use super::unheard::Unheard;
 use super::workers::{Job, TURN, Workers};
 use crate::activity::Activity;
 use crate::ledger::{CacheBacklog, Ledger};
@@ -29,11 +30,23 @@ pub(super) struct Adopted<G> {
     side: usize,
 }
 
+/// Enters whatever users' code needs around it, and runs the work that it is given.
+pub(crate) type Context = Box<dyn Fn(&mut dyn FnMut()) + Send + Sync>;
+
+pub(crate) struct Callbacks<L> {
+    pub(crate) listener: Option<L>,
+    /// Whether to keep track of what the listener has yet to hear.
+    pub(crate) is_awaited: bool,
+    pub(crate) context: Option<Context>,
+}
+
 pub(crate) struct Reclaimer<G: Heard> {
     pub(crate) grace: Grace,
     pub(crate) stats: CachePadded<FreeStats>,
     pub(crate) backlog: CacheBacklog,
     pub(super) listener: Option<G::Listener>,
+    pub(super) unheard: Option<Box<Unheard>>,
+    context: Option<Context>,
     by_writers: Underway,
     queue: Queue<Batch<G>>,
     spared: Spared<G>,
@@ -45,13 +58,15 @@ impl<G: Garbage> Reclaimer<G> {
         ledger: Arc<Ledger>,
         workers: Arc<Workers>,
         activity: Arc<Activity>,
-        listener: Option<G::Listener>,
+        Callbacks { listener, is_awaited, context }: Callbacks<G::Listener>,
     ) -> Self {
         Self {
             grace: Grace::new(activity),
             stats: CachePadded::default(),
             backlog: CacheBacklog::new(ledger, listener.is_some()),
             listener,
+            unheard: is_awaited.then(Box::default),
+            context,
             by_writers: Underway::default(),
             queue: Queue::default(),
             spared: Spared::default(),
@@ -64,7 +79,27 @@ impl<G: Garbage> Reclaimer<G> {
         self.backlog.bytes() + self.spared.bytes.get()
     }
 
+    /// Whether loads wait for the listener.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.unheard.is_some()
+    }
+
+    pub(crate) fn has_closures(&self) -> bool {
+        self.listener.is_some() || self.context.is_some()
+    }
+
+    /// Runs `work` once, whether the context calls it, calls it twice or panics.
+    #[inline]
+    pub(crate) fn in_context(&self, work: impl FnOnce()) {
+        let Some(context) = &self.context else { return work() };
+        let mut work = Some(work);
+        let mut run = || work.take().map_or((), |work| work());
+        self.stats.shield(|| context(&mut run));
+        run();
+    }
+
     pub(super) fn seal(&self, items: Vec<G>, contents: Contents) -> Batch<G> {
+        self.unheard.as_ref().inspect(|unheard| unheard.add(items.iter().filter_map(G::subject)));
         self.backlog.add(contents.bytes, contents.largest);
         Batch { items: ManuallyDrop::new(items), contents, ticket: self.grace.seal() }
     }
@@ -121,7 +156,16 @@ impl<G: Garbage> Reclaimer<G> {
         self.queue.run_first(|batch| holdouts.is_ripe(batch.ticket), free)
     }
 
-    fn free(self: &Arc<Self>, Batch { items, contents, ticket }: Batch<G>, holdouts: &Holdouts) {
+    fn free(self: &Arc<Self>, batch: Batch<G>, holdouts: &Holdouts) {
+        let heard = self.unheard.as_ref().map(|unheard| (unheard, batch.items.iter().filter_map(G::subject).collect()));
+        self.in_context(|| self.dispose(batch, holdouts));
+        if let Some((unheard, subjects)) = heard {
+            unheard.remove(subjects);
+        }
+    }
+
+    #[inline(never)]
+    fn dispose(self: &Arc<Self>, Batch { items, contents, ticket }: Batch<G>, holdouts: &Holdouts) {
         assert!(holdouts.is_ripe(ticket));
         // An old poll may still list what a later one has released, and would spare it for ever.
         let (nobody, was_in_sight) = (Holdouts::default(), ticket != Ticket::default());

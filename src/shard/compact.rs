@@ -4,7 +4,7 @@
 //! reader: a shard is locked only to act on what was found.
 
 use super::{LockedShard, Store, Visitor};
-use crate::clock::{NEVER, Nanos};
+use crate::clock::Nanos;
 use crate::heap::Sizer;
 use crate::heap::allocator::Uncached;
 use crate::ledger::Usage;
@@ -114,9 +114,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
                 .as_ref()
                 .filter(|_| entry.charge() <= step.largest_move && entry.due(entry.deadline()) > soon)
         };
-        let may_evict = |entry: EntryRef<'_, K, V>| {
-            step.may_evict && self.budget.settings.scope().covers(entry.deadline() != NEVER)
-        };
+        let may_evict = |entry: EntryRef<'_, K, V>| step.may_evict && self.may_evict(entry);
 
         let page = self.page(index, step.start, step.count);
         let mut are_sparse = vec![false; page.entries().len()];

@@ -1,5 +1,6 @@
 //! Eviction within one shard: by a writer for its own entry, or on its budget's behalf.
 
+use super::claim::Claims;
 use super::sampler::Victim;
 use super::{LockedShard, State};
 use crate::clock::{DEAD, NEVER, Nanos};
@@ -15,6 +16,13 @@ pub(crate) struct Spared {
     pub(crate) replaced: usize,
     /// Whether those that other writers have claimed are spared too.
     pub(crate) claimed: bool,
+}
+
+impl Spared {
+    #[inline(always)]
+    pub(super) fn covers(self, address: usize, claims: &Claims) -> bool {
+        address == self.replaced || (self.claimed && claims.has_entry(address))
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -46,7 +54,11 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
                 return false;
             }
         }
-        let Some(victim) = self.choose(Spared { replaced, claimed: true }) else { return false };
+        // If one victim does not suffice, the others might all be pinned.
+        let is_sure = |shard: &mut Self, victim: Victim| {
+            victim.facts.charge >= shortfall.bytes || shard.has_unpinned(shortfall, replaced)
+        };
+        let Some(victim) = self.choose(Spared { replaced, claimed: true }, is_sure) else { return false };
         self.stats.eviction_quota.set(quota - 1);
         self.evict(victim, time);
         true
@@ -66,7 +78,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             self.catch_up();
         }
         let time = if self.table.volatile_len() == 0 { DEAD } else { self.store.budget.clock.approximate() };
-        while let Some(victim) = (ranker.scope != Scope::Nothing).then(|| self.choose(spared)).flatten() {
+        while let Some(victim) = (ranker.scope != Scope::Nothing).then(|| self.choose(spared, |_, _| true)).flatten() {
             let score = if self.has_expired(victim, time) { EXPIRED } else { ranker.score(victim.facts) };
             if score < floor || count == limit || room.is_met() {
                 return Evictions { count, is_barren: false };
@@ -75,21 +87,29 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             self.pay_into(room, freed);
             count += 1;
         }
-        self.stats.forget_hint();
+        if !self.stats.is_all_pinned(ranker.now) {
+            self.stats.forget_hint();
+        }
         Evictions { count, is_barren: true }
     }
 
-    /// The next victim, which is published as the shard's hint.
+    /// The next victim, which is published as the shard's hint. Where entries can be pinned, `is_sure` must take it.
     #[inline(always)]
-    fn choose(&mut self, spared: Spared) -> Option<Victim> {
-        let budget = &*self.store.budget;
-        if !self.table.owner().sampler.is_up_to_date(budget) {
+    fn choose(&mut self, spared: Spared, is_sure: impl FnOnce(&mut Self, Victim) -> bool) -> Option<Victim> {
+        if !self.table.owner().sampler.is_up_to_date(&self.store.budget) {
             self.catch_up();
         }
+        if self.store.pinned_if.is_some() {
+            return self.choose_unpinned(spared).filter(|&victim| is_sure(self, victim));
+        }
+        self.choose_by_rank(spared)
+    }
+
+    #[inline(always)]
+    pub(super) fn choose_by_rank(&mut self, spared: Spared) -> Option<Victim> {
         let (buckets, State { sampler, claims, .. }) = self.table.buckets()?;
         let claims = &*claims;
-        let is_spared = move |address| address == spared.replaced || (spared.claimed && claims.has_entry(address));
-        let victim = sampler.choose(buckets, budget, is_spared)?;
+        let victim = sampler.choose(buckets, &self.store.budget, move |address| spared.covers(address, claims))?;
         self.stats.set_hint(victim.facts);
         Some(victim)
     }

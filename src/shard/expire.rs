@@ -1,7 +1,7 @@
 //! A shard's background walks, one segment at a step: removing expired entries, and keeping old
 //! ages from wrapping.
 
-use super::LockedShard;
+use super::{LockedShard, Store, Visitor};
 use crate::clock::{NEVER, Nanos};
 use crate::ledger::Reservation;
 use crate::policy::{Access, OLDEST_AGE};
@@ -12,6 +12,23 @@ use crate::table::{RemovalCause, Stored};
 pub(crate) struct Sweep {
     pub(crate) visited: usize,
     pub(crate) expired: usize,
+}
+
+impl<K: Stored, V: Stored> Store<K, V> {
+    /// Setting the wall clock moves some deadlines, and no segment knows whether it has any of them.
+    pub(super) fn follow_clock(&self, visitor: Visitor, times_set: u64) {
+        self.horizon.renew();
+        let forget = |shard: &mut LockedShard<'_, K, V>| {
+            shard.table.forget_earliest();
+            shard.is_unbalanced = true;
+        };
+        let reach = |index| self.visit(index, visitor, forget);
+        if self.clock_settings_seen.get() != times_set
+            && (0..self.shard_count()).filter_map(reach).count() == self.shard_count()
+        {
+            self.clock_settings_seen.set(times_set);
+        }
+    }
 }
 
 impl<K: Stored, V: Stored> LockedShard<'_, K, V> {

@@ -1,7 +1,7 @@
 //! A locked shard: every change to its entries, with the hooks that go with it.
 
 use super::{Change, ShardStats, State, Store};
-use crate::clock::{DEAD, IDLE_ONLY, NEVER, Nanos};
+use crate::clock::{DEAD, Deadline, IDLE_ONLY, NEVER, Nanos};
 use crate::lazyfree::Route;
 use crate::ledger::Usage;
 use crate::policy::{Access, Facts, Touch};
@@ -24,7 +24,7 @@ pub(crate) struct Found {
     position: Position,
     pub(super) address: usize,
     pub(super) charge: u64,
-    pub(crate) deadline: Nanos,
+    pub(crate) deadline: Deadline,
     /// False only on a replica, which keeps expired entries until its primary removes them.
     pub(crate) is_live: bool,
 }
@@ -67,15 +67,24 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     }
 
     #[inline]
-    pub(crate) fn pair(&self, found: Found) -> (&K, &V) {
-        let entry = self.table.entry(found.position);
-        (entry.key(), entry.value())
+    pub(crate) fn entry(&self, found: Found) -> EntryRef<'_, K, V> {
+        self.table.entry(found.position)
+    }
+
+    pub(crate) fn may_evict(&self, found: Found) -> bool {
+        self.store.may_evict(self.entry(found))
+    }
+
+    /// Whether loads wait for the listener, and it has yet to hear of a removal of this key. If so the unlock
+    /// sends that on its way.
+    pub(crate) fn hasten_removal(&mut self, hash: KeyHash) -> bool {
+        self.table.hasten_removal(hash)
     }
 
     /// Stores an entry that [`reserve`](Self::reserve) has found room for. Returns the ticks that made.
     #[inline(always)]
-    pub(crate) fn store(&mut self, mut new: NewEntry<K, V>, deadline: Nanos, old: Option<Found>) -> u64 {
-        let (charge, deadline) = (new.charge(), self.stored_deadline(deadline));
+    pub(crate) fn store(&mut self, mut new: NewEntry<K, V>, deadline: Deadline, old: Option<Found>) -> u64 {
+        let (charge, deadline) = (new.charge(), stored_deadline(new.borrow(), deadline));
         if deadline != NEVER {
             new.set_deadline(deadline);
             self.store.restart_idle_time(new.borrow());
@@ -95,7 +104,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     }
 
     #[inline(always)]
-    fn replace(&mut self, old: Found, new: NewEntry<K, V>, deadline: Nanos) {
+    fn replace(&mut self, old: Found, new: NewEntry<K, V>, deadline: Deadline) {
         let (store, entries) = (self.store, self.table.len());
         let due = new.borrow().due(deadline);
         let (bucket, state) = self.table.replace(
@@ -113,7 +122,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     }
 
     #[inline(always)]
-    fn insert(&mut self, new: NewEntry<K, V>, charge: u64, deadline: Nanos) {
+    fn insert(&mut self, new: NewEntry<K, V>, charge: u64, deadline: Deadline) {
         let (store, budget) = (self.store, &*self.store.budget);
         let due = new.borrow().due(deadline);
         let mut access = Access::default();
@@ -183,8 +192,8 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     }
 
     /// Changes an entry's deadline, unless a reader has seen it expired since it was found.
-    pub(crate) fn set_deadline(&mut self, found: Found, deadline: Nanos) -> bool {
-        let (store, deadline) = (self.store, self.stored_deadline(deadline));
+    pub(crate) fn set_deadline(&mut self, found: Found, deadline: Deadline) -> bool {
+        let (store, deadline) = (self.store, stored_deadline(self.entry(found), deadline));
         let due = self.table.entry(found.position).due(deadline);
         if !found.is_volatile() {
             // First, since a reader does not look at the deadline of an entry that is not marked volatile.
@@ -247,12 +256,6 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         self.doubt_hint();
     }
 
-    /// Under `time_to_idle` every entry can expire.
-    #[inline]
-    fn stored_deadline(&self, deadline: Nanos) -> Nanos {
-        if self.store.time_to_idle.is_some() { deadline.min(IDLE_ONLY) } else { deadline }
-    }
-
     /// Unless recency alone decides, what is being written may be the shard's coldest entry. A
     /// shard that is evicting finds that out by itself.
     #[inline]
@@ -263,4 +266,10 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             self.stats.forget_hint();
         }
     }
+}
+
+/// An entry that can go idle is volatile even with no TTL.
+#[inline(always)]
+fn stored_deadline<K, V>(entry: EntryRef<'_, K, V>, deadline: Deadline) -> Deadline {
+    if entry.can_go_idle() { deadline.min(IDLE_ONLY) } else { deadline }
 }

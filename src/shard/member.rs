@@ -1,9 +1,9 @@
 //! A store as its budget sees it, whatever its key and value types.
 
-use super::{Evictions, ShardStats, Spared, Step, Stepped, Store, Sweep, Visitor};
+use super::{Evictions, LockedShard, Search, ShardStats, Spared, Step, Stepped, Store, Sweep, Visitor};
 use crate::clock::Nanos;
 use crate::lazyfree::{FreeStats, Job};
-use crate::ledger::{CacheBacklog, Reservation};
+use crate::ledger::{CacheBacklog, Reservation, Usage};
 use crate::policy::Score;
 use crate::settings::Setting;
 use crate::table::Stored;
@@ -25,8 +25,18 @@ pub(crate) trait Member: Send + Sync {
     /// Whether it neither evicts nor refuses.
     fn ignores_limit(&self) -> bool;
 
-    /// Whether removing an entry runs users' code there and then.
+    /// Whether evicting or removing an entry runs users' code there and then.
     fn has_hook(&self) -> bool;
+
+    /// Whether its entries can be pinned.
+    fn has_pinning(&self) -> bool;
+
+    /// Takes what a shard could evict from what `search` lacks. Returns what the pinned entries that it met
+    /// keep beyond eviction, with the table if only they would keep that.
+    fn search_unpinned(&self, shard: (usize, Visitor), search: &mut Search) -> Usage;
+
+    /// Notes the time afresh, and any setting of the wall clock.
+    fn follow_clock(&self, visitor: Visitor, times_set: u64);
 
     /// Whether a guest could lock a shard just now.
     fn is_open_to_guests(&self, shard: usize) -> bool;
@@ -97,7 +107,24 @@ impl<K: Stored, V: Stored> Member for Store<K, V> {
     }
 
     fn has_hook(&self) -> bool {
-        self.on_change.is_some()
+        self.on_change.is_some() || self.has_pinning()
+    }
+
+    fn has_pinning(&self) -> bool {
+        self.pinned_if.is_some()
+    }
+
+    fn search_unpinned(&self, (index, visitor): (usize, Visitor), search: &mut Search) -> Usage {
+        let search_in = |shard: &mut LockedShard<'_, K, V>| {
+            let (pinned, others) =
+                (shard.search_unpinned(search), shard.stats.beyond_eviction(self.budget.settings.scope()));
+            pinned + Usage::bytes(if pinned.entries != 0 && others.entries == 0 { shard.table.bytes() } else { 0 })
+        };
+        self.visit(index, visitor, search_in).unwrap_or(Usage::ZERO)
+    }
+
+    fn follow_clock(&self, visitor: Visitor, times_set: u64) {
+        Store::follow_clock(self, visitor, times_set);
     }
 
     fn is_open_to_guests(&self, shard: usize) -> bool {
@@ -154,7 +181,7 @@ impl<K: Stored, V: Stored> Member for Store<K, V> {
     }
 
     fn release(self: Arc<Self>) {
-        let has_closures = |store: &Self| store.has_hook() || store.backlog().has_listener() || store.can_move();
+        let has_closures = |store: &Self| store.has_hook() || store.reclaimer().has_closures() || store.can_move();
         if let Some(store) = Arc::into_inner(self).filter(has_closures) {
             let refused = store.budget.workers.clone().send(Arc::new(store));
             FreeStats::default().shield(|| drop(refused));

@@ -13,6 +13,7 @@ mod evict;
 mod expire;
 mod locked;
 mod member;
+mod pinned;
 mod pool;
 mod read;
 mod sampler;
@@ -25,7 +26,7 @@ use crate::lru_clock::ShardClock;
 use crate::policy::Evidence;
 pub use crate::table::RemovalCause;
 pub(crate) use crate::table::{
-    EntryRef, KeyHash, NewEntry, PREFETCH_BATCH, RemovalListener, Stored, Weight, smallest_table_bytes,
+    EntryRef, KeyHash, NewEntry, PREFETCH_BATCH, RemovalListener, Stored, Timers, Weight, smallest_table_bytes,
 };
 pub(crate) use accounts::Clearance;
 pub(crate) use census::SMALLEST_COUNTED;
@@ -37,6 +38,7 @@ pub(crate) use evict::{Evictions, Spared};
 pub(crate) use expire::Sweep;
 pub(crate) use locked::{Found, LockedShard, Replaced};
 pub(crate) use member::Member;
+pub(crate) use pinned::{PinnedIf, Search};
 pub(crate) use stats::ShardStats;
 pub(crate) use store::{MAX_SHARDS, Store, StoreOptions};
 pub(crate) use visit::Visitor;
@@ -52,6 +54,7 @@ pub(crate) struct State {
     evidence: Evidence,
     sampler: sampler::Sampler,
     claims: claim::Claims,
+    scan: pinned::Scan,
     expiry_cursor: u32,
     ageing_cursor: u32,
 }
@@ -68,6 +71,7 @@ impl State {
             evidence: Evidence::default(),
             sampler: sampler::Sampler::new(seed.wrapping_add(index as u64)),
             claims: claim::Claims::default(),
+            scan: pinned::Scan::default(),
             expiry_cursor: 0,
             ageing_cursor: 0,
         }

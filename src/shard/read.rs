@@ -2,16 +2,15 @@
 //! access word has to change.
 
 use super::Store;
-use crate::clock::{DEAD, NEVER, Nanos, after, horizon};
+use crate::clock::{DEAD, Deadline, LAST, NEVER};
 use crate::lazyfree::ReaderSlot;
 use crate::policy::{Touch, scramble};
 use crate::settings::Ranking;
 use crate::table::{EntryRef, Glance, Hit, KeyHash, Page, Stored};
 use equivalent::Equivalent;
-use std::time::Duration;
 
-/// A shorter `time_to_idle` is measured with the precise clock.
-const COARSE_IDLE: Duration = Duration::from_secs(1);
+/// An idle time of fewer nanoseconds is measured with the precise clock.
+const COARSE_IDLE: u64 = 1_000_000_000;
 
 impl<K: Stored, V: Stored> Store<K, V> {
     /// Finds a live entry, and counts that as an access and as a hit or a miss.
@@ -68,7 +67,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
 
     #[inline(never)]
     fn read_volatile<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
-        if self.has_plain_deadlines && horizon::is_far_off(|| hit.entry().deadline()) {
+        if self.horizon.is_far_off(|| hit.entry().deadline()) {
             return self.serve(hit, visit);
         }
         self.read_expiring(hit, visit)
@@ -77,9 +76,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
     /// For an entry that can go idle, or may be near its deadline.
     #[inline(never)]
     fn read_expiring<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
-        if self.has_plain_deadlines && horizon::is_out_of_date() {
-            self.budget.clock.renew_horizon();
-        }
+        self.horizon.renew_if_out_of_date();
         self.count_read(Some(hit.entry()), hit.reader()).map(visit)
     }
 
@@ -98,6 +95,21 @@ impl<K: Stored, V: Stored> Store<K, V> {
     #[inline]
     pub(crate) fn prefetch_entries(&self, hashes: &[KeyHash]) {
         self.shards.prefetch_entries(hashes);
+    }
+
+    /// As [`read`](Self::read), but a miss is not counted.
+    pub(crate) fn read_if_present<Q, R>(
+        &self,
+        hash: KeyHash,
+        key: &Q,
+        visit: impl FnOnce(EntryRef<'_, K, V>) -> R,
+    ) -> Option<R>
+    where
+        Q: Equivalent<K> + ?Sized,
+    {
+        let hit = self.find(hash, key).filter(|hit| self.is_live(hit.entry()))?;
+        self.restart_idle_time(hit.entry());
+        self.serve(hit, visit)
     }
 
     /// Finds a live entry, and counts nothing.
@@ -150,10 +162,14 @@ impl<K: Stored, V: Stored> Store<K, V> {
     /// Whoever sees an entry expired marks it dead, so that a racing `persist` cannot revive it.
     /// A replica does not: its primary may have extended the deadline in time.
     #[inline]
-    fn outlives(&self, entry: EntryRef<'_, K, V>, mut deadline: Nanos) -> bool {
+    fn outlives(&self, entry: EntryRef<'_, K, V>, mut deadline: Deadline) -> bool {
         while deadline != DEAD {
-            let due = entry.due(deadline);
-            if deadline == NEVER || !self.budget.clock.has_reached(due) {
+            let mut due = NEVER;
+            let find_due = || {
+                due = entry.due(deadline);
+                due
+            };
+            if deadline == NEVER || !self.budget.clock.has_reached(find_due) {
                 return true;
             }
             // It may have been put off in time, between our readings of it and of the clock.
@@ -171,11 +187,12 @@ impl<K: Stored, V: Stored> Store<K, V> {
 
     #[inline(always)]
     pub(super) fn restart_idle_time(&self, entry: EntryRef<'_, K, V>) {
-        if let Some(idle) = self.time_to_idle
-            && let Some(deadline) = entry.idle_deadline()
+        if let Some(deadline) = entry.idle_deadline()
+            && let Some(idle) = entry.own_idle_time().or(self.time_to_idle)
         {
             let clock = &self.budget.clock;
-            deadline.raise_to(after(if idle < COARSE_IDLE { clock.nanos() } else { clock.approximate() }, idle));
+            let now = if idle < COARSE_IDLE { clock.nanos() } else { clock.approximate() };
+            deadline.raise_to(now.saturating_add(idle).min(LAST));
         }
     }
 }

@@ -61,6 +61,13 @@ pub(super) struct Victim {
     place: usize,
 }
 
+impl Victim {
+    /// One that was found in another way. Taking it costs the pool a candidate, which is only sampled again.
+    pub(super) fn unpooled(position: Position, facts: Facts) -> Self {
+        Self { position, facts, place: 0 }
+    }
+}
+
 #[inline(always)]
 pub(super) fn facts_of<K, V>(entry: EntryRef<'_, K, V>) -> Facts {
     Facts { access: entry.access(), deadline: entry.due(entry.deadline()), charge: entry.charge() }
@@ -339,6 +346,12 @@ impl Sampler {
             }
         }
         None
+    }
+
+    /// Makes the chosen victim no candidate, until its bucket is ranked again.
+    pub(super) fn hide<K, V>(&mut self, victim: Victim, buckets: Buckets<'_, K, V>) {
+        buckets.get(victim.position).inspect(|bucket| bucket.set_rank(0));
+        self.pool.vacate(victim.place);
     }
 
     /// For when the chosen victim goes.

@@ -3,7 +3,7 @@
 use crate::arch::{prefetch, prefetch_for_write};
 use crate::clock::{NEVER, Nanos};
 use crate::ledger::Usage;
-use crate::policy::{Access, Facts};
+use crate::policy::{Access, Facts, Tick};
 use crate::settings::Scope;
 use crate::sync::RelaxedU64;
 use std::cell::Cell;
@@ -96,6 +96,9 @@ impl Upcoming {
 /// No entry is charged nothing.
 const NO_HINT: u64 = 0;
 
+/// For this many ticks after a shard was found all pinned, it is the last to be asked for a victim.
+const PINNED_TICKS: Tick = 16;
+
 impl ShardStats {
     pub(super) fn new() -> Self {
         Self { earliest: RelaxedU64::new(NEVER), ..Self::default() }
@@ -125,7 +128,7 @@ impl ShardStats {
     /// `None` if somebody must look.
     #[inline]
     pub(crate) fn hint(&self) -> Option<Facts> {
-        let word = Some(self.hint_access.get()).filter(|&word| word != NO_HINT)?;
+        let word = Some(self.hint_access.get()).filter(|&word| word >> 32 != 0)?;
         Some(Facts { access: Access(word as u32), charge: word >> 32, deadline: self.hint_deadline.get() })
     }
 
@@ -139,6 +142,16 @@ impl ShardStats {
     pub(super) fn set_hint(&self, facts: Facts) {
         self.hint_access.set(facts.charge.min(u32::MAX.into()) << 32 | u64::from(facts.access.0));
         self.hint_deadline.set(facts.deadline);
+    }
+
+    /// In place of a hint: an access word for `now`, with no charge.
+    pub(super) fn set_all_pinned(&self, now: Tick) {
+        self.hint_access.set(Access::new(now, 1).0.into());
+    }
+
+    #[inline]
+    pub(crate) fn is_all_pinned(&self, now: Tick) -> bool {
+        u32::try_from(self.hint_access.get()).is_ok_and(|word| word != 0 && Access(word).age(now) < PINNED_TICKS)
     }
 
     #[inline]

@@ -2,16 +2,16 @@
 
 use super::census::Census;
 use super::compact::Compactor;
-use super::{Change, ChangeHook, Copier, LockedShard, Measure, ShardStats, State};
+use super::{Change, ChangeHook, Copier, LockedShard, Measure, PinnedIf, ShardStats, State};
 use crate::activity::Activity;
 use crate::budget_state::BudgetState;
-use crate::clock::{IDLE_ONLY, Nanos};
+use crate::clock::{Deadline, Horizon, IDLE_ONLY, nanos};
 use crate::heap::size_class;
-use crate::lazyfree::{Reclaimer, Route, caller};
+use crate::lazyfree::{Callbacks, Reclaimer, Route, caller};
 use crate::policy::scramble;
 use crate::settings::Setting;
 use crate::sync::{Mutex, RelaxedU64};
-use crate::table::{EntryRef, KeyHash, NewEntry, RemovalCause, RemovalListener, Retired, Stored, Tables, Weight};
+use crate::table::{EntryRef, KeyHash, NewEntry, RemovalCause, RemovalListener, Retired, Stored, Tables};
 use crossbeam_utils::CachePadded;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -25,7 +25,8 @@ pub(crate) struct StoreOptions<K, V> {
     pub(crate) time_to_idle: Option<Duration>,
     /// Whether nothing tells how much a value owns.
     pub(crate) is_unweighed: bool,
-    pub(crate) on_removal: Option<RemovalListener<K, V>>,
+    pub(crate) callbacks: Callbacks<RemovalListener<K, V>>,
+    pub(crate) pinned_if: Option<PinnedIf<K, V>>,
     pub(crate) on_change: Option<ChangeHook<K, V>>,
     pub(crate) measure: Option<Measure<K, V>>,
     pub(crate) copier: Option<Copier<K, V>>,
@@ -37,10 +38,13 @@ pub(crate) struct Store<K: Stored, V: Stored> {
     pub(crate) budget: Arc<BudgetState>,
     /// The budget's, one load nearer.
     pub(super) activity: Arc<Activity>,
-    pub(super) seed: u64,
-    pub(super) time_to_idle: Option<Duration>,
-    /// Whether deadlines alone decide, on the system's clock.
-    pub(super) has_plain_deadlines: bool,
+    pub(crate) seed: u64,
+    /// In nanoseconds.
+    pub(crate) time_to_idle: Option<u64>,
+    pub(crate) horizon: Horizon,
+    /// How often the wall clock had been set when every shard last heard of that.
+    pub(super) clock_settings_seen: RelaxedU64,
+    pub(super) pinned_if: Option<PinnedIf<K, V>>,
     is_unweighed: bool,
     is_replica: RelaxedU64,
     seeds_drawn: RelaxedU64,
@@ -54,22 +58,25 @@ pub(crate) struct Store<K: Stored, V: Stored> {
 
 impl<K: Stored, V: Stored> Store<K, V> {
     pub(crate) fn new(budget: Arc<BudgetState>, options: StoreOptions<K, V>) -> Self {
-        let StoreOptions { shards, seed, time_to_idle, is_unweighed, on_removal, on_change, measure, copier } = options;
-        let reclaimer = Arc::new(Reclaimer::new(
-            budget.ledger.clone(),
-            budget.workers.clone(),
-            budget.activity.clone(),
-            on_removal,
-        ));
+        let StoreOptions { shards, seed, time_to_idle, is_unweighed, callbacks, pinned_if, on_change, measure, copier } =
+            options;
+        let reclaimer =
+            Arc::new(Reclaimer::new(budget.ledger.clone(), budget.workers.clone(), budget.activity.clone(), callbacks));
+        let horizon = Horizon::new();
+        if time_to_idle.is_some() || budget.clock.is_manual() {
+            horizon.close();
+        }
         Self {
             shards: Tables::new(reclaimer, (0..shards).map(|index| State::new(index, shards, seed))),
             stats: (0..shards).map(|_| ShardStats::new()).collect(),
-            has_plain_deadlines: time_to_idle.is_none() && !budget.clock.is_manual(),
+            horizon,
+            clock_settings_seen: RelaxedU64::new(budget.clock.times_set()),
+            pinned_if,
             activity: budget.activity.clone(),
             budget,
             // Reads add their count to it, so neighbouring seeds would give the same numbers.
             seed: scramble(seed),
-            time_to_idle,
+            time_to_idle: time_to_idle.map(nanos),
             is_unweighed: is_unweighed && std::mem::needs_drop::<(K, V)>(),
             is_replica: RelaxedU64::default(),
             seeds_drawn: RelaxedU64::default(),
@@ -135,11 +142,6 @@ impl<K: Stored, V: Stored> Store<K, V> {
         self.is_replica.set(is_replica.into());
     }
 
-    #[inline(always)]
-    pub(crate) fn new_entry(&self, hash: KeyHash, key: K, value: V, weight: Option<Weight>) -> NewEntry<K, V> {
-        NewEntry::new(hash, key, value, weight, self.time_to_idle.is_some())
-    }
-
     /// Starts fetching the key's bucket and lock, to overlap that with weighing and allocating.
     #[inline(always)]
     pub(crate) fn prefetch_for_write(&self, hash: KeyHash) {
@@ -183,15 +185,21 @@ impl<K: Stored, V: Stored> Store<K, V> {
     #[inline(always)]
     pub(super) fn announce<'a>(&self, change: impl FnOnce() -> Change<'a, K, V>) {
         if let Some(hook) = &self.on_change {
-            self.under_lock(|| self.reclaimer().stats.shield(|| hook(change())));
+            self.call_hook(hook, change());
         }
     }
 
-    pub(super) fn put_of<'a>(&self, entry: EntryRef<'a, K, V>, deadline: Nanos) -> Change<'a, K, V> {
+    #[inline(never)]
+    fn call_hook(&self, hook: &ChangeHook<K, V>, change: Change<'_, K, V>) {
+        let reclaimer = self.reclaimer();
+        self.under_lock(|| reclaimer.in_context(|| reclaimer.stats.shield(|| hook(change))));
+    }
+
+    pub(super) fn put_of<'a>(&self, entry: EntryRef<'a, K, V>, deadline: Deadline) -> Change<'a, K, V> {
         Change::Put { key: entry.key(), value: entry.value(), expires_at: self.wall_deadline(deadline) }
     }
 
-    pub(crate) fn wall_deadline(&self, deadline: Nanos) -> Option<SystemTime> {
+    pub(crate) fn wall_deadline(&self, deadline: Deadline) -> Option<SystemTime> {
         (deadline < IDLE_ONLY).then(|| self.budget.clock.to_wall(deadline))
     }
 

@@ -4,7 +4,7 @@
 use super::{LockedShard, Store};
 use crate::lazyfree::caller;
 use crate::sync::{Backoff, thread};
-use crate::table::Stored;
+use crate::table::{KeyHash, Stored};
 use std::time::Duration;
 
 /// Far longer than we ourselves ever hold a lock.
@@ -38,6 +38,11 @@ impl<K: Stored, V: Stored> Store<K, V> {
             self.activity.note_write();
         }
         Some(work(&mut shard))
+    }
+
+    /// Locks a key's shard for work that can be left undone, unless that would panic or take long.
+    pub(crate) fn try_lock_home(&self, hash: KeyHash) -> Option<LockedShard<'_, K, V>> {
+        (!caller::holds_lock_of(self.budget.id())).then(|| self.lock_unless_held_up(self.index_of(hash)))?
     }
 
     /// After one visitor has waited in vain, others try only once, until one succeeds.

@@ -32,6 +32,14 @@ impl<K: Hash + Eq, T> MultiMap<K, T> {
         }
     }
 
+    /// Clones of all the items. Each list is as it was at some moment of the call.
+    pub(crate) fn items(&self) -> Vec<T>
+    where
+        T: Clone,
+    {
+        self.0.iter().flat_map(|list| list.value().clone()).collect()
+    }
+
     pub(crate) fn shrink(&self) {
         self.0.shrink_to_fit();
     }
@@ -48,6 +56,13 @@ impl<K: Hash + Eq, T> MultiMap<K, T> {
 
     pub(crate) fn with<R>(&self, key: K, visit: impl FnOnce(&mut Vec<T>) -> R) -> R {
         visit(self.0.lock().entry(key).or_default())
+    }
+
+    pub(crate) fn items(&self) -> Vec<T>
+    where
+        T: Clone,
+    {
+        self.0.lock().values().flatten().cloned().collect()
     }
 
     pub(crate) fn shrink(&self) {}

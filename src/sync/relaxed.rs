@@ -14,8 +14,16 @@ pub(crate) type ModelledU64 = RelaxedU64;
 pub(crate) struct ModelledU64(super::AtomicU64);
 
 impl RelaxedU64 {
+    #[inline]
     pub(crate) const fn new(value: u64) -> Self {
         Self(std::sync::atomic::AtomicU64::new(value))
+    }
+}
+
+#[cfg(plimsoll_loom)]
+impl ModelledU64 {
+    pub(crate) fn new(value: u64) -> Self {
+        Self(super::AtomicU64::new(value))
     }
 }
 

@@ -1,16 +1,15 @@
-//! An entry: one allocation of header, key, value and up to two more words.
+//! An entry: one allocation of header, key, value and up to four more words.
 //!
 //! ```text
-//! │ access (4) │ prefix, kind (4) │ deadline (8) │ key │ value │ weight? │ idle deadline? │
+//! │ access (4) │ prefix, kind (4) │ deadline (8) │ key │ value │ weight? │ idle deadline? │ idle time, refresh time? │
 //! ```
 //!
 //! The weight is left out where it can only be the size of the entry itself, so that a pair of
-//! `u64`s takes 32 bytes and never straddles a cache line. The idle deadline exists only under
-//! `time_to_idle`.
+//! `u64`s takes 32 bytes and never straddles a cache line. The others are its [`Timers`].
 
 use super::KeyHash;
 use super::hash::PREFIX_MASK;
-use crate::clock::{NEVER, Nanos};
+use crate::clock::{Deadline, NEVER, Nanos, instant_of};
 use crate::heap::allocator::Uncached;
 use crate::heap::{Sizer, fixed_size_class};
 use crate::lazyfree::FreeStats;
@@ -28,7 +27,7 @@ const MAX_CHARGE: u64 = 1 << 50;
 #[repr(C)]
 struct Header {
     access: AtomicU32,
-    /// The prefix, with the number of extra words in its low bits.
+    /// The prefix, with the kind in its low bits: the number of extra words, or 3 for all four.
     prefix: u32,
     deadline: AtomicU64,
 }
@@ -53,11 +52,21 @@ fn own_bytes<K, V, const WORDS: usize>() -> u64 {
 }
 
 /// What a key and value own beyond their entry.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Weight {
     pub(crate) bytes: u64,
     /// Whether dropping them would hold a caller up.
     pub(crate) is_big: bool,
+}
+
+/// The words that an entry has for times other than its deadline. One that is unused holds `NEVER`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Timers {
+    None,
+    /// An idle deadline, for the cache's idle time.
+    Idle,
+    /// Also an idle time of its own, and when it is to be refreshed.
+    All,
 }
 
 /// A borrowed entry.
@@ -90,11 +99,16 @@ impl<'a, K, V> EntryRef<'a, K, V> {
     }
 
     #[inline(always)]
-    fn words(self) -> &'a [ModelledU64] {
-        let count = (self.entry().header.prefix & !PREFIX_MASK) as usize;
-        // SAFETY: `NewEntry::new` put this many words right behind the entry, whose size is a
+    fn kind(self) -> usize {
+        (self.entry().header.prefix & !PREFIX_MASK) as usize
+    }
+
+    #[inline(always)]
+    fn word<const INDEX: usize>(self) -> Option<&'a ModelledU64> {
+        const { assert!(INDEX < 4) };
+        // SAFETY: `NewEntry::new` put the words of this kind right behind the entry, whose size is a
         // multiple of their alignment.
-        unsafe { std::slice::from_raw_parts(self.pointer.add(1).cast().as_ptr(), count) }
+        (self.kind() > INDEX.min(2)).then(|| unsafe { self.pointer.add(1).cast().add(INDEX).as_ref() })
     }
 
     #[inline(always)]
@@ -131,54 +145,76 @@ impl<'a, K, V> EntryRef<'a, K, V> {
     }
 
     #[inline(always)]
-    pub(crate) fn deadline(self) -> Nanos {
+    pub(crate) fn deadline(self) -> Deadline {
         // Acquire: pairs with the exchange in `swap_deadline`.
         self.entry().header.deadline.load(Ordering::Acquire)
     }
 
     /// Changes the deadline if it is still `current`, or else returns what it is.
-    pub(crate) fn swap_deadline(self, current: Nanos, new: Nanos) -> Result<Nanos, Nanos> {
+    pub(crate) fn swap_deadline(self, current: Deadline, new: Deadline) -> Result<Deadline, Deadline> {
         // AcqRel: pairs with the load in `deadline`, and with itself in a racing caller.
         self.entry().header.deadline.compare_exchange(current, new, Ordering::AcqRel, Ordering::Acquire)
     }
 
     #[inline]
     pub(crate) fn idle_deadline(self) -> Option<&'a ModelledU64> {
-        self.words().get(1)
+        self.word::<1>()
+    }
+
+    /// Whether it expires if it is not used.
+    #[inline]
+    pub(crate) fn can_go_idle(self) -> bool {
+        self.idle_deadline().is_some_and(|idle| idle.get() != NEVER)
+    }
+
+    /// The idle time that it has in place of the cache's.
+    #[inline]
+    pub(crate) fn own_idle_time(self) -> Option<u64> {
+        self.word::<2>().map(ModelledU64::get).filter(|&idle| idle != NEVER)
+    }
+
+    #[inline]
+    pub(crate) fn refresh_word(self) -> Option<&'a ModelledU64> {
+        self.word::<3>()
     }
 
     /// When an entry with this deadline expires, unless it is read first.
     #[inline]
-    pub(crate) fn due(self, deadline: Nanos) -> Nanos {
+    pub(crate) fn due(self, deadline: Deadline) -> Nanos {
         // An entry that can go idle never has `NEVER`.
-        if deadline == NEVER { NEVER } else { self.idle_deadline().map_or(deadline, |idle| idle.get().min(deadline)) }
+        if deadline == NEVER {
+            return NEVER;
+        }
+        let end = instant_of(deadline);
+        self.idle_deadline().map_or(end, |idle| idle.get().min(end))
     }
 
     /// The bytes that the ledger holds for this entry.
     #[inline]
     pub(crate) fn charge(self) -> u64 {
-        self.words().first().map_or_else(own_bytes::<K, V, 0>, |weight| weight.get() & !BIG)
+        self.word::<0>().map_or_else(own_bytes::<K, V, 0>, |weight| weight.get() & !BIG)
     }
 
     #[inline]
     pub(crate) fn is_big(self) -> bool {
-        self.words().first().is_some_and(|weight| weight.get() & BIG != 0)
+        self.word::<0>().is_some_and(|weight| weight.get() & BIG != 0)
     }
 
     /// Records a new weight, in an entry that has a word for it.
     #[inline]
     pub(crate) fn set_weight(self, weight: Weight) {
-        if let Some(word) = self.words().first() {
+        if let Some(word) = self.word::<0>() {
             word.set((self.own_bytes() + weight.bytes.min(MAX_CHARGE)) | if weight.is_big { BIG } else { 0 });
         }
     }
 
     #[inline(always)]
     fn own_bytes(self) -> u64 {
-        match self.words().len() {
+        match self.kind() {
             0 => own_bytes::<K, V, 0>(),
             1 => own_bytes::<K, V, 1>(),
-            _ => own_bytes::<K, V, 2>(),
+            2 => own_bytes::<K, V, 2>(),
+            _ => own_bytes::<K, V, 4>(),
         }
     }
 
@@ -239,10 +275,11 @@ impl<K, V> OwnedEntry<K, V> {
         let this = ManuallyDrop::new(self);
         // SAFETY: we are the owner, and the header says which box `NewEntry::new` made.
         unsafe {
-            match this.borrow().words().len() {
+            match this.borrow().kind() {
                 0 => unbox::<K, V, 0>(this.0),
                 1 => unbox::<K, V, 1>(this.0),
-                _ => unbox::<K, V, 2>(this.0),
+                2 => unbox::<K, V, 2>(this.0),
+                _ => unbox::<K, V, 4>(this.0),
             }
         }
     }
@@ -270,40 +307,66 @@ pub(crate) struct NewEntry<K, V> {
 }
 
 impl<K, V> NewEntry<K, V> {
-    /// `weight` is `None` if the pair can never own anything.
+    /// One with no timers. `weight` is `None` if the pair can never own anything.
     #[inline(always)]
-    pub(crate) fn new(hash: KeyHash, key: K, value: V, weight: Option<Weight>, idles: bool) -> Self {
-        #[inline]
-        fn allocate<K, V, const WORDS: usize>(hash: KeyHash, key: K, value: V) -> NonNull<Entry<K, V>> {
-            let header = Header {
-                access: AtomicU32::new(0),
-                prefix: hash.prefix() | WORDS as u32,
-                deadline: AtomicU64::new(NEVER),
-            };
-            let entry = Entry { header, key: ManuallyDrop::new(key), value: ManuallyDrop::new(value) };
-            let words = std::array::from_fn::<_, WORDS, _>(|_| ModelledU64::default());
-            NonNull::from(Box::leak(Box::new(Allocation { entry, words }))).cast()
+    pub(crate) fn new(hash: KeyHash, key: K, value: V, weight: Option<Weight>) -> Self {
+        match weight {
+            None => Self::allocate(hash, key, value, [], false),
+            Some(weight) => Self::allocate(hash, key, value, [weight.bytes], weight.is_big),
         }
-        let pointer = match (idles, weight) {
-            (false, None) => allocate::<K, V, 0>(hash, key, value),
-            (false, Some(_)) => allocate::<K, V, 1>(hash, key, value),
-            (true, _) => allocate::<K, V, 2>(hash, key, value),
+    }
+
+    /// `timers` are the idle deadline, the idle time and the refresh time, as far as `kept` has words for them.
+    pub(crate) fn timed(
+        hash: KeyHash,
+        key: K,
+        value: V,
+        weight: Option<Weight>,
+        kept: Timers,
+        timers: [u64; 3],
+    ) -> Self {
+        let (Weight { bytes, is_big }, [idle_deadline, idle_time, refresh]) = (weight.unwrap_or_default(), timers);
+        match kept {
+            Timers::None => Self::new(hash, key, value, weight),
+            Timers::Idle => Self::allocate(hash, key, value, [bytes, idle_deadline], is_big),
+            Timers::All => Self::allocate(hash, key, value, [bytes, idle_deadline, idle_time, refresh], is_big),
+        }
+    }
+
+    /// The first word is the bytes that the pair owns.
+    #[inline(always)]
+    fn allocate<const WORDS: usize>(hash: KeyHash, key: K, value: V, mut words: [u64; WORDS], is_big: bool) -> Self {
+        let mut charge = own_bytes::<K, V, WORDS>();
+        if let Some(weight) = words.first_mut() {
+            charge += MAX_CHARGE.min(*weight);
+            *weight = charge | if is_big { BIG } else { 0 };
+        }
+        let header = Header {
+            access: AtomicU32::new(0),
+            prefix: hash.prefix() | WORDS.min(3) as u32,
+            deadline: AtomicU64::new(NEVER),
         };
-        let mut new = Self { owned: OwnedEntry(pointer), hash, charge: own_bytes::<K, V, 0>() };
-        if idles || weight.is_some() {
-            new.borrow().set_weight(weight.unwrap_or(Weight { bytes: 0, is_big: false }));
-            new.charge = new.borrow().charge();
-        }
+        let entry = Entry { header, key: ManuallyDrop::new(key), value: ManuallyDrop::new(value) };
+        let allocation = Box::leak(Box::new(Allocation { entry, words: words.map(ModelledU64::new) }));
+        Self { owned: OwnedEntry(NonNull::from(allocation).cast()), hash, charge }
+    }
+
+    /// With another's access word, deadline and timers. It has too little of the hash to be linked anywhere else.
+    pub(crate) fn in_place_of(old: EntryRef<'_, K, V>, key: K, value: V, weight: Option<Weight>) -> Self {
+        let kept = [Timers::None, Timers::None, Timers::Idle, Timers::All][old.kind()];
+        let timers =
+            [old.word::<1>(), old.word::<2>(), old.word::<3>()].map(|word| word.map_or(NEVER, ModelledU64::get));
+        let mut new = Self::timed(KeyHash::with_prefix(old.prefix()), key, value, weight, kept, timers);
+        new.set_deadline(old.deadline());
+        new.borrow().set_access(old.access());
         new
     }
 
-    /// With another's access word and deadlines. It has too little of the hash to be linked anywhere else.
-    pub(crate) fn in_place_of(old: EntryRef<'_, K, V>, key: K, value: V, weight: Option<Weight>) -> Self {
-        let mut new = Self::new(KeyHash::with_prefix(old.prefix()), key, value, weight, old.idle_deadline().is_some());
-        new.set_deadline(old.deadline());
-        new.borrow().set_access(old.access());
-        new.borrow().idle_deadline().zip(old.idle_deadline()).inspect(|(new, old)| new.set(old.get()));
-        new
+    /// Frees it, and returns what it was made from. It runs none of users' code.
+    pub(crate) fn into_parts(self) -> (K, V, Weight) {
+        let weight = Weight { bytes: self.charge - self.borrow().own_bytes(), is_big: self.borrow().is_big() };
+        let (key, value) = self.owned.into_parts();
+        (key, value, weight)
     }
 
     #[inline]
@@ -322,7 +385,7 @@ impl<K, V> NewEntry<K, V> {
     }
 
     #[inline]
-    pub(crate) fn set_deadline(&mut self, deadline: Nanos) {
+    pub(crate) fn set_deadline(&mut self, deadline: Deadline) {
         // Relaxed: the store that links the entry publishes this.
         self.borrow().entry().header.deadline.store(deadline, Ordering::Relaxed);
     }

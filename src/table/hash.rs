@@ -23,6 +23,10 @@ impl KeyHash {
         Self(wide as u64 ^ (wide >> 64) as u64)
     }
 
+    pub(crate) fn bits(self) -> u64 {
+        self.0
+    }
+
     pub(super) fn with_prefix(prefix: u32) -> Self {
         Self(u64::from(prefix) << 32)
     }

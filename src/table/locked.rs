@@ -8,7 +8,7 @@ use super::{
     BucketRef, Buckets, EntryRef, KeyHash, NewEntry, Position, RemovalCause, Retired, Stored, Table, WriterState,
 };
 use crate::clock::{NEVER, Nanos};
-use crate::lazyfree::{Route, Ticket};
+use crate::lazyfree::{Route, Subject, Ticket};
 use crate::sync::{MutexGuard, Ordering, barrier};
 use equivalent::Equivalent;
 use std::mem::ManuallyDrop;
@@ -263,6 +263,11 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     /// Says whether anything waits in the limbo.
     pub(crate) fn flush_on_unlock(&mut self) -> bool {
         self.state.limbo.demand_flush()
+    }
+
+    /// See [`Limbo::hasten_removal`](crate::lazyfree::Limbo::hasten_removal).
+    pub(crate) fn hasten_removal(&mut self, hash: KeyHash) -> bool {
+        self.state.limbo.hasten_removal(Subject::Key(hash.prefix()), &self.root.0.reclaimer)
     }
 
     /// Makes the unlock free nothing.

@@ -39,7 +39,7 @@ mod walk;
 use crate::lazyfree::{Limbo, Reclaimer};
 use crate::sync::{AtomicPtr, Mutex, barrier};
 use crossbeam_utils::CachePadded;
-pub(crate) use entry::{EntryRef, NewEntry, Weight};
+pub(crate) use entry::{EntryRef, NewEntry, Timers, Weight};
 pub(crate) use hash::KeyHash;
 pub(crate) use locked::Locked;
 pub(crate) use page::Page;

@@ -162,6 +162,14 @@ impl<'a, K, V> BucketRef<'a, K, V> {
         self.bucket.link(self.position.slot()).map(|link| link.entry())
     }
 
+    /// Its entries, or only the volatile ones.
+    pub(crate) fn entries(self, volatile_only: bool) -> impl Iterator<Item = (Position, EntryRef<'a, K, V>)> {
+        let links = self.bucket.tags().occupied().filter_map(move |slot| Some((slot, self.bucket.link(slot)?)));
+        let links = links.filter(move |(_, link)| link.is_volatile() || !volatile_only);
+        links.clone().for_each(|(_, link)| link.prefetch());
+        links.map(move |(slot, link)| (self.position.with_slot(slot), link.entry()))
+    }
+
     /// For prefetching.
     #[inline(always)]
     pub(crate) fn address(self) -> usize {

@@ -4,7 +4,7 @@ use super::Stored;
 use super::entry::{NewEntry, OwnedEntry};
 use super::segment::{Directory, Segment};
 use crate::clock::Nanos;
-use crate::lazyfree::{Disposal, Garbage, Heard, Holdouts, Ticket};
+use crate::lazyfree::{Disposal, Garbage, Heard, Holdouts, Subject, Ticket};
 
 /// Why an entry left the cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,6 +72,14 @@ impl<K: Stored, V: Stored> Garbage for Retired<K, V> {
     fn prefetch_contents(&self) {
         if let Kind::Entry(entry, _) = &self.0 {
             crate::arch::prefetch_pointees(entry.borrow().value());
+        }
+    }
+
+    fn subject(&self) -> Option<Subject> {
+        match &self.0 {
+            Kind::Entry(entry, Some(_)) => Some(Subject::Key(entry.borrow().prefix())),
+            Kind::Table(table) if table.cleared_at.is_some() => Some(Subject::Everyone),
+            _ => None,
         }
     }
 

@@ -3,7 +3,7 @@
 use super::bucket::SLOTS;
 use super::resize::SPLIT_BUCKETS;
 use super::{Locked, Position, Stored};
-use crate::clock::{NEVER, Nanos};
+use crate::clock::{DEAD, NEVER, Nanos};
 
 impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     /// The entries of the segment that `prefix` leads to, and a prefix of the next segment: `None`
@@ -39,6 +39,15 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
                 occupancy.earliest = earliest;
                 return None;
             }
+        }
+    }
+
+    /// Has every segment with a volatile entry swept, since their deadlines may have moved.
+    pub(crate) fn forget_earliest(&mut self) {
+        let occupancy = &mut self.state.occupancy;
+        if occupancy.volatile != 0 {
+            occupancy.summaries.iter_mut().for_each(|summary| summary.earliest = DEAD);
+            occupancy.earliest = DEAD;
         }
     }
 
