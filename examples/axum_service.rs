@@ -1,5 +1,5 @@
-//! A web service that reads through the cache, and remembers for a short while that a user does
-//! not exist.
+//! A web service that reads through the cache, refreshes names in the background, and remembers for a short
+//! while that a user does not exist. Its removal listener spawns a task.
 //!
 //! Run `cargo run --example axum_service`, and request the address that it prints.
 
@@ -7,15 +7,17 @@ use axum::Router;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::get;
-use plimsoll::{Cache, Clock};
+use plimsoll::{Cache, Clock, RemovalCause};
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::TcpListener;
+use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 
 const FOUND_TTL: Duration = Duration::from_secs(300);
+const REFRESH_AFTER: Duration = Duration::from_secs(240);
 const MISSING_TTL: Duration = Duration::from_secs(5);
 
 /// Stands in for a database on another machine.
@@ -24,6 +26,8 @@ struct Database {
     names: HashMap<u64, String>,
     is_down: bool,
     queries: u64,
+    /// The users whose names have left the cache.
+    uncached: Vec<u64>,
 }
 
 #[derive(Clone)]
@@ -35,14 +39,29 @@ struct Service {
 
 impl Service {
     fn new(clock: Clock) -> Self {
+        let database = Database { names: HashMap::from([(1, "admin".to_owned())]), ..Database::default() };
+        let database = Arc::new(Mutex::new(database));
+        let (runtime, log) = (Handle::current(), database.clone());
         let names = Cache::builder()
             .max_memory(64 << 20)
             .expire_after(|_, name: &Option<String>| Some(if name.is_some() { FOUND_TTL } else { MISSING_TTL }))
+            .refresh_after(REFRESH_AFTER)
+            .ttl_jitter(0.1)
+            .on_removal(move |&id, _, cause| {
+                if cause != RemovalCause::Replaced {
+                    let log = log.clone();
+                    tokio::spawn(async move { log.lock().await.uncached.push(id) });
+                }
+            })
+            // The listener runs on a thread of the cache's, where `tokio::spawn` would find no runtime.
+            .callback_context(move |work| {
+                let _entered = runtime.enter();
+                work();
+            })
             .clock(clock)
             .build()
             .expect("the settings are valid");
-        let database = Database { names: HashMap::from([(1, "admin".to_owned())]), ..Database::default() };
-        Self { names, database: Arc::new(Mutex::new(database)) }
+        Self { names, database }
     }
 
     async fn query(&self, id: u64) -> io::Result<Option<String>> {
@@ -54,14 +73,25 @@ impl Service {
         Ok(database.names.get(&id).cloned())
     }
 
+    async fn name(&self, id: u64) -> Result<Option<String>, Arc<io::Error>> {
+        let Some((name, refresh)) = self.names.get_with_refresh(&id) else {
+            // Requests for one user share one query, and its error too. Errors are not cached.
+            return Ok(self.names.load_shared_async(&id, || self.query(id)).await?.into_value());
+        };
+        if let Some(refresh) = refresh {
+            let service = self.clone();
+            tokio::spawn(async move { refresh.run_async(|| service.query(id)).await });
+        }
+        Ok(name)
+    }
+
     async fn serve(self, listener: TcpListener) -> io::Result<()> {
         axum::serve(listener, Router::new().route("/users/{id}", get(show).put(rename)).with_state(self)).await
     }
 }
 
 async fn show(State(service): State<Service>, Path(id): Path<u64>) -> (StatusCode, String) {
-    // Requests for one user share one query, and its error too. Errors are not cached.
-    match service.names.load_shared_async(&id, || service.query(id)).await.map(|loaded| loaded.into_value()) {
+    match service.name(id).await {
         Ok(Some(name)) => (StatusCode::OK, name),
         Ok(None) => (StatusCode::NOT_FOUND, "no such user".to_owned()),
         Err(error) => (StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
@@ -140,6 +170,32 @@ mod tests {
         assert_eq!(request(address, "GET", 1, "").await, "503 the database is down");
         service.database.lock().await.is_down = false;
         assert_eq!(request(address, "GET", 1, "").await, "200 admin");
+    }
+
+    #[tokio::test]
+    async fn no_request_waits_for_a_refresh() {
+        let clock = Clock::manual();
+        let (service, address) = start(&clock).await;
+        assert_eq!(request(address, "GET", 1, "").await, "200 admin");
+        let mut busy = service.database.lock().await;
+        busy.names.insert(1, "root".to_owned());
+        clock.advance(REFRESH_AFTER);
+        assert_eq!(request(address, "GET", 1, "").await, "200 admin");
+        drop(busy);
+        while request(address, "GET", 1, "").await != "200 root" {}
+        assert_eq!(service.database.lock().await.queries, 2);
+    }
+
+    #[tokio::test]
+    async fn the_listener_can_spawn() {
+        let (service, address) = start(&Clock::manual()).await;
+        request(address, "GET", 1, "").await;
+        request(address, "PUT", 1, "root").await;
+        service.names.settle();
+        assert_eq!(service.names.stats().panics, 0);
+        while service.database.lock().await.uncached != [1] {
+            tokio::task::yield_now().await;
+        }
     }
 
     #[tokio::test]

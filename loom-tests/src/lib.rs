@@ -5,12 +5,14 @@
 
 mod backlog;
 mod compute;
+mod compute_async;
 mod credit;
 mod expiry;
 mod grace;
 mod limits;
 mod loading;
 mod moves;
+mod refresh;
 mod rest;
 mod support;
 mod table;

@@ -1,8 +1,8 @@
 //! Loads against writes, and against each other.
 
-use crate::support::{cache, model, spawn};
+use crate::support::{builder, cache, model, spawn};
 use loom::sync::atomic::{AtomicU64, Ordering};
-use plimsoll::Cache;
+use plimsoll::{Cache, Clock};
 use std::sync::Arc;
 use std::task::{Context, Waker};
 use std::time::Duration;
@@ -38,6 +38,28 @@ fn load_against_a_zero_ttl() {
 #[test]
 fn load_against_retain() {
     load_against(|cache| cache.retain(|_, _| false));
+}
+
+#[test]
+fn load_against_remove_where() {
+    load_against(|cache| cache.remove_where(|_, &value| value == 1));
+}
+
+#[test]
+fn load_against_the_listener() {
+    model(1, || {
+        let has_file = Arc::new(AtomicU64::new(1));
+        let deleted = has_file.clone();
+        // Relaxed: the cache must order the listener with the loader.
+        let builder = builder(&Clock::manual()).on_removal(move |_, _, _| deleted.store(0, Ordering::Relaxed));
+        let cache = builder.load_after_removal().build().unwrap();
+        cache.insert(0, 1).unwrap();
+        let remover = spawn(&cache, |cache| cache.remove(&0));
+        let was_hit = cache.load(&0, || Ok::<_, ()>(has_file.swap(1, Ordering::Relaxed))).unwrap().was_hit();
+        remover.join().unwrap();
+        cache.settle();
+        assert_eq!((cache.get(&0), has_file.load(Ordering::Relaxed)), if was_hit { (None, 0) } else { (Some(0), 1) });
+    });
 }
 
 #[test]

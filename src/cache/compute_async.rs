@@ -95,7 +95,7 @@ impl<K: Eq + Stored, V: Clone + Stored, S> Inner<K, V, S> {
         let (flight, hash) = (&leader.flight, leader.flight.hash);
         while let Some(ahead) = self.flights.ahead_of(flight) {
             // Inside its own flight, since the calls behind it wait for this too.
-            flight.run(Manner::Suspend, || ahead.landing(Manner::Suspend)).await;
+            flight.run(Manner::Suspend, || async { ahead.landing(Manner::Suspend).await }).await;
         }
         let mut wait = None;
         loop {

@@ -1,13 +1,18 @@
-//! Finding the wait that would close a cycle of loads, in any caches.
+//! Finding the wait that closes a cycle of flights, in any caches.
 //!
-//! Each thread knows the flights whose closures it is inside. A wait made there holds those flights up until its
-//! own has landed, which is recorded for the whole process. Other waits record nothing.
+//! Each thread knows the flights whose closures it is inside. A wait made there holds those flights up until the
+//! awaited one has landed, which is recorded for the whole process. Other waits record nothing.
+//!
+//! A wait that blocks is checked as it begins. A future may be polled and then put aside, so its wait is
+//! checked only if the closure around it goes on to suspend.
 
 use crate::budget::Manner;
 use crate::sync::{PerProcess, RelaxedU64, const_thread_local};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+const CYCLE: &str = "plimsoll: a loader must not wait for its own key, directly or through a cycle of loads";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct FlightId(u64);
@@ -19,19 +24,44 @@ impl FlightId {
     }
 }
 
-const_thread_local! {
-    static INSIDE: RefCell<Vec<(FlightId, Manner)>> = RefCell::new(Vec::new());
+struct Frame {
+    flight: FlightId,
+    manner: Manner,
+    has_new_wait: bool,
 }
 
-/// For each flight, those that wait for it, once for each wait.
-fn held_up() -> MutexGuard<'static, BTreeMap<FlightId, Vec<FlightId>>> {
-    static HELD_UP: PerProcess<Mutex<BTreeMap<FlightId, Vec<FlightId>>>> = PerProcess::new();
-    HELD_UP.get().lock().unwrap_or_else(PoisonError::into_inner)
+const_thread_local! {
+    static FRAMES: RefCell<Vec<Frame>> = RefCell::new(Vec::new());
+}
+
+/// It does nothing while the thread's locals are being destroyed.
+fn with_frames<R: Default>(visit: impl FnOnce(&mut Vec<Frame>) -> R) -> R {
+    FRAMES.try_with(|frames| visit(&mut frames.borrow_mut())).unwrap_or_default()
 }
 
 /// Tells this thread from the others that are running.
 pub(super) fn this_thread() -> u64 {
-    INSIDE.try_with(|inside| std::ptr::from_ref(inside).addr() as u64).unwrap_or(0)
+    with_frames(|frames| std::ptr::from_mut(frames).addr() as u64)
+}
+
+/// For each flight, those that wait for it, once for each wait.
+#[derive(Default)]
+struct Waits(BTreeMap<FlightId, Vec<FlightId>>);
+
+impl Waits {
+    fn lock() -> MutexGuard<'static, Self> {
+        static WAITS: PerProcess<Mutex<Waits>> = PerProcess::new();
+        WAITS.get().lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether `flight` waits for any of `others`, however indirectly.
+    fn leads_to(&self, flight: FlightId, mut others: Vec<FlightId>) -> bool {
+        let mut seen = BTreeSet::new();
+        while let Some(awaited) = others.pop() {
+            others.extend(self.0.get(&awaited).into_iter().flatten().filter(|&&waiting| seen.insert(waiting)));
+        }
+        seen.contains(&flight)
+    }
 }
 
 /// While it lives, this thread is inside a flight's closure.
@@ -39,15 +69,29 @@ pub(super) struct Inside(FlightId);
 
 impl Inside {
     pub(super) fn enter(flight: FlightId, manner: Manner) -> Self {
-        let _ = INSIDE.try_with(|inside| inside.borrow_mut().push((flight, manner)));
+        with_frames(|frames| frames.push(Frame { flight, manner, has_new_wait: false }));
         Self(flight)
+    }
+
+    /// # Panics
+    /// If the flight has come to wait for itself.
+    pub(super) fn suspend(self) {
+        if with_frames(|frames| frames.iter().any(|frame| frame.flight == self.0 && frame.has_new_wait)) {
+            let mut waits = Waits::lock();
+            if waits.leads_to(self.0, vec![self.0]) {
+                // It is about to land, so no other flight of the cycle need panic.
+                waits.0.remove(&self.0);
+                drop(waits);
+                panic!("{CYCLE}");
+            }
+        }
     }
 }
 
 impl Drop for Inside {
     fn drop(&mut self) {
         // Coroutines may leave in any order.
-        let _ = INSIDE.try_with(|inside| inside.borrow_mut().retain(|&(flight, _)| flight != self.0));
+        with_frames(|frames| frames.retain(|frame| frame.flight != self.0));
     }
 }
 
@@ -59,23 +103,22 @@ pub(super) struct Dependency {
 
 impl Dependency {
     /// # Panics
-    /// If `awaited` cannot land before a flight that this wait holds up.
+    /// If it is to block, and `awaited` cannot land before a flight that this holds up.
     pub(super) fn on(awaited: FlightId, manner: Manner) -> Self {
         // A future that is polled inside a blocking closure may be another task of an executor that runs there.
-        let holds_up = |&&(_, outer): &&(FlightId, Manner)| manner == Manner::Block || outer == Manner::Suspend;
-        let waiting =
-            INSIDE.try_with(|inside| inside.borrow().iter().rev().take_while(holds_up).map(|it| it.0).collect());
-        let waiting: Vec<_> = waiting.unwrap_or_default();
+        let is_held_up = |frame: &&mut Frame| manner == Manner::Block || frame.manner == Manner::Suspend;
+        let note = |frame: &mut Frame| {
+            frame.has_new_wait = true;
+            frame.flight
+        };
+        let waiting: Vec<_> = with_frames(|frames| frames.iter_mut().rev().take_while(is_held_up).map(note).collect());
         if !waiting.is_empty() {
-            let (mut held_up, mut unvisited, mut seen) = (held_up(), waiting.clone(), BTreeSet::new());
-            while let Some(flight) = unvisited.pop() {
-                if flight == awaited {
-                    drop(held_up);
-                    panic!("plimsoll: a loader must not wait for its own key, directly or through a cycle of loads");
-                }
-                unvisited.extend(held_up.get(&flight).into_iter().flatten().filter(|&&next| seen.insert(next)));
+            let mut waits = Waits::lock();
+            if manner == Manner::Block && (waiting.contains(&awaited) || waits.leads_to(awaited, waiting.clone())) {
+                drop(waits);
+                panic!("{CYCLE}");
             }
-            held_up.entry(awaited).or_default().extend(&waiting);
+            waits.0.entry(awaited).or_default().extend(&waiting);
         }
         Self { awaited, waiting }
     }
@@ -86,13 +129,15 @@ impl Drop for Dependency {
         if self.waiting.is_empty() {
             return;
         }
-        let mut held_up = held_up();
-        let mut all = held_up.remove(&self.awaited).unwrap_or_default();
+        let mut waits = Waits::lock();
+        let mut all = waits.0.remove(&self.awaited).unwrap_or_default();
         for flight in &self.waiting {
-            all.iter().position(|other| other == flight).map(|place| all.swap_remove(place));
+            if let Some(place) = all.iter().rposition(|other| other == flight) {
+                all.swap_remove(place);
+            }
         }
         if !all.is_empty() {
-            held_up.insert(self.awaited, all);
+            waits.0.insert(self.awaited, all);
         }
     }
 }

@@ -145,6 +145,9 @@ impl<K, V> Flight<K, V> {
     }
 
     /// Runs its closure, so that the waits made in there are known to hold it up.
+    ///
+    /// # Panics
+    /// If it suspends on a wait that closes a cycle.
     pub(super) async fn run<F: Future>(&self, manner: Manner, closure: impl FnOnce() -> F) -> F::Output {
         let enter = || {
             self.thread.set(this_thread());
@@ -155,8 +158,12 @@ impl<K, V> Flight<K, V> {
             closure()
         });
         std::future::poll_fn(|context| {
-            let _inside = enter();
-            future.as_mut().poll(context)
+            let inside = enter();
+            let poll = future.as_mut().poll(context);
+            if poll.is_pending() {
+                inside.suspend();
+            }
+            poll
         })
         .await
     }
@@ -173,7 +180,7 @@ impl<K, V> Flight<K, V> {
     }
 
     /// # Panics
-    /// If the wait would close a cycle.
+    /// If it is to block, and would close a cycle.
     pub(super) fn landing(&self, manner: Manner) -> Wait<'_, K, V> {
         Wait { flight: self, index: None, _dependency: Dependency::on(self.id, manner) }
     }

@@ -21,6 +21,7 @@ mod lfu;
 mod limits;
 mod model;
 mod panics;
+mod pinning;
 mod policies;
 mod races;
 mod readers;

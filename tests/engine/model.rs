@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 use std::time::{Duration, SystemTime};
 
-use plimsoll::{Cache, Clock, HeapSize, InsertOptions, Policy, RejectReason, Sizer, Ttl, Written};
+use plimsoll::{Cache, Clock, HeapSize, InsertOptions, Op, Policy, RejectReason, Sizer, Ttl, Written};
 use rand::prelude::*;
 
 use crate::support::*;
@@ -25,6 +25,32 @@ impl HeapSize for Value {
 struct Row {
     value: Value,
     deadline: Option<SystemTime>,
+    idle_time: Option<Duration>,
+    used_at: SystemTime,
+    refresh_at: SystemTime,
+    failed_refreshes: u32,
+}
+
+/// A sixteenth of it is below the least back-off.
+const REFRESH_AFTER: Duration = Duration::from_millis(50);
+const FIRST_BACK_OFF: Duration = Duration::from_millis(10);
+
+impl Row {
+    fn new(value: Value, deadline: Option<SystemTime>, idle_time: Option<Duration>, now: SystemTime) -> Self {
+        Self { value, deadline, idle_time, used_at: now, refresh_at: now + REFRESH_AFTER, failed_refreshes: 0 }
+    }
+
+    fn is_volatile(&self) -> bool {
+        self.deadline.is_some() || self.idle_time.is_some()
+    }
+
+    fn is_live(&self, now: SystemTime) -> bool {
+        [self.deadline, self.idle_time.map(|idle| self.used_at + idle)].into_iter().flatten().all(|end| end > now)
+    }
+}
+
+fn is_pinned(value: &Value) -> bool {
+    !value.version.is_multiple_of(8)
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,6 +61,8 @@ struct Plan {
     max_memory: Option<u64>,
     max_entries: Option<u64>,
     switches_policy: bool,
+    refreshes: bool,
+    pins: bool,
 }
 
 /// A cache beside the live rows that it must hold. The model does not predict victims: it learns
@@ -50,6 +78,8 @@ struct Run<S> {
     misses: u64,
     evicted: u64,
     rejected: u64,
+    refreshes: u64,
+    refresh_failures: u64,
 }
 
 impl<S> Drop for Run<S> {
@@ -74,6 +104,8 @@ impl<S: BuildHasher + Send + Sync + 'static> Run<S> {
             misses: 0,
             evicted: 0,
             rejected: 0,
+            refreshes: 0,
+            refresh_failures: 0,
         };
         while run.step < plan.steps {
             run.random_call();
@@ -82,6 +114,7 @@ impl<S: BuildHasher + Send + Sync + 'static> Run<S> {
         run.settle_and_compare();
         let limited = plan.max_memory.or(plan.max_entries).is_some();
         assert_eq!(run.evicted + run.rejected > 0, limited, "the limit was at work");
+        assert_eq!(run.refresh_failures > 0, plan.refreshes);
 
         for key in run.rows.keys() {
             assert!(run.cache.remove(key));
@@ -100,6 +133,7 @@ impl<S: BuildHasher + Send + Sync + 'static> Run<S> {
             400..480 => self.write(key),
             480..520 => self.remove(key),
             520..620 => self.change_ttl(key),
+            620..660 if growing || self.rows.contains_key(&key) => self.load(key),
             620..990 => self.read(key),
             _ if self.rng.random_ratio(500, self.plan.keys.max(500) as u32) => {
                 self.whole_cache_call(growing);
@@ -118,9 +152,13 @@ impl<S: BuildHasher + Send + Sync + 'static> Run<S> {
         self.clock.now() + self.random_ttl() - MILLISECOND
     }
 
-    fn write(&mut self, key: u64) {
+    fn random_value(&mut self) -> Value {
         let largest = if self.rng.random_ratio(1, 200) { 100_000 } else { 4_000 };
-        let value = Value { version: self.step, bytes: self.rng.random_range(0..largest) };
+        Value { version: self.step, bytes: self.rng.random_range(0..largest) }
+    }
+
+    fn write(&mut self, key: u64) {
+        let value = self.random_value();
         let now = self.clock.now();
         let old = self.rows.get(&key).copied();
         let (ttl, instant) = (self.random_ttl(), self.random_instant());
@@ -134,54 +172,107 @@ impl<S: BuildHasher + Send + Sync + 'static> Run<S> {
             4 => (plain.keep_ttl(), old.and_then(|row| row.deadline)),
             _ => (plain.no_ttl(), None),
         };
+        let own_idle_time = self.rng.random_ratio(1, 8).then(|| self.random_ttl());
+        let options = own_idle_time.map_or(options, |idle| options.time_to_idle(idle));
+        let row = Row::new(
+            value,
+            deadline,
+            own_idle_time.or(old.filter(|_| lifetime == 4).and_then(|row| row.idle_time)),
+            now,
+        );
         let condition = self.rng.random_range(0..6);
         let (options, allowed) = match condition {
             0 => (options.if_absent(), old.is_none()),
             1 => (options.if_present(), old.is_some()),
             _ => (options, true),
         };
-        let expected = match (deadline, old) {
+        let expected = match old {
             _ if !allowed => Written::Skipped,
-            (Some(deadline), _) if deadline <= now => Written::Expired,
-            (_, Some(_)) => Written::Replaced,
-            (_, None) => Written::Inserted,
+            _ if !row.is_live(now) => Written::Expired,
+            Some(_) => Written::Replaced,
+            None => Written::Inserted,
         };
 
         let result = match (lifetime, condition) {
-            (0, 3..) => self.cache.insert(key, value),
-            (1, 3..) => self.cache.insert_with_ttl(key, value, ttl),
+            _ if self.rng.random_ratio(1, 5) => {
+                let call = self.cache.compute_async(key, |seen| async move { (Op::Put(value, options), seen) });
+                pollster::block_on(call).map(|seen| assert_eq!(seen, old.map(|row| row.value)))
+            }
+            (0, 3..) if own_idle_time.is_none() => self.cache.insert(key, value),
+            (1, 3..) if own_idle_time.is_none() => self.cache.insert_with_ttl(key, value, ttl),
             _ => (self.cache.insert_with_options(key, value, options)).map(|written| assert_eq!(written, expected)),
         };
         match (result, expected) {
-            (Ok(()), Written::Skipped) => {}
+            (Ok(()), Written::Skipped) => self.note_use(key),
             (Ok(()), Written::Expired) => _ = self.rows.remove(&key),
-            (Ok(()), _) => _ = self.rows.insert(key, Row { value, deadline }),
+            (Ok(()), _) => _ = self.rows.insert(key, row),
             (Err(rejected), _) => {
                 assert!(matches!(expected, Written::Inserted | Written::Replaced));
-                self.learn_refusal(key, rejected.reason());
+                self.learn_refusal(key, value, rejected.reason());
+                if old.is_some_and(|row| self.may_evict(&row)) {
+                    self.rows.remove(&key);
+                }
             }
         }
         self.compare_key(key);
         self.learn_victims();
     }
 
-    fn may_evict(&self, row: &Row) -> bool {
-        let policy = self.cache.policy();
-        ALLKEYS.contains(&policy) || (VOLATILE.contains(&policy) && row.deadline.is_some())
+    /// By a loading call, or by the job that `get_with_refresh` gives.
+    fn load(&mut self, key: u64) {
+        let (value, fails, now) = (self.random_value(), self.rng.random_ratio(1, 3), self.clock.now());
+        let old = self.rows.get(&key).copied();
+        let is_refresh = self.plan.refreshes && old.is_some_and(|row| row.refresh_at <= now);
+        let (mut has_run, outcome) = (false, if fails { Err(()) } else { Ok(value) });
+        let loader = || {
+            has_run = true;
+            outcome
+        };
+        let mut refusal = None;
+        if let Some(row) = old.filter(|row| value.bytes <= row.value.bytes && self.rng.random()) {
+            let (seen, job) = self.cache.get_with_refresh(&key).unwrap();
+            assert_eq!((seen, job.map(|job| job.run(loader))), (row.value, is_refresh.then_some(outcome.map(drop))));
+        } else {
+            let loaded = self.cache.load(&key, loader).inspect(|loaded| refusal = loaded.rejected());
+            let expected = old.filter(|_| fails || !is_refresh).map_or(outcome, |row| Ok(row.value));
+            assert_eq!(loaded.map(|loaded| loaded.into_value()), expected);
+        }
+        assert_eq!(has_run, is_refresh || old.is_none());
+        self.count_read(key);
+        self.refreshes += u64::from(is_refresh);
+        refusal.inspect(|rejected| self.learn_refusal(key, value, rejected.reason()));
+        if has_run && !fails && refusal.is_none() {
+            self.rows.insert(key, Row::new(value, None, old.and_then(|row| row.idle_time), now));
+        } else if let Some(row) = self.rows.get_mut(&key).filter(|_| is_refresh) {
+            row.refresh_at = now + FIRST_BACK_OFF * (1 << row.failed_refreshes.min(6));
+            row.failed_refreshes += 1;
+            self.refresh_failures += 1;
+        }
+        self.learn_victims();
     }
 
-    fn learn_refusal(&mut self, key: u64, reason: RejectReason) {
+    fn may_evict(&self, row: &Row) -> bool {
+        let policy = self.cache.policy();
+        let is_covered = ALLKEYS.contains(&policy) || (VOLATILE.contains(&policy) && row.is_volatile());
+        is_covered && !(self.plan.pins && is_pinned(&row.value))
+    }
+
+    fn learn_refusal(&mut self, key: u64, value: Value, reason: RejectReason) {
         let policy = self.cache.policy();
         match reason {
             RejectReason::NoEviction => assert_eq!(policy, Policy::NoEviction),
             RejectReason::NoVolatileKeys => assert!(VOLATILE.contains(&policy)),
+            RejectReason::Pinned => {
+                let evictable = self.rows.iter().filter(|&(&other, row)| other != key && self.may_evict(row));
+                let bytes: u64 = evictable.map(|(_, row)| row.value.bytes + 32).sum();
+                // A write may have to pay for a step of the table's growth too.
+                let needed = self.plan.max_memory.map_or(1, |_| value.bytes + 16 * KIB);
+                assert!(self.plan.pins && bytes < needed, "{bytes} bytes could have been evicted");
+            }
             other => panic!("{policy} refused a value that fits: {other:?}"),
         }
         assert_eq!(self.cache.stats().evicted, self.evicted, "a refusal evicted");
         self.rejected += 1;
-        if self.rows.get(&key).is_some_and(|row| self.may_evict(row)) {
-            self.rows.remove(&key);
-        }
     }
 
     fn learn_victims(&mut self) {
@@ -213,6 +304,7 @@ impl<S: BuildHasher + Send + Sync + 'static> Run<S> {
     fn change_ttl(&mut self, key: u64) {
         let now = self.clock.now();
         let old = self.rows.remove(&key);
+        let mut used_at = now;
         let deadline = match self.rng.random_range(0..3) {
             0 => {
                 let ttl = self.random_ttl();
@@ -227,13 +319,14 @@ impl<S: BuildHasher + Send + Sync + 'static> Run<S> {
             _ => {
                 let had_ttl = old.is_some_and(|row| row.deadline.is_some());
                 assert_eq!(self.cache.persist(&key), had_ttl);
+                used_at = old.filter(|_| !had_ttl).map_or(now, |row| row.used_at);
                 None
             }
         };
         if let Some(row) = old
             && deadline.is_none_or(|deadline| deadline > now)
         {
-            self.rows.insert(key, Row { deadline, ..row });
+            self.rows.insert(key, Row { deadline, used_at, ..row });
         }
     }
 
@@ -252,8 +345,16 @@ impl<S: BuildHasher + Send + Sync + 'static> Run<S> {
                 assert_eq!(self.cache.get_with_ttl(&key), expected);
             }
         }
-        self.hits += u64::from(row.is_some());
-        self.misses += u64::from(row.is_none());
+        self.count_read(key);
+    }
+
+    fn count_read(&mut self, key: u64) {
+        *(if self.rows.contains_key(&key) { &mut self.hits } else { &mut self.misses }) += 1;
+        self.note_use(key);
+    }
+
+    fn note_use(&mut self, key: u64) {
+        self.rows.entry(key).and_modify(|row| row.used_at = self.clock.now());
     }
 
     fn whole_cache_call(&mut self, growing: bool) {
@@ -261,7 +362,7 @@ impl<S: BuildHasher + Send + Sync + 'static> Run<S> {
             0..50 => {
                 self.clock.advance(MILLISECOND * self.rng.random_range(1..40));
                 let now = self.clock.now();
-                self.rows.retain(|_, row| row.deadline.is_none_or(|deadline| deadline > now));
+                self.rows.retain(|_, row| row.is_live(now));
             }
             50..65 => self.compare_listings(),
             65..80 => self.settle_and_compare(),
@@ -281,11 +382,15 @@ impl<S: BuildHasher + Send + Sync + 'static> Run<S> {
 
     fn retain(&mut self) {
         let divisor = self.rng.random_range(2..6);
-        let keep = |value: &Value| !value.version.is_multiple_of(divisor);
-        self.cache.retain(|key, value| {
-            assert_eq!(self.rows.get(key).map(|row| &row.value), Some(value));
-            keep(value)
-        });
+        let keep = move |value: &Value| !value.version.is_multiple_of(divisor);
+        if self.rng.random() {
+            self.cache.remove_where(move |_, value| !keep(value));
+        } else {
+            self.cache.retain(|key, value| {
+                assert_eq!(self.rows.get(key).map(|row| &row.value), Some(value));
+                keep(value)
+            });
+        }
         self.rows.retain(|_, row| keep(&row.value));
     }
 
@@ -329,12 +434,13 @@ impl<S: BuildHasher + Send + Sync + 'static> Run<S> {
         self.compare_listings();
 
         let stats = self.cache.stats();
-        let volatile = self.rows.values().filter(|row| row.deadline.is_some());
+        let volatile = self.rows.values().filter(|row| row.is_volatile());
         assert_eq!(self.cache.len(), self.rows.len());
         assert_eq!(stats.entries, self.rows.len() as u64);
         assert_eq!(stats.entries_with_ttl, volatile.count() as u64);
         assert_eq!((stats.hits, stats.misses), (self.hits, self.misses));
         assert_eq!(stats.rejected, self.rejected);
+        assert_eq!((stats.refreshes, stats.refresh_failures), (self.refreshes, self.refresh_failures));
         assert_eq!(stats.lazyfree_pending_bytes, 0);
         assert!(stats.used_memory >= self.rows.values().map(|row| row.value.bytes).sum());
     }
@@ -347,6 +453,12 @@ fn builder_for(plan: Plan, clock: &Clock) -> plimsoll::CacheBuilder<u64, Value> 
     }
     if let Some(entries) = plan.max_entries {
         builder = builder.max_entries(entries);
+    }
+    if plan.refreshes {
+        builder = builder.refresh_after(REFRESH_AFTER);
+    }
+    if plan.pins {
+        builder = builder.pinned_if(|_, value| is_pinned(value));
     }
     builder
 }
@@ -398,6 +510,13 @@ fn under_both_limits_while_the_policy_changes() {
         switches_policy: true,
         ..plan(1_000, 15_000)
     });
+}
+
+#[test]
+fn with_refreshes_and_most_entries_pinned() {
+    let services = Plan { refreshes: true, pins: true, ..Plan::default() };
+    check_every_policy(Plan { max_entries: Some(60), keys: 200, steps: 6_000, ..services });
+    check_every_policy(Plan { max_memory: Some(MIB), switches_policy: true, keys: 1_500, steps: 12_000, ..services });
 }
 
 #[test]

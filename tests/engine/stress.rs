@@ -1,9 +1,11 @@
 //! Every call at once from several threads, while the policy and the limit keep changing.
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::thread;
 
-use plimsoll::{Cache, HeapSize, InsertOptions, Op, Sizer};
+use plimsoll::{Cache, CacheBuilder, HeapSize, InsertOptions, Op, Sizer, Stats};
 use rand::prelude::*;
 
 use crate::support::*;
@@ -44,15 +46,35 @@ fn random_calls(cache: &Cache<u64, Shared>, tracker: &Tracker, seed: u64) {
                     2 => plain.ttl(HOUR).if_absent(),
                     3 => plain.keep_ttl().if_present(),
                     4 => plain.overdraft(),
+                    5 => plain.time_to_idle(ttl),
                     _ => plain,
                 };
                 // Some of the policies refuse; a refused value must be dropped like any other.
                 _ = cache.insert_with_options(key, value(), options);
             }
             35..37 => _ = cache.try_insert(key, value()),
-            37..41 => _ = cache.compute(key, |old| (Op::Put(value(), InsertOptions::default()), old.map(check))),
-            41..45 => check(&cache.get_or_insert_with(&key, value)),
-            45..72 => _ = cache.read(&key, check),
+            37..40 => _ = cache.compute(key, |old| (Op::Put(value(), InsertOptions::default()), old.map(check))),
+            40..44 => check(&cache.get_or_insert_with(&key, value)),
+            44..47 => {
+                let op = if rng.random_ratio(1, 4) { Op::Remove } else { Op::Put(value(), InsertOptions::default()) };
+                let mut call = pin!(cache.compute_async(key, |old| async move {
+                    yield_once().await;
+                    (op, old.as_ref().map(check))
+                }));
+                // Some are cancelled, in the line for their key or in the closure.
+                if call.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() && rng.random_ratio(3, 4) {
+                    _ = pollster::block_on(call);
+                }
+            }
+            47..50 => {
+                let Some((old, refresh)) = cache.get_with_refresh(&key) else { continue };
+                check(&old);
+                let outcome = rng.random_range(0..3);
+                refresh
+                    .filter(|_| outcome != 0)
+                    .map(|job| job.run(|| if outcome == 1 { Err(()) } else { Ok(value()) }));
+            }
+            50..72 => _ = cache.read(&key, check),
             72..75 => _ = cache.read(&key, |value| (cache.get_many(&[0, 1, key]), check(value))),
             75..80 => _ = cache.peek_with(&key, check),
             80..85 => _ = cache.remove(&key),
@@ -71,6 +93,15 @@ fn random_calls(cache: &Cache<u64, Shared>, tracker: &Tracker, seed: u64) {
     assert!(scanned > 1_000, "the scans found {scanned} keys");
 }
 
+async fn yield_once() {
+    let mut has_yielded = false;
+    std::future::poll_fn(|context| {
+        context.waker().wake_by_ref();
+        if std::mem::replace(&mut has_yielded, true) { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await;
+}
+
 fn operate(cache: &Cache<u64, Shared>, rng: &mut StdRng) {
     match rng.random_range(0..200) {
         0..20 => cache.set_policy(all_policies().choose(rng).unwrap()),
@@ -82,13 +113,14 @@ fn operate(cache: &Cache<u64, Shared>, rng: &mut StdRng) {
         }),
         42..46 => cache.settle(),
         46 => cache.clear(),
+        47..50 => cache.remove_where(|_, Shared(value)| value.id % 3 == 0),
         _ => {}
     }
 }
 
-fn stress(shards: usize) {
+fn stress(builder: CacheBuilder<u64, Shared>) -> Stats {
     let tracker = Tracker::with_capacity((THREADS * CALLS) as usize);
-    let cache = Cache::builder().max_memory(2 * MIB).shards(shards).build().unwrap();
+    let cache = builder.max_memory(2 * MIB).build().unwrap();
     let empty = cache.stats().used_memory;
     thread::scope(|scope| {
         for seed in 0..THREADS {
@@ -99,7 +131,10 @@ fn stress(shards: usize) {
 
     // With no limit and no deadline left, nothing moves while the books are checked.
     cache.set_max_memory(None);
+    let drop_deadlines =
+        |old: Option<&Shared>| (old.cloned().map_or(Op::Keep, |old| Op::Put(old, Default::default())), ());
     (0..KEYS).for_each(|key| _ = cache.persist(&key));
+    (0..KEYS).for_each(|key| cache.compute(key, drop_deadlines).unwrap());
     cache.settle();
     let stats = cache.stats();
     let charges: Vec<u64> = (0..KEYS).filter_map(|key| Some(cache.inspect(&key)?.bytes)).collect();
@@ -115,14 +150,23 @@ fn stress(shards: usize) {
     assert_eq!(cache.stats().used_memory, empty);
     assert_eq!(cache.budget().used_memory(), empty);
     tracker.assert_each_dropped_once();
+    stats
 }
 
 #[test]
 fn books_balance_with_one_shard() {
-    stress(1);
+    stress(Cache::builder().shards(1));
 }
 
 #[test]
 fn books_balance_with_many_shards() {
-    stress(16);
+    stress(Cache::builder().shards(16));
+}
+
+#[test]
+fn books_balance_with_refreshes_pinning_and_a_listener_that_loads_wait_for() {
+    let builder = Cache::builder().shards(4).refresh_after(MILLISECOND).ttl_jitter(0.5);
+    let builder = builder.pinned_if(|&key, Shared(value)| key % 16 == 0 || Arc::strong_count(value) > 1);
+    let stats = stress(builder.on_removal(|_, _, _| ()).load_after_removal().callback_context(|work| work()));
+    assert!(stats.refreshes > stats.refresh_failures && stats.refresh_failures > 0 && stats.panics == 0, "{stats:?}");
 }

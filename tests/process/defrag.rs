@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::thread;
 
-use plimsoll::{Budget, Cache, CacheBuilder, Clock, HeapSize, Policy};
+use plimsoll::{Budget, Cache, CacheBuilder, Clock, HeapSize, InsertOptions, Policy};
 
 use crate::support::*;
 use crate::{in_a_new_process, resident};
@@ -64,6 +64,29 @@ fn a_move_keeps_the_value_the_deadlines_and_the_rank_and_no_hook_hears_of_it() {
             pass_time(&cache, &clock, 3 * HOUR - 90 * SECOND);
             assert!(!cache.is_empty() && cache.iter().all(|(key, _)| key % 30 == 0));
         }
+    });
+}
+
+#[test]
+fn a_move_keeps_an_entrys_own_idle_time_and_when_it_is_to_be_refreshed() {
+    in_a_new_process(|| {
+        let clock = Clock::manual();
+        let cache = with_copies(&clock).refresh_after(2 * MINUTE).build().unwrap();
+        let idle = InsertOptions::default().time_to_idle(HOUR);
+        (0..KEYS).for_each(|key| _ = cache.insert_with_options(key, value_of(key), idle).unwrap());
+        cache.retain(|key, _| key % 10 == 0);
+        pass_time(&cache, &clock, MINUTE);
+        heed_small_gaps(cache.budget());
+        cache.release_memory();
+        assert!(cache.stats().moved > KEYS / 20);
+
+        let due =
+            || (0..KEYS).step_by(20).filter(|key| cache.get_with_refresh(key).unwrap().1.is_some()).count() as u64;
+        assert_eq!(due(), 0);
+        pass_time(&cache, &clock, MINUTE);
+        assert_eq!(due(), KEYS / 20);
+        pass_time(&cache, &clock, HOUR - MINUTE);
+        assert_eq!(cache.len() as u64, KEYS / 20);
     });
 }
 

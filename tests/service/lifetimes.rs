@@ -121,3 +121,49 @@ fn a_thread_local_destructor_may_build_a_cache_and_drop_the_last_handle() {
         assert_eq!(Arc::strong_count(&token), 1);
     });
 }
+
+#[test]
+fn an_entrys_own_idle_time_takes_the_place_of_the_caches_and_only_it_pays_for_that() {
+    for caches_own in [None, Some(5 * SECOND)] {
+        let clock = Clock::manual();
+        let builder = caches_own.into_iter().fold(builder(&clock), |builder, idle| builder.time_to_idle(idle));
+        let (cache, idle): (Numbers, _) =
+            (builder.build().unwrap(), |seconds| InsertOptions::default().time_to_idle(seconds * SECOND));
+        cache.insert(0, 0).unwrap();
+        for (key, options) in [(1, idle(2)), (2, idle(10)), (3, idle(2)), (4, idle(2).ttl(3 * SECOND)), (5, idle(0))] {
+            cache.insert_with_options(key, 0, options).unwrap();
+        }
+        let bytes = |key| cache.inspect(&key).unwrap().bytes;
+        assert_eq!((bytes(0), bytes(1)), (if caches_own.is_some() { 48 } else { 32 }, 64));
+        let mut seconds_alive = [0; 6];
+        for _ in 0..20 {
+            cache.get_many(&[3, 4]);
+            (0..6).for_each(|key| seconds_alive[key] += u64::from(cache.contains_key(&(key as u64))));
+            clock.advance(SECOND);
+            cache.settle();
+        }
+        assert_eq!(seconds_alive, [caches_own.map_or(20, |idle| idle.as_secs()), 2, 10, 20, 3, 0]);
+        assert_eq!(cache.len(), 1 + usize::from(caches_own.is_none()));
+    }
+}
+
+#[test]
+fn keep_ttl_and_persist_keep_an_entrys_idle_time_and_a_plain_write_ends_it() {
+    let writes: [(fn(&Numbers), bool); 4] = [
+        (|cache| _ = cache.insert_with_options(1, 1, InsertOptions::default().keep_ttl()), false),
+        (|cache| _ = cache.compute(1, |_| (Op::Put(1, InsertOptions::default().keep_ttl()), ())), false),
+        (|cache| assert!(cache.persist(&1)), false),
+        (|cache| _ = cache.insert(1, 1), true),
+    ];
+    for (write, lasts) in writes {
+        let clock = Clock::manual();
+        let cache: Numbers = builder(&clock).build().unwrap();
+        cache.insert_with_options(1, 0, InsertOptions::default().time_to_idle(2 * SECOND).ttl(60 * SECOND)).unwrap();
+        clock.advance(SECOND);
+        write(&cache);
+        clock.advance(SECOND);
+        assert!(cache.contains_key(&1));
+        clock.advance(SECOND);
+        assert_eq!(cache.contains_key(&1), lasts);
+    }
+}

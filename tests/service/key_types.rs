@@ -1,0 +1,57 @@
+//! What compiles: keys of many types, and caches of types with no `HeapSize`.
+
+use crate::support::*;
+use plimsoll::{Cache, Clock, Equivalent, ToKey};
+use std::borrow::Borrow;
+use std::hash::Hash;
+use std::sync::Arc;
+
+fn loads_by<K, Q>(keys: [&Q; 3])
+where
+    K: Hash + Eq + Send + Sync + 'static,
+    Q: Hash + Equivalent<K> + ToKey<K> + ?Sized,
+{
+    let cache = Cache::<K, u64>::with_max_entries(10);
+    cache.get_or_insert_with(keys[0], || 1);
+    cache.load_shared(keys[1], || Outcome::Ok(2)).unwrap();
+    at_once(cache.load_async(keys[2], || async { Outcome::Ok(3) })).unwrap();
+    assert_eq!(cache.get_many(keys), [Some(1), Some(2), Some(3)]);
+}
+
+#[test]
+fn a_load_takes_a_str_or_a_slice_for_a_key_behind_a_pointer() {
+    loads_by::<Arc<str>, str>(["a", "b", "c"]);
+    loads_by::<Box<str>, str>(["a", "b", "c"]);
+    loads_by::<Arc<[u8]>, [u8]>([b"a", b"b", b"c"]);
+    loads_by::<Box<[u8]>, [u8]>([b"a", b"b", b"c"]);
+    loads_by::<Arc<str>, Arc<str>>([&"a".into(), &"b".into(), &"c".into()]);
+}
+
+#[test]
+fn a_bound_of_to_owned_still_suffices_and_types_are_still_inferred() {
+    fn load<K, Q>(cache: &Cache<K, u64>, key: &Q) -> u64
+    where
+        K: Borrow<Q> + Hash + Eq + Send + Sync + 'static,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        cache.load::<_, ()>(key, || Ok(1)).unwrap().into_value()
+    }
+    assert_eq!(load(&Cache::with_max_entries(1), "a"), 1);
+    assert_eq!(Cache::with_max_entries(1).get_or_insert_with(&String::new(), || 1), 1);
+    assert_eq!(Cache::<u8, _>::with_max_entries(1).get_or_insert_with(&1, || 1), 1);
+}
+
+#[test]
+fn a_count_limit_with_a_ttl_needs_no_heap_size() {
+    struct Opaque(#[allow(dead_code)] String);
+    let clock = Clock::manual();
+    let cache = Cache::builder_with_max_entries(2).time_to_live(SECOND).clock(clock.clone()).build().unwrap();
+    (0..3).for_each(|key| cache.insert(key, Opaque(String::new())).unwrap());
+    assert!(cache.len() == 2 && cache.contains_key(&2));
+    clock.advance(SECOND);
+    assert!(!cache.contains_key(&2));
+
+    let error = Cache::<u64, Opaque>::builder_with_max_entries(2).max_memory(MIB).build().unwrap_err().to_string();
+    assert!(error.contains("maxmemory") && error.contains("builder_with_weigher"), "{error}");
+    assert!(Numbers::builder_with_max_entries(2).max_memory(MIB).build().is_ok());
+}
