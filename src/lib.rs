@@ -87,7 +87,7 @@ pub use heap::{HeapSize, ProcessMemory, Sizer, available_memory};
 ///
 #[cfg(feature = "derive")]
 pub use plimsoll_derive::HeapSize;
-pub use report::{Finding, Info, Stats};
+pub use report::{Finding, Info, PrometheusText, Stats};
 pub use settings::{ConfigError, Policy};
 pub use shard::{Change, RemovalCause};
 #[cfg(plimsoll_loom)]

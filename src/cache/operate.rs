@@ -3,7 +3,7 @@
 use super::Cache;
 use crate::budget::Budget;
 use crate::heap::{ProcessMemory, return_pages};
-use crate::report::{Finding, Info, Stats, examine};
+use crate::report::{Finding, Info, Levels, Stats, examine};
 use crate::settings::{ConfigError, Policy};
 
 impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
@@ -24,7 +24,8 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
         Stats { process, ..self.inner.counters.stats(&self.inner.store) }
     }
 
-    /// Starts the counters again from zero, those that the [`doctor`](Self::doctor) reads included.
+    /// Starts the counters again from zero, those that the [`doctor`](Self::doctor) reads included. Metrics go on
+    /// rising.
     pub fn reset_stats(&self) {
         self.inner.counters.reset(&self.inner.store, self.budget());
     }
@@ -41,10 +42,17 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
     /// Hands the current [`stats`](Self::stats) to the program's `metrics` recorder, as counters and
     /// gauges named `plimsoll_*` whose `cache` label is this cache's name, or `unnamed`.
     ///
+    /// The recorder may be for version 0.24 or 0.25 of `metrics`.
     /// [`export_metrics`](crate::CacheBuilder::export_metrics) does this on a timer.
     #[cfg(feature = "metrics")]
     pub fn publish_metrics(&self) {
         self.inner.exporter.publish();
+    }
+
+    /// What its metrics show. The counters run from its creation, whatever has been reset.
+    pub(crate) fn levels(&self) -> Levels {
+        let store = &self.inner.store;
+        Levels::around(store, Some(self.budget().core())).with(self.inner.counters.totals(store))
     }
 
     /// Looks for trouble in the cache, its settings and the process. A healthy cache has no findings.

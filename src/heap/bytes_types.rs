@@ -10,12 +10,7 @@ use bytes::{Bytes, BytesMut};
 impl HeapSize for Bytes {
     #[inline]
     fn heap_size(&self, sizer: &mut Sizer) {
-        /// The buffer's address, its capacity and the count.
-        const SHARED_HEADER: usize = size_of::<[usize; 3]>();
-        if !self.is_empty() {
-            sizer.allocation(self.len());
-            sizer.allocation(SHARED_HEADER);
-        }
+        sizer.shared_buffer(self.len());
     }
 }
 

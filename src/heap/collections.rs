@@ -57,11 +57,17 @@ impl<T: HeapSize, S> HeapSize for HashSet<T, S> {
 
 /// A table has a power of two of slots. Tombstones lower the capacity that it admits to, often by
 /// more than half, and then the distance between its outermost keys tells its size better.
-fn hash_table<'a, K: 'a>(item: Layout, capacity: usize, keys: impl Iterator<Item = &'a K> + Clone, sizer: &mut Sizer) {
+pub(super) fn hash_table<'a, K: 'a>(
+    item: Layout,
+    capacity: usize,
+    keys: impl Iterator<Item = &'a K>,
+    sizer: &mut Sizer,
+) {
     if capacity == 0 {
         return;
     }
-    let within = address_of(sizer.wants_gaps().then(|| keys.clone().next()).flatten());
+    let mut keys = keys.peekable();
+    let within = address_of(sizer.wants_gaps().then(|| keys.peek().copied()).flatten());
     let mut slots = (capacity + 1).next_power_of_two();
     if capacity != full_capacity(slots) {
         let addresses = keys.map(|key| std::ptr::from_ref(key).addr());
@@ -75,6 +81,22 @@ fn hash_table<'a, K: 'a>(item: Layout, capacity: usize, keys: impl Iterator<Item
 /// At most seven eighths of the slots are used, and one is always free.
 pub(super) fn full_capacity(slots: usize) -> usize {
     slots - (slots / 8).max(1)
+}
+
+/// The slots of the smallest table for `items`, which are of four bytes or more.
+#[cfg(any(feature = "http", feature = "indexmap", feature = "serde_json"))]
+pub(super) fn slots_for(items: usize) -> usize {
+    (items * 8).div_ceil(7).next_power_of_two().max(if items < 4 { 4 } else { 8 })
+}
+
+/// An `IndexMap`: a hash table of indices, and a vector of hashes, keys and values.
+#[cfg(any(feature = "indexmap", feature = "serde_json"))]
+pub(super) fn indexed_table<K, V>(capacity: usize, first_key: Option<&K>, sizer: &mut Sizer) {
+    if capacity != 0 {
+        sizer.allocation(hash_table_bytes(Layout::new::<usize>(), slots_for(capacity)));
+        // SAFETY: a key is in the vector.
+        unsafe { sizer.allocation_at(address_of(first_key), capacity * size_of::<(usize, K, V)>()) };
+    }
 }
 
 /// The slots, then a control byte for each and one more group of them.

@@ -3,10 +3,9 @@
 //! Any crate in the program can turn on features that change its types, and `cfg` cannot see
 //! another crate's features. The types' sizes tell.
 
-use super::collections::{b_tree_nodes, full_capacity, hash_table_bytes};
+use super::collections::{b_tree_nodes, full_capacity, indexed_table, slots_for};
 use super::{HeapSize, Sizer};
 use serde_json::{Map, Number, Value};
-use std::alloc::Layout;
 use std::collections::BTreeMap;
 
 const PRESERVES_ORDER: bool = size_of::<Map<String, Value>>() != size_of::<BTreeMap<String, Value>>();
@@ -40,10 +39,7 @@ impl HeapSize for Map<String, Value> {
         if !PRESERVES_ORDER {
             b_tree_nodes::<String, Value>(self.keys(), sizer);
         } else if !self.is_empty() {
-            // A hash table of indices, and a vector of the same capacity with hashes, keys and values.
-            let slots = (self.len() * 8).div_ceil(7).next_power_of_two().max(if self.len() < 4 { 4 } else { 8 });
-            sizer.allocation(hash_table_bytes(Layout::new::<usize>(), slots));
-            sizer.allocation(full_capacity(slots) * size_of::<(usize, String, Value)>());
+            indexed_table::<String, Value>(full_capacity(slots_for(self.len())), self.keys().next(), sizer);
         }
         sizer.items(self.keys());
         sizer.items(self.values());

@@ -13,12 +13,22 @@ mod available;
 mod bytes_types;
 #[cfg(any(target_os = "linux", target_os = "android"))]
 mod cgroup;
+#[cfg(feature = "chrono")]
+mod chrono_types;
 mod collections;
+#[cfg(feature = "hashbrown")]
+mod hashbrown_types;
+#[cfg(feature = "http")]
+mod http_types;
+#[cfg(feature = "indexmap")]
+mod indexmap_types;
 #[cfg(feature = "serde_json")]
 mod json;
 mod process;
 mod regions;
 mod size;
+#[cfg(feature = "smallvec")]
+mod smallvec_types;
 mod std_types;
 #[cfg(any(target_os = "linux", target_os = "android"))]
 #[path = "linux.rs"]
@@ -26,6 +36,12 @@ mod system;
 #[cfg(not(any(target_os = "linux", target_os = "android")))]
 #[path = "other_system.rs"]
 mod system;
+#[cfg(feature = "time")]
+mod time_types;
+#[cfg(feature = "url")]
+mod url_types;
+#[cfg(feature = "uuid")]
+mod uuid_types;
 
 pub(crate) use allocator::size_class;
 pub use available::available_memory;

@@ -33,7 +33,11 @@ const MOST_LOOKUPS: u64 = 64;
 /// ```
 #[diagnostic::on_unimplemented(
     message = "the cache cannot tell how much memory `{Self}` owns",
-    note = "derive or implement `HeapSize`, or use `Cache::builder_with_weigher`"
+    note = "for a type of your own, derive or implement `HeapSize`",
+    note = "for a type from bytes, chrono, hashbrown, http, indexmap, serde_json, smallvec, time, url or uuid, turn on \
+            plimsoll's feature of that name",
+    note = "or do without `HeapSize`: `Cache::builder_with_weigher` takes a function that gives the size, and \
+            `Cache::builder_with_max_entries` counts entries"
 )]
 pub trait HeapSize {
     /// Reports every allocation that `self` owns, directly or not.
@@ -132,6 +136,18 @@ impl Sizer {
     pub(super) fn repeated(&mut self, bytes: usize, count: usize) {
         if bytes != 0 {
             self.total(size_class(bytes).saturating_mul(count as u64), count as u64);
+        }
+    }
+
+    /// Reports a `Bytes` of this length, and its reference count.
+    #[cfg(any(feature = "bytes", feature = "http"))]
+    #[inline]
+    pub(super) fn shared_buffer(&mut self, length: usize) {
+        /// The buffer's address, its capacity and the count.
+        const SHARED_HEADER: usize = size_of::<[usize; 3]>();
+        if length != 0 {
+            self.allocation(length);
+            self.allocation(SHARED_HEADER);
         }
     }
 

@@ -15,6 +15,8 @@ macro_rules! owns_nothing {
         }
     )*};
 }
+#[cfg(any(feature = "chrono", feature = "http", feature = "time", feature = "uuid"))]
+pub(super) use owns_nothing;
 
 owns_nothing! {
     (()), (bool), (char), (f32), (f64),

@@ -2,61 +2,31 @@
 //!
 //! The maintenance thread keeps the time, and a worker does the publishing, since a recorder may be slow.
 
+use super::metric::{COUNTERS, GAUGES, LABEL, Levels, UNNAMED};
 use super::{Counters, Stats};
 use crate::budget::{Alarm, Budget, Core, Maintenance};
-use crate::heap::ProcessMemory;
 use crate::lazyfree::Job;
-use crate::settings::{ConfigError, Setting, UNLIMITED};
+use crate::settings::ConfigError;
 use crate::shard::{Store, Stored};
 use crossbeam_utils::CachePadded;
-use metrics::{Label, Unit, counter, describe_counter, describe_gauge, gauge};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
-/// A name, its unit, its description and where its value is.
-type Metric<T> = (&'static str, Unit, &'static str, fn(&T) -> u64);
-
-const COUNTERS: [Metric<Stats>; 12] = [
-    ("plimsoll_hits_total", Unit::Count, "Lookups that found a value", |stats| stats.hits),
-    ("plimsoll_misses_total", Unit::Count, "Lookups that found none", |stats| stats.misses),
-    ("plimsoll_evicted_total", Unit::Count, "Entries evicted", |stats| stats.evicted),
-    ("plimsoll_evicted_bytes_total", Unit::Bytes, "Bytes evicted", |stats| stats.evicted_bytes),
-    ("plimsoll_expired_total", Unit::Count, "Entries expired", |stats| stats.expired),
-    ("plimsoll_rejected_total", Unit::Count, "Writes refused", |stats| stats.rejected),
-    ("plimsoll_lazyfreed_total", Unit::Count, "Values dropped by the worker", |stats| stats.lazyfreed),
-    ("plimsoll_loads_total", Unit::Count, "Loaders started", |stats| stats.loads),
-    ("plimsoll_load_failures_total", Unit::Count, "Loaders that gave no value", |stats| stats.load_failures),
-    ("plimsoll_panics_total", Unit::Count, "Panics caught in destructors and hooks", |stats| stats.panics),
-    ("plimsoll_moved_total", Unit::Count, "Entries moved off sparse pages", |stats| stats.moved),
-    ("plimsoll_evicted_for_fragmentation_total", Unit::Count, "Entries evicted from sparse pages", |stats| {
-        stats.evicted_for_fragmentation
-    }),
-];
-
-const GAUGES: [Metric<Levels>; 12] = [
-    ("plimsoll_entries", Unit::Count, "Entries held", |now| now.stats.entries),
-    ("plimsoll_entries_with_ttl", Unit::Count, "Entries that can expire", |now| now.stats.entries_with_ttl),
-    ("plimsoll_used_memory_bytes", Unit::Bytes, "Bytes charged", |now| now.stats.used_memory),
-    ("plimsoll_lazyfree_pending_bytes", Unit::Bytes, "Bytes yet to be freed", |now| now.stats.lazyfree_pending_bytes),
-    ("plimsoll_max_memory_bytes", Unit::Bytes, "The budget's limit, or 0 for none", |now| now.max_memory),
-    ("plimsoll_max_resident_memory_bytes", Unit::Bytes, "The limit on resident memory", |now| now.max_resident),
-    ("plimsoll_process_resident_bytes", Unit::Bytes, "Anonymous resident memory", |now| now.stats.process.resident),
-    ("plimsoll_process_allocated_bytes", Unit::Bytes, "Bytes allocated", |now| now.stats.process.allocated),
-    ("plimsoll_process_thread_caches_bytes", Unit::Bytes, "Bytes in thread caches", |now| {
-        now.stats.process.thread_caches
-    }),
-    ("plimsoll_process_fragmentation_bytes", Unit::Bytes, "Gaps in pages in use", |now| {
-        now.stats.process.fragmentation
-    }),
-    ("plimsoll_process_dirty_bytes", Unit::Bytes, "Free pages not yet returned", |now| now.stats.process.dirty),
-    ("plimsoll_process_metadata_bytes", Unit::Bytes, "The allocator's records", |now| now.stats.process.metadata),
-];
-
-#[derive(Default)]
-struct Levels {
-    stats: Stats,
-    max_memory: u64,
-    max_resident: u64,
+/// Each version of the facade has a recorder of its own, and the program's may be in either.
+macro_rules! publish_through {
+    ($($facade:ident),* => $cache:expr, $added:expr, $levels:expr) => {$({
+        use $facade::{Label, Unit, counter, describe_counter, describe_gauge, gauge};
+        let labels = || vec![Label::new(LABEL, $cache.clone())];
+        let unit = |name: &str| if name.contains("_bytes") { Unit::Bytes } else { Unit::Count };
+        for (name, description, value) in COUNTERS {
+            describe_counter!(name, unit(name), description);
+            counter!(name, labels()).increment(value($added));
+        }
+        for (name, description, value) in GAUGES {
+            describe_gauge!(name, unit(name), description);
+            gauge!(name, labels()).set(value($levels) as f64);
+        }
+    })*};
 }
 
 /// Belongs to the cache's handles, and stops its timer when they go.
@@ -96,7 +66,7 @@ impl<K: Stored, V: Stored> Exporter<K, V> {
         if period == Some(Duration::ZERO) {
             return Err(ConfigError::new("export_metrics", "the period must be above zero"));
         }
-        let name = name.unwrap_or("unnamed").into();
+        let name = name.unwrap_or(UNNAMED).into();
         let (store, counters, published) = (store.clone(), counters.clone(), Mutex::default());
         let source = Arc::new(Source {
             store,
@@ -159,10 +129,8 @@ impl<K: Stored, V: Stored> Source<K, V> {
     }
 
     fn publish(&self) {
-        let limit = self.store.budget.settings.get(Setting::MaxMemory);
-        let (max_memory, process) = (if limit == UNLIMITED { 0 } else { limit.max(1) }, ProcessMemory::recent());
-        let max_resident = self.core.upgrade().and_then(|core| core.resident_limit()).unwrap_or(0);
-        self.publish_with(|stats| Levels { stats: Stats { process, ..stats }, max_memory, max_resident });
+        let surroundings = Levels::around(&self.store, self.core.upgrade().as_deref());
+        self.publish_with(|totals| surroundings.with(totals));
     }
 
     /// Registers every metric afresh, so that a recorder may be installed after the cache is built.
@@ -170,14 +138,6 @@ impl<K: Stored, V: Stored> Source<K, V> {
         let mut published = self.published.lock().unwrap_or_else(PoisonError::into_inner);
         let totals = self.counters.totals(&self.store);
         let (added, levels) = (totals.since(&published.replace(totals).unwrap_or_default()), levels(totals));
-        let labels = || vec![Label::new("cache", self.name.clone())];
-        for (name, unit, description, value) in COUNTERS {
-            describe_counter!(name, unit, description);
-            counter!(name, labels()).increment(value(&added));
-        }
-        for (name, unit, description, value) in GAUGES {
-            describe_gauge!(name, unit, description);
-            gauge!(name, labels()).set(value(&levels) as f64);
-        }
+        publish_through!(metrics_0_24, metrics_0_25 => self.name, &added, &levels);
     }
 }

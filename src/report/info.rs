@@ -107,6 +107,8 @@ impl fmt::Display for Info {
         line(f, "rejected_writes", stats.rejected)?;
         line(f, "loads", stats.loads)?;
         line(f, "load_failures", stats.load_failures)?;
+        line(f, "refreshes", stats.refreshes)?;
+        line(f, "refresh_failures", stats.refresh_failures)?;
         line(f, "caught_panics", stats.panics)?;
 
         f.write_str("\r\n# Keyspace\r\n")?;

@@ -5,6 +5,8 @@ mod doctor;
 mod exporter;
 mod finding;
 mod info;
+mod metric;
+mod prometheus;
 mod stats;
 
 pub(crate) use doctor::examine;
@@ -12,5 +14,7 @@ pub(crate) use doctor::examine;
 pub(crate) use exporter::Exporter;
 pub use finding::Finding;
 pub use info::Info;
+pub(crate) use metric::Levels;
+pub use prometheus::PrometheusText;
 pub(crate) use stats::Counters;
 pub use stats::Stats;

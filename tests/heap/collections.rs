@@ -16,6 +16,8 @@ macro_rules! assert_exact_with {
         });
     )*};
 }
+#[cfg(any(feature = "hashbrown", feature = "indexmap", feature = "smallvec"))]
+pub(crate) use assert_exact_with;
 
 #[test]
 fn sequences() {

@@ -4,12 +4,28 @@
 
 #[cfg(feature = "bytes")]
 mod bytes_types;
+#[cfg(feature = "chrono")]
+mod chrono_types;
 mod collections;
 #[cfg(feature = "derive")]
 mod derived;
+#[cfg(feature = "hashbrown")]
+mod hashbrown_types;
+#[cfg(feature = "http")]
+mod http_types;
+#[cfg(feature = "indexmap")]
+mod indexmap_types;
 #[cfg(feature = "serde_json")]
 mod json;
+#[cfg(feature = "smallvec")]
+mod smallvec_types;
 mod std_types;
+#[cfg(feature = "time")]
+mod time_types;
+#[cfg(feature = "url")]
+mod url_types;
+#[cfg(feature = "uuid")]
+mod uuid_types;
 
 use plimsoll::{HeapSize, Sizer};
 use std::hint::black_box;

@@ -1,50 +1,104 @@
-//! The `metrics` feature, through a global recorder. Each test has a cache name of its own.
+//! The `metrics` feature, through a global recorder for each version of the facade. Each test has a cache name of its
+//! own.
 
 use crate::{KIB, MIB, alone, builder, fill};
-use metrics::{Counter, Gauge, Histogram, Key, KeyName, Metadata, Recorder, SharedString, Unit};
-use plimsoll::Cache;
-use std::collections::BTreeMap;
+use plimsoll::{Cache, PrometheusText};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Once};
 use std::time::{Duration, Instant};
 
-/// By cache and metric.
-static CELLS: Mutex<BTreeMap<(String, String), Arc<AtomicU64>>> = Mutex::new(BTreeMap::new());
-
-struct Cells;
-
-fn cell(key: &Key) -> Arc<AtomicU64> {
-    let cache = key.labels().find(|label| label.key() == "cache").unwrap().value();
-    CELLS.lock().unwrap().entry((cache.to_owned(), key.name().to_owned())).or_default().clone()
+struct Records {
+    /// By cache and metric.
+    cells: Mutex<BTreeMap<(String, String), Arc<AtomicU64>>>,
+    /// In the words of Prometheus text.
+    descriptions: Mutex<BTreeSet<String>>,
 }
 
-impl Recorder for Cells {
-    fn describe_counter(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
-    fn describe_gauge(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
-    fn describe_histogram(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+static RECORDS: [Records; 2] =
+    [const { Records { cells: Mutex::new(BTreeMap::new()), descriptions: Mutex::new(BTreeSet::new()) } }; 2];
 
-    fn register_counter(&self, key: &Key, _: &Metadata<'_>) -> Counter {
-        Counter::from_arc(cell(key))
+impl Records {
+    fn describe(&self, name: &str, kind: &str, help: &str) {
+        self.descriptions.lock().unwrap().extend([format!("# HELP {name} {help}"), format!("# TYPE {name} {kind}")]);
     }
 
-    fn register_gauge(&self, key: &Key, _: &Metadata<'_>) -> Gauge {
-        Gauge::from_arc(cell(key))
+    fn read(&self, cache: &str, metric: &str) -> Option<u64> {
+        let key = (cache.to_owned(), format!("plimsoll_{metric}"));
+        let bits = self.cells.lock().unwrap().get(&key)?.load(Ordering::Relaxed);
+        Some(if metric.ends_with("_total") { bits } else { f64::from_bits(bits) as u64 })
     }
+}
 
-    fn register_histogram(&self, _: &Key, _: &Metadata<'_>) -> Histogram {
-        Histogram::noop()
-    }
+macro_rules! install {
+    ($facade:ident, $records:expr) => {{
+        use $facade::{Counter, Gauge, Histogram, Key, KeyName, Metadata, Recorder, SharedString, Unit};
+
+        struct Cells;
+
+        fn cell(key: &Key) -> Arc<AtomicU64> {
+            let cache = key.labels().find(|label| label.key() == "cache").unwrap().value();
+            $records.cells.lock().unwrap().entry((cache.to_owned(), key.name().to_owned())).or_default().clone()
+        }
+
+        impl Recorder for Cells {
+            fn describe_counter(&self, name: KeyName, _: Option<Unit>, help: SharedString) {
+                $records.describe(name.as_str(), "counter", &help);
+            }
+
+            fn describe_gauge(&self, name: KeyName, _: Option<Unit>, help: SharedString) {
+                $records.describe(name.as_str(), "gauge", &help);
+            }
+
+            fn describe_histogram(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+
+            fn register_counter(&self, key: &Key, _: &Metadata<'_>) -> Counter {
+                Counter::from_arc(cell(key))
+            }
+
+            fn register_gauge(&self, key: &Key, _: &Metadata<'_>) -> Gauge {
+                Gauge::from_arc(cell(key))
+            }
+
+            fn register_histogram(&self, _: &Key, _: &Metadata<'_>) -> Histogram {
+                Histogram::noop()
+            }
+        }
+
+        $facade::set_global_recorder(Cells).unwrap();
+    }};
 }
 
 fn recording() -> MutexGuard<'static, ()> {
     static INSTALLED: Once = Once::new();
-    INSTALLED.call_once(|| metrics::set_global_recorder(Cells).unwrap());
+    INSTALLED.call_once(|| {
+        install!(metrics_0_24, RECORDS[0]);
+        install!(metrics_0_25, RECORDS[1]);
+    });
     alone()
 }
 
+fn read_both(cache: &str, metric: &str) -> [Option<u64>; 2] {
+    RECORDS.each_ref().map(|records| records.read(cache, metric))
+}
+
+#[track_caller]
 fn read(cache: &str, metric: &str) -> Option<u64> {
-    let bits = CELLS.lock().unwrap().get(&(cache.to_owned(), format!("plimsoll_{metric}")))?.load(Ordering::Relaxed);
-    Some(if metric.ends_with("_total") { bits } else { f64::from_bits(bits) as u64 })
+    let [older, newer] = read_both(cache, metric);
+    assert_eq!(older, newer, "{metric} in 0.24 and in 0.25");
+    newer
+}
+
+#[test]
+fn the_facades_and_prometheus_text_describe_the_same_metrics() {
+    let _recording = recording();
+    let cache = builder::<u64>().name("described").build().unwrap();
+    cache.publish_metrics();
+    let text = PrometheusText::new().with(&cache).to_string();
+    let comments: BTreeSet<_> = text.lines().filter(|line| line.starts_with('#')).map(str::to_owned).collect();
+    for records in &RECORDS {
+        assert_eq!(*records.descriptions.lock().unwrap(), comments);
+    }
 }
 
 #[test]
@@ -70,6 +124,8 @@ fn every_statistic_is_published_under_the_caches_name() {
         ("lazyfreed_total", stats.lazyfreed),
         ("loads_total", 4),
         ("load_failures_total", 3),
+        ("refreshes_total", 0),
+        ("refresh_failures_total", 0),
         ("panics_total", 0),
         ("moved_total", 0),
         ("evicted_for_fragmentation_total", 0),
@@ -104,7 +160,7 @@ fn the_timer_publishes_an_empty_cache_too() {
     let started = Instant::now();
     for misses in 1..=2 {
         cache.get(&0);
-        while read("timed", "misses_total") != Some(misses) {
+        while read_both("timed", "misses_total") != [Some(misses); 2] {
             assert!(started.elapsed() < Duration::from_secs(30));
             std::thread::sleep(Duration::from_millis(1));
         }

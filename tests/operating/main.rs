@@ -5,6 +5,7 @@ mod doctor;
 mod exporting;
 #[cfg(feature = "jemalloc")]
 mod process;
+mod prometheus;
 mod warm_up;
 
 use plimsoll::{Cache, CacheBuilder, Clock, HeapSize};

@@ -6,8 +6,9 @@
 use syn::visit::{self, Visit};
 use syn::{GenericArgument, Generics, Ident, PathArguments, PathSegment, Type, TypePath, parse_quote};
 
-/// std's types that never measure some of their type arguments, and how many they do measure.
-const MEASURED_ARGUMENTS: [(&str, usize); 4] = [("PhantomData", 0), ("Weak", 0), ("HashSet", 1), ("HashMap", 2)];
+/// The types that never measure some of their type arguments, and how many they do measure.
+const MEASURED_ARGUMENTS: [(&str, usize); 6] =
+    [("PhantomData", 0), ("Weak", 0), ("HashSet", 1), ("HashMap", 2), ("IndexSet", 1), ("IndexMap", 2)];
 
 pub(crate) struct Bounds<'a> {
     generics: &'a Generics,

@@ -1,0 +1,75 @@
+//! Caches' statistics in Prometheus's text format.
+
+use super::metric::{COUNTERS, GAUGES, LABEL, Levels, Metric, UNNAMED};
+use crate::Cache;
+use std::fmt;
+
+/// A snapshot of the statistics of any number of caches. `Display` gives it in Prometheus's text format, to be served as
+/// `text/plain; version=0.0.4; charset=utf-8`.
+///
+/// The metrics are those of the `metrics` feature, which this does not need. Counters run from a cache's creation,
+/// whether or not [`reset_stats`](Cache::reset_stats) has been called.
+///
+/// ```
+/// use plimsoll::{Cache, PrometheusText};
+///
+/// let pages = Cache::<String, String>::builder().name("pages").build()?;
+/// let scores = Cache::<u64, f32>::builder().name("scores").build()?;
+/// scores.get(&1);
+/// let text = PrometheusText::new().with(&pages).with(&scores).to_string();
+/// assert!(text.contains("plimsoll_misses_total{cache=\"scores\"} 1\n"));
+/// # Ok::<(), plimsoll::ConfigError>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct PrometheusText {
+    /// By label, which is escaped.
+    caches: Vec<(String, Levels)>,
+}
+
+impl PrometheusText {
+    /// A snapshot of no caches, whose text is empty.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a cache as it is now. Its `cache` label is its name, or `unnamed`.
+    ///
+    /// A scrape cannot have a series twice, so a label that is taken gets `#2`, `#3` and so on at its end.
+    pub fn with<K: Send + Sync + 'static, V: Send + Sync + 'static, S>(mut self, cache: &Cache<K, V, S>) -> Self {
+        let name = cache.name().unwrap_or(UNNAMED).replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
+        let (mut label, mut number) = (name.clone(), 1);
+        while self.caches.iter().any(|(taken, _)| *taken == label) {
+            number += 1;
+            label = format!("{name}#{number}");
+        }
+        self.caches.push((label, cache.levels()));
+        self
+    }
+
+    fn families<T>(
+        &self,
+        f: &mut fmt::Formatter<'_>,
+        kind: &str,
+        metrics: &[Metric<T>],
+        source: fn(&Levels) -> &T,
+    ) -> fmt::Result {
+        for (name, description, value) in metrics {
+            writeln!(f, "# HELP {name} {description}\n# TYPE {name} {kind}")?;
+            for (label, levels) in &self.caches {
+                writeln!(f, "{name}{{{LABEL}=\"{label}\"}} {}", value(source(levels)))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for PrometheusText {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.caches.is_empty() {
+            return Ok(());
+        }
+        self.families(f, "counter", &COUNTERS, |levels| &levels.stats)?;
+        self.families(f, "gauge", &GAUGES, |levels| levels)
+    }
+}
