@@ -52,13 +52,13 @@ struct Options<K, V> {
 }
 
 impl<K: Send + Sync + 'static, V: Send + Sync + 'static> Cache<K, V> {
-    /// Starts a cache that charges keys and values what their [`HeapSize`] reports.
+    /// Starts a cache that charges keys and values what their [`HeapSize`] reports. Both must implement it.
     pub fn builder() -> CacheBuilder<K, V>
     where
-        K: HeapSize,
-        V: HeapSize,
+        // This is `K: HeapSize, V: HeapSize`. Given those, rustc drops our advice and suggests `&Cache::builder()`.
+        CacheBuilder<K, V>: Default,
     {
-        CacheBuilder::new(Weigher::heap_size())
+        CacheBuilder::default()
     }
 
     /// Starts a cache for types without [`HeapSize`]. `weigher` gives the heap bytes that a key
@@ -73,6 +73,13 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static> Cache<K, V> {
     /// drop every value in case it is big.
     pub fn with_max_entries(entries: u64) -> Self {
         CacheBuilder::new(Weigher::Unweighed).max_entries(entries).build().expect("every entry limit is valid")
+    }
+}
+
+/// The same as [`Cache::builder`].
+impl<K: HeapSize, V: HeapSize> Default for CacheBuilder<K, V> {
+    fn default() -> Self {
+        Self::new(Weigher::heap_size())
     }
 }
 
