@@ -25,7 +25,7 @@ pub(crate) fn since_boot() -> u64 {
     #[cfg(any(target_os = "linux", target_os = "android"))]
     return read(libc::CLOCK_BOOTTIME) + 1;
     #[cfg(target_vendor = "apple")]
-    return read(libc::CLOCK_MONOTONIC_RAW) + 1;
+    return read(libc::CLOCK_MONOTONIC) + 1;
     #[cfg(not(any(target_os = "linux", target_os = "android", target_vendor = "apple")))]
     {
         static ORIGIN: std::sync::LazyLock<std::time::Instant> = std::sync::LazyLock::new(std::time::Instant::now);

@@ -62,16 +62,15 @@ impl Core {
         if !roster.has_pinning() || room.shortfall() == Usage::ZERO {
             return Ok(());
         }
-        let is_feasible =
-            match self.find_unpinned(roster, Some(home), room.shortfall(), replaces.map_or(0, |old| old.address)) {
-                Unpinned::Enough => true,
-                Unpinned::Counted { kept, keeps_home } => least_beside(kept, keeps_home).fits_in(state.ledger.limit()),
-                Unpinned::NoneInSight => {
-                    self.reclaim_expired(roster, room, true);
-                    room.is_met()
-                }
-            };
-        if is_feasible { Ok(()) } else { Err(RejectReason::Pinned) }
+        let has_room = match self.find_unpinned(roster, Some(home), room.shortfall(), replaces) {
+            Unpinned::Enough => true,
+            Unpinned::Counted { kept, keeps_home } => least_beside(kept, keeps_home).fits_in(state.ledger.limit()),
+            Unpinned::NoneInSight => {
+                self.reclaim_expired(roster, room, true);
+                room.is_met()
+            }
+        };
+        if has_room { Ok(()) } else { Err(RejectReason::Pinned) }
     }
 
     /// Whether a shortfall can be met only from other caches' shards that stay locked.

@@ -1,13 +1,13 @@
-//! Knowing beforehand whether enough entries are unpinned.
+//! Finding enough entries that are not pinned, among all of a budget's caches.
 
 use super::Core;
 use super::roster::{Roster, ShardRef};
 use crate::ledger::Usage;
-use crate::shard::Search;
+use crate::shard::{Member, Replaced, Search};
 
-/// A write gives up after this many pinned entries in a row, which bounds the cost of a refusal. The next
+/// A search gives a cache up after this many pinned entries in a row, which bounds the cost of a refusal. The next
 /// goes on from there.
-const PATIENCE: u64 = 16_384;
+const MOST_PINNED_IN_A_ROW: u64 = 16_384;
 
 pub(super) enum Unpinned {
     Enough,
@@ -22,42 +22,40 @@ pub(super) enum Unpinned {
 }
 
 impl Core {
-    /// Looks for entries that could be evicted for `lacking`, other than the one at address `replaced`. The
-    /// shards remember where they found some.
+    /// Looks for entries that could be evicted for `lacking`. The shards remember where they found some.
     pub(super) fn find_unpinned(
         &self,
         roster: &Roster<'_>,
         home: Option<ShardRef<'_>>,
         lacking: Usage,
-        replaced: usize,
+        replaces: Option<Replaced>,
     ) -> Unpinned {
-        let (scope, mut search) = (self.state.settings.scope(), Search::new(lacking, replaced, PATIENCE));
-        let start = self.chooser.search_start.get() as usize;
-        let shards = || roster.shards_from(start).filter(|(_, shard)| !shard.member.ignores_limit());
-        let evictable = |shard: ShardRef<'_>| shard.stats.usage().beyond(shard.stats.beyond_eviction(scope));
-        // The entry that is replaced may be among these.
-        let mut others = shards().filter(|(_, shard)| !shard.member.has_pinning()).map(|(_, shard)| shard);
-        if others.any(|shard| {
-            let is_home = replaced != 0 && home.is_some_and(|home| home.is(&shard));
-            search.lacking = search.lacking.beyond(if is_home { Usage::ZERO } else { evictable(shard) });
-            search.is_met()
-        }) {
-            return Unpinned::Enough;
-        }
-        let (mut kept, mut keeps_home) = (Usage::ZERO, false);
-        for (number, shard) in shards().filter(|(_, shard)| shard.member.has_pinning()) {
-            let pinned = shard.member.search_unpinned(roster.visit_to(shard), &mut search);
+        let (scope, mut search) = (
+            self.state.settings.scope(),
+            Search::new(lacking, replaces.map_or(0, |old| old.address), MOST_PINNED_IN_A_ROW),
+        );
+        let home_in = |member: &dyn Member| home.filter(|home| std::ptr::addr_eq(home.member, member));
+        let members = || roster.members().filter(|member| !member.ignores_limit());
+        // The cheapest first.
+        for member in members().filter(|member| !member.has_pinning()) {
+            let evictable = member.shard_stats().iter().map(|shard| shard.usage().beyond(shard.beyond_eviction(scope)));
+            let replaced = home_in(member).and(replaces).map_or(Usage::ZERO, |old| Usage::entry(old.charge));
+            search.lacking = search.lacking.beyond(evictable.fold(Usage::ZERO, |sum, it| sum + it).beyond(replaced));
             if search.is_met() {
-                self.chooser.search_start.publish(number as u64);
                 return Unpinned::Enough;
             }
-            if search.has_given_up() {
-                self.chooser.search_start.publish(number as u64 + 1);
-                return Unpinned::NoneInSight;
-            }
-            kept += pinned;
-            keeps_home |= pinned != Usage::ZERO && home.is_some_and(|home| home.is(&shard));
         }
-        Unpinned::Counted { kept, keeps_home }
+        let pinning = |is_own| members().filter(move |&it| it.has_pinning() && home_in(it).is_some() == is_own);
+        let (mut kept, mut keeps_home, mut has_seen_all) = (Usage::ZERO, false, true);
+        for member in pinning(true).chain(pinning(false)) {
+            has_seen_all &= member.search_unpinned(roster.visitor_of(member), &mut search, &mut |index, pinned| {
+                kept += pinned;
+                keeps_home |= home_in(member).is_some_and(|home| home.index == index);
+            });
+            if search.is_met() {
+                return Unpinned::Enough;
+            }
+        }
+        if has_seen_all { Unpinned::Counted { kept, keeps_home } } else { Unpinned::NoneInSight }
     }
 }

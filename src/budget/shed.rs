@@ -19,10 +19,6 @@ impl Core {
         let (excess, mut room) = (ledger.excess(), ledger.reservation());
         room.want(Usage { bytes: excess.bytes.min(SHED_STEP.bytes), entries: excess.entries.min(SHED_STEP.entries) });
         self.reclaim_expired(roster, &mut room, self.state.settings.scope() != Scope::AllKeys);
-        if roster.has_pinning() {
-            // Shards look only a short way for themselves.
-            self.find_unpinned(roster, None, room.shortfall(), 0);
-        }
         if !self.evict(roster, None, &mut room, Spared { replaced: 0, claimed: true }) {
             self.recall_leftovers(roster);
         }
@@ -56,7 +52,7 @@ fn evict_excess(core: &Core) -> Result<(), RejectReason> {
         if !kept.fits_in(ledger.limit()) {
             return Err(core.reason_for(kept.fits_in(core.own_limits())));
         }
-        return match roster.has_pinning().then(|| core.find_unpinned(&roster, None, ledger.excess(), 0)) {
+        return match roster.has_pinning().then(|| core.find_unpinned(&roster, None, ledger.excess(), None)) {
             None | Some(Unpinned::Enough) => Ok(()),
             Some(Unpinned::Counted { kept: pinned, .. }) if (kept + pinned).fits_in(ledger.limit()) => Ok(()),
             Some(_) => Err(RejectReason::Pinned),

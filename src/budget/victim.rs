@@ -5,7 +5,7 @@
 
 use super::Core;
 use super::roster::{Roster, ShardRef};
-use crate::ledger::Reservation;
+use crate::ledger::{Reservation, Usage};
 use crate::policy::{EXPIRED, Ranker, Score, scramble};
 use crate::settings::{Ranking, Scope};
 use crate::shard::{Spared, Visitor};
@@ -37,8 +37,6 @@ pub(super) struct Chooser {
     window_start: RelaxedU64,
     /// The number of the last shard found coldest.
     pub(super) coldest: RelaxedU64,
-    /// The number of the shard at which the next search for unpinned entries starts.
-    pub(super) search_start: RelaxedU64,
     draws: RelaxedU64,
 }
 
@@ -80,9 +78,18 @@ impl Core {
             // A visit that evicts nothing corrects a hint, so this many in a row mean a race.
             let choice = (fruitless <= 2 * WINDOW).then(|| self.choose(roster, home, &ranker, has_victims)).flatten();
             let Some(Choice { shard, floor, limit, is_home_cold }) = choice else {
-                let from_coldest = roster.shards_from(self.chooser.coldest.get() as usize);
-                let mut shards = from_coldest.map(|(_, shard)| shard).filter(has_candidates);
-                if !shards.any(|shard| shard.member.evict(roster.visit_to(shard), 0, 1, room, spared).count != 0) {
+                let evict_any = |room: &mut Reservation<'_>| {
+                    let from_coldest = roster.shards_from(self.chooser.coldest.get() as usize);
+                    let mut shards = from_coldest.map(|(_, shard)| shard).filter(has_candidates);
+                    shards.any(|shard| shard.member.evict(roster.visit_to(shard), 0, 1, room, spared).count != 0)
+                };
+                // Shards look only a short way for an entry that is not pinned.
+                let look_further = |room: &mut Reservation<'_>| {
+                    let next = Usage { bytes: 0, entries: if spared.replaced == 0 { 1 } else { 2 } };
+                    self.find_unpinned(roster, None, next, None);
+                    evict_any(room)
+                };
+                if !(evict_any(room) || roster.has_pinning() && !room.is_met() && look_further(room)) {
                     return room.is_met();
                 }
                 fruitless = 0;

@@ -235,6 +235,8 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
     /// Has a [loading call](Cache::load) reload a value that was written this long ago, while other callers get the
     /// old one at once. With [`get_with_refresh`](Cache::get_with_refresh) no caller waits for it.
     ///
+    /// The new value gets the cache's TTL afresh, or keeps the old deadline if the cache gives none.
+    ///
     /// If the reload fails, the old value is served until it expires. The first retry comes after a sixteenth of `age`,
     /// but within 10 ms to a second, and that doubles up to 64 times as long. Each entry takes up to 32 more bytes.
     pub fn refresh_after(mut self, age: Duration) -> Self {
@@ -279,8 +281,9 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
     /// Has a key's next load wait until the [listener](Self::on_removal) has heard of its removal, for a loader that makes
     /// what the listener releases. A `compute_async` waits likewise. With no listener it is an error.
     ///
-    /// A load that is made inside a listener or a destructor does not wait. A value that is replaced, as by a refresh, is
-    /// heard of after its successor was made: release nothing for [`Replaced`](RemovalCause::Replaced) that the two share.
+    /// The wait has no limit, so hold no lock across a load that the listener needs. A load does not wait if a listener
+    /// or a destructor makes it, or waits for it. A value that is replaced, as by a refresh, is heard of after its
+    /// successor was made: release nothing for [`Replaced`](RemovalCause::Replaced) that the two share.
     pub fn load_after_removal(mut self) -> Self {
         self.rest.loads_after_removal = true;
         self
@@ -327,7 +330,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
     ///
     /// `copy` runs on a worker thread under a shard's lock, as a closure of [`update`](Cache::update) would. A
     /// change that is made to the old value in any other way is lost. Cloning an `Arc` moves nothing:
-    /// copy what is in it. Entries of over 4 MiB, and those that expire within a second, are not moved.
+    /// copy what is in it. Entries that are pinned, are over 4 MiB or expire within a second are not moved.
     ///
     /// ```no_run
     /// use std::sync::Arc;

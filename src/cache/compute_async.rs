@@ -30,7 +30,8 @@ where
     /// meanwhile, and loads of a key that has none wait. If the future is dropped or panics, its result is stored
     /// whole or not at all, and the next call has its turn.
     ///
-    /// Any other write to the key, or a `clear`, does not wait: it wins, and this call stores nothing.
+    /// Any other write to the key, or a `clear`, does not wait: it wins, and this call stores nothing. A new deadline
+    /// wins only if it comes meanwhile.
     ///
     /// ```
     /// use plimsoll::{Cache, InsertOptions, Op};
@@ -51,7 +52,7 @@ where
     /// it is. Otherwise as for [`insert`](Self::insert).
     ///
     /// # Panics
-    /// If `decide` waits for its own key's turn, directly or through a cycle of calls.
+    /// If `decide` waits for its own key, as for [`load`](Self::load).
     pub async fn compute_async<R, F>(&self, key: K, decide: impl FnOnce(Option<V>) -> F) -> Result<R, Rejected>
     where
         F: Future<Output = (Op<V>, R)>,
@@ -60,11 +61,14 @@ where
         let mut leader = Leader::new(inner, inner.flights.enqueue(hash, key.clone()));
         let (value, old) = inner.take_turn(&leader).await.unzip();
         let (op, output) = leader.flight.run(Manner::Suspend, || decide(value)).await;
+        let is_allowed = |options: InsertOptions| options.requires_presence.is_none_or(|it| it == old.is_some());
         let has_won = match op {
-            Op::Put(value, options) if options.requires_presence.is_none_or(|required| required == old.is_some()) => {
+            Op::Put(value, options) if is_allowed(options) && leader.is_vetoed(&value) => false,
+            Op::Put(value, options) if is_allowed(options) => {
                 let kept = old.filter(|_| options.expiry == Expiry::Kept);
                 let idle_time = options.idle_time.or(kept.and_then(|old| old.idle_time));
-                let options = InsertOptions { requires_presence: None, idle_time, ..options };
+                let options =
+                    InsertOptions { requires_presence: inner.needs_old_entry(old.is_some()), idle_time, ..options };
                 let (result, check_in) =
                     leader.store(key, value, options, kept.map(|old| old.deadline), Manner::Suspend).await;
                 leader.land(|| Landing::Abandoned);
@@ -74,8 +78,9 @@ where
             Op::Remove => {
                 let mut shard = inner.store.lock_home(hash);
                 let has_won = inner.flights.is_current(&leader.flight) && !shard.is_claimed(hash);
-                if has_won && let Some(found) = shard.find(hash, &key) {
-                    shard.remove(found, RemovalCause::Removed);
+                if has_won {
+                    inner.flights.invalidate_load(&leader.flight);
+                    shard.find(hash, &key).inspect(|&found| shard.remove(found, RemovalCause::Removed));
                 }
                 has_won
             }
@@ -95,7 +100,7 @@ impl<K: Eq + Stored, V: Clone + Stored, S> Inner<K, V, S> {
         let (flight, hash) = (&leader.flight, leader.flight.hash);
         while let Some(ahead) = self.flights.ahead_of(flight) {
             // Inside its own flight, since the calls behind it wait for this too.
-            flight.run(Manner::Suspend, || async { ahead.landing(Manner::Suspend).await }).await;
+            flight.run(Manner::Suspend, || ahead.landing(Manner::Suspend)).await;
         }
         let mut wait = None;
         loop {

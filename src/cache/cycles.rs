@@ -7,6 +7,7 @@
 //! checked only if the closure around it goes on to suspend.
 
 use crate::budget::Manner;
+use crate::lazyfree::caller;
 use crate::sync::{PerProcess, RelaxedU64, const_thread_local};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,6 +19,9 @@ const CYCLE: &str = "plimsoll: a loader must not wait for its own key, directly 
 pub(super) struct FlightId(u64);
 
 impl FlightId {
+    /// Stands for every listener and destructor.
+    const CALLBACKS: Self = Self(0);
+
     pub(super) fn new() -> Self {
         static MADE: RelaxedU64 = RelaxedU64::new(0);
         Self(MADE.add(1))
@@ -42,6 +46,12 @@ fn with_frames<R: Default>(visit: impl FnOnce(&mut Vec<Frame>) -> R) -> R {
 /// Tells this thread from the others that are running.
 pub(super) fn this_thread() -> u64 {
     with_frames(|frames| std::ptr::from_mut(frames).addr() as u64)
+}
+
+/// Whether this thread is in a listener or a destructor, or in a flight that one waits for.
+pub(super) fn holds_up_a_callback() -> bool {
+    let flights: Vec<_> = with_frames(|frames| frames.iter().map(|frame| frame.flight).collect());
+    caller::is_serving() || !flights.is_empty() && Waits::lock().leads_to(FlightId::CALLBACKS, flights)
 }
 
 /// For each flight, those that wait for it, once for each wait.
@@ -111,7 +121,9 @@ impl Dependency {
             frame.has_new_wait = true;
             frame.flight
         };
-        let waiting: Vec<_> = with_frames(|frames| frames.iter_mut().rev().take_while(is_held_up).map(note).collect());
+        let mut waiting: Vec<_> =
+            with_frames(|frames| frames.iter_mut().rev().take_while(is_held_up).map(note).collect());
+        waiting.extend(caller::is_serving().then_some(FlightId::CALLBACKS));
         if !waiting.is_empty() {
             let mut waits = Waits::lock();
             if manner == Manner::Block && (waiting.contains(&awaited) || waits.leads_to(awaited, waiting.clone())) {

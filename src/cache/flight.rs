@@ -41,7 +41,7 @@ pub(super) struct Flight<K, V> {
     pub(super) key: K,
     pub(super) hash: KeyHash,
     pub(super) purpose: Purpose,
-    id: FlightId,
+    pub(super) id: FlightId,
     /// It is current while this is the cache's.
     generation: AtomicU64,
     /// Whether the key's deadline has been changed meanwhile.
@@ -127,13 +127,15 @@ impl<K, V> Flight<K, V> {
         self.state.lock().stage = Stage::Running(Vec::new());
     }
 
-    /// Keeps its value from being stored if `veto` takes it, or if it is too late to ask.
-    pub(super) fn add_veto(&self, veto: &Veto<K, V>) {
+    /// Keeps its value from being stored if `veto` takes it. Returns false if it is too late for that, or it has too many.
+    pub(super) fn add_veto(&self, veto: &Veto<K, V>) -> bool {
         match &mut self.state.lock().stage {
             Stage::Parked => {}
+            Stage::Running(vetoes) if vetoes.last().is_some_and(|last| Arc::ptr_eq(last, veto)) => {}
             Stage::Running(vetoes) if vetoes.len() < MOST_VETOES => vetoes.push(veto.clone()),
-            _ => self.make_stale(),
+            _ => return false,
         }
+        true
     }
 
     /// For the leader, once it has its value.
@@ -179,17 +181,18 @@ impl<K, V> Flight<K, V> {
         }
     }
 
-    /// # Panics
-    /// If it is to block, and would close a cycle.
+    /// A wait that blocks panics if it would close a cycle.
     pub(super) fn landing(&self, manner: Manner) -> Wait<'_, K, V> {
-        Wait { flight: self, index: None, _dependency: Dependency::on(self.id, manner) }
+        Wait { flight: self, index: None, manner, dependency: None }
     }
 }
 
 pub(super) struct Wait<'a, K, V> {
     flight: &'a Flight<K, V>,
     index: Option<usize>,
-    _dependency: Dependency,
+    manner: Manner,
+    /// As of the last poll, since a future can change hands.
+    dependency: Option<Dependency>,
 }
 
 impl<K, V> Future for Wait<'_, K, V>
@@ -199,6 +202,7 @@ where
     type Output = Landing<V>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Landing<V>> {
+        self.dependency = Some(Dependency::on(self.flight.id, self.manner));
         let waker = context.waker().clone();
         let mut state = self.flight.state.lock();
         if let Some(landing) = state.landing.clone() {

@@ -1,5 +1,5 @@
-//! A cache's flights. A key has at most one that is *current*, which alone may store its value. The others
-//! are stale, or are `compute_async`s that wait their turn.
+//! A cache's flights. Only one that is *current* may store its value; the others are stale, or are `compute_async`s that
+//! wait their turn. A key has at most one current load or refresh, and one current `compute_async`, to which that gives way.
 //!
 //! A flight is made current, made stale and stored under its key's shard lock. So a write either
 //! comes before a flight's last look at the table, or finds the flight and makes it stale.
@@ -33,6 +33,8 @@ struct Registry<K, V> {
     /// The most flights in one shard that the map may still have room for, or 0 if that is few.
     /// Shards race to set it, which only moves the moment of a shrink.
     peak: RelaxedU64,
+    /// Whether there has ever been a `compute_async`. It is set and read as the counts are.
+    has_computes: RelaxedU64,
 }
 
 impl<K, V> Registry<K, V> {
@@ -67,10 +69,11 @@ impl<K, V> Flights<K, V> {
             by_hash: MultiMap::new(),
             counts: (0..self.shards).map(|_| CachePadded::default()).collect(),
             peak: RelaxedU64::default(),
+            has_computes: RelaxedU64::default(),
         })
     }
 
-    /// Joins the key's current flight if `joins` takes it, or else starts one in its place. The caller holds the
+    /// Joins a current flight of the key if `joins` takes it, or else starts one in its place. The caller holds the
     /// shard's lock.
     pub(super) fn board(
         &self,
@@ -96,6 +99,7 @@ impl<K, V> Flights<K, V> {
     /// Puts a `compute_async` at the end of its key's line.
     pub(super) fn enqueue(&self, hash: KeyHash, key: K) -> Arc<Flight<K, V>> {
         let registry = self.registry();
+        registry.has_computes.publish(1);
         registry.by_hash.with(hash, |flights| registry.add(flights, Flight::new(hash, key, Purpose::Compute, None)))
     }
 
@@ -111,12 +115,32 @@ impl<K, V> Flights<K, V> {
     }
 
     /// Gives the first of a line its turn. The caller holds the shard's lock.
-    pub(super) fn make_current(&self, flight: &Flight<K, V>, has_old_value: bool)
+    pub(super) fn make_current(&self, flight: &Flight<K, V>, has_old_value: bool) {
+        flight.make_current(self.generation(), has_old_value);
+    }
+
+    /// Whether a flight may store its value now. The caller holds the shard's lock.
+    pub(super) fn may_store(&self, flight: &Flight<K, V>) -> bool
     where
         K: Eq,
     {
-        self.invalidate(flight.hash, &flight.key);
-        flight.make_current(self.generation(), has_old_value);
+        let mut gives_way = false;
+        if flight.purpose != Purpose::Compute && self.registry().has_computes.get() != 0 {
+            self.with_current(flight.hash, &flight.key, |other| gives_way |= other.purpose == Purpose::Compute);
+        }
+        self.is_current(flight) && !gives_way
+    }
+
+    /// Makes the key's load or refresh stale, for its `compute_async`. The caller holds the shard's lock.
+    pub(super) fn invalidate_load(&self, compute: &Flight<K, V>)
+    where
+        K: Eq,
+    {
+        self.with_current(compute.hash, &compute.key, |flight| {
+            if flight.purpose != Purpose::Compute {
+                flight.make_stale();
+            }
+        });
     }
 
     /// Takes a flight off the list, and wakes its waiters. `landing` is called only if there may be some.
@@ -156,25 +180,28 @@ impl<K, V> Flights<K, V> {
         flights
     }
 
-    /// Makes the key's flight stale. The caller holds the shard's lock.
+    /// Makes the key's flights stale. The caller holds the shard's lock.
     #[inline]
     pub(super) fn invalidate<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q) {
         self.with_current(hash, key, Flight::make_stale);
     }
 
-    /// Tells the key's flight that its deadline has changed. The caller holds the shard's lock.
+    /// Tells the key's flights that its deadline has changed. The caller holds the shard's lock.
     #[inline]
     pub(super) fn note_retimed<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q) {
         self.with_current(hash, key, Flight::note_retimed);
     }
 
     #[inline]
-    fn with_current<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q, visit: impl FnOnce(&Flight<K, V>)) {
+    fn with_current<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q, mut visit: impl FnMut(&Flight<K, V>)) {
         if let Some(registry) = self.registry.get()
             && registry.count_of(hash).get() != 0
         {
             registry.by_hash.with(hash, |flights| {
-                flights.iter().find(|it| self.is_current(it) && key.equivalent(&it.key)).map(|flight| visit(flight))
+                flights
+                    .iter()
+                    .filter(|it| self.is_current(it) && key.equivalent(&it.key))
+                    .for_each(|flight| visit(flight));
             });
         }
     }

@@ -2,8 +2,9 @@
 
 use super::flight::{Flight, Landing, Purpose};
 use super::pending::{CheckIn, Source};
-use super::{Inner, InsertOptions, Loaded, Written};
+use super::{Inner, InsertOptions, Loaded, Written, cycles};
 use crate::budget::{Manner, Rejected};
+use crate::clock::Deadline;
 use crate::shard::{KeyHash, LockedShard, Stored};
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
@@ -77,7 +78,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Leader<'_, K, V, S> {
     }
 
     /// A veto that panics counts as cast. Waiters then load again, since some may have come after it.
-    fn is_vetoed(&self, value: &V) -> bool {
+    pub(super) fn is_vetoed(&self, value: &V) -> bool {
         self.flight.take_vetoes().iter().any(|veto| {
             let mut is_cast = true;
             self.cache.store.reclaimer().stats.shield(|| is_cast = veto(&self.flight.key, value));
@@ -91,7 +92,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Leader<'_, K, V, S> {
         key: K,
         value: V,
         options: InsertOptions,
-        kept: Option<u64>,
+        kept: Option<Deadline>,
         manner: Manner,
     ) -> (Result<Written, Rejected>, CheckIn) {
         let mut write = self.cache.begin(Source::Flight(&self.flight), self.flight.hash, key, value, options);
@@ -107,9 +108,14 @@ impl<K: Eq + Stored, V: Stored, S> Drop for Leader<'_, K, V, S> {
 }
 
 impl<K: Stored, V: Stored, S> Inner<K, V, S> {
-    /// Whether a flight must not begin yet, because the listener has still to hear of a removal of its key. A
-    /// listener or a destructor does not wait, since it may be what is waited for.
+    /// Whether a flight must not begin yet, because the listener has still to hear of a removal of its key. It does not
+    /// wait if it holds up a listener or a destructor, since that may be what it would wait for.
     pub(super) fn awaits_listener(&self, shard: &mut LockedShard<'_, K, V>, hash: KeyHash) -> bool {
-        shard.hasten_removal(hash) && !crate::lazyfree::caller::is_serving()
+        shard.hasten_removal(hash) && !cycles::holds_up_a_callback()
+    }
+
+    /// The condition of a flight's write. If an old entry goes meanwhile, the listener may release what the new value needs.
+    pub(super) fn needs_old_entry(&self, had_one: bool) -> Option<bool> {
+        (had_one && self.store.reclaimer().is_awaited()).then_some(true)
     }
 }

@@ -114,7 +114,8 @@ where
     /// The error of this call's own loader. Errors are not cached.
     ///
     /// # Panics
-    /// If a loader waits for its own key, directly or through a cycle of loads, which could never end.
+    /// If a loader waits for its own key, directly or through a cycle of loads, which could never end. A wait
+    /// is not followed through a channel, another task or thread, or a nested executor.
     #[inline]
     pub fn load<Q, E>(&self, key: &Q, loader: impl FnOnce() -> Result<V, E>) -> Result<Loaded<V>, E>
     where
@@ -228,12 +229,12 @@ where
     {
         let peek = || self.store.peek(hash, key, |entry| entry.value().clone());
         let (mut has_waited, mut wait) = (false, None);
-        let (flight, options) = match old {
-            Some(old) => match self.begin_refresh(hash, key) {
-                Some(refresh) => refresh,
-                None => return Ok(Loaded::hit(old)),
-            },
+        let (flight, options) = match old.as_ref().and_then(|_| self.begin_refresh(hash, key)) {
+            Some(refresh) => refresh,
             None => loop {
+                if let Some(old) = old {
+                    return Ok(Loaded::hit(old));
+                }
                 match self.board(hash, key) {
                     Boarding::HasValue => match peek() {
                         Some(value) => return Ok(Loaded { value, was_hit: !has_waited, rejected: None }),
@@ -255,6 +256,7 @@ where
             },
         };
         let mut leader = Leader::new(self, flight);
+        drop(old);
         let landing_of = |error: &E| (errors.share)(error).map_or(Landing::Abandoned, Landing::Failed);
         let result = leader.load(|| key.to_key(), options, loader, landing_of, manner).await;
         // The old value is looked up again, since it may have expired meanwhile.

@@ -7,7 +7,7 @@ use super::flight::{Flight, Purpose};
 use super::options::Expiry;
 use super::{Inner, InsertOptions, Written};
 use crate::budget::{Manner, RejectReason, Rejected, Wait, count_written};
-use crate::clock::{DEAD, Deadline};
+use crate::clock::{DEAD, Deadline, NEVER};
 use crate::lazyfree::caller;
 use crate::ledger::{Reservation, Usage};
 use crate::policy::Touch;
@@ -297,12 +297,10 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         if self.is_called_off(source, hash, &shard) {
             return Ok(Written::Skipped);
         }
-        // A deadline that was set meanwhile is a later write, which only a `compute_async`'s own TTL may undo.
-        if let Source::Flight(flight) = source
-            && (flight.purpose == Purpose::Refresh || terms.keeps_ttl)
-            && flight.is_retimed()
-        {
-            (terms.keeps_ttl, terms.requires_presence) = (true, Some(true));
+        if let Source::Flight(flight) = source {
+            // A deadline that was set meanwhile is a later write, and a refresh makes no entry last for ever.
+            terms.keeps_ttl |= flight.purpose == Purpose::Refresh && (flight.is_retimed() || write.deadline == NEVER);
+            terms.requires_presence = if flight.is_retimed() { Some(true) } else { terms.requires_presence };
         }
         // In two arms, so that each is compiled for its own case.
         match shard.find(hash, write.entry().borrow().key()) {
@@ -315,7 +313,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
     fn is_called_off(&self, source: Source<'_, K, V>, hash: KeyHash, shard: &LockedShard<'_, K, V>) -> bool {
         match source {
             Source::Insert => false,
-            Source::Flight(flight) => !self.flights.is_current(flight),
+            Source::Flight(flight) => !self.flights.may_store(flight),
             Source::Compute => shard.was_cleared_under_claim(hash),
         }
     }
@@ -336,9 +334,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
             live.inspect(|&old| shard.touch(old, Touch::Read));
             return Ok(Written::Skipped);
         }
-        if !matches!(source, Source::Flight(_)) {
-            self.flights.invalidate(hash, write.entry().borrow().key());
-        }
+        self.overtake_flights(source, write.entry());
         let deadline = match live {
             Some(old) if terms.keeps_ttl => {
                 shard.entry(old).own_idle_time().inspect(|&idle_time| self.keep_idle_time(write, idle_time));
@@ -368,6 +364,16 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         write.check_in.ticks = shard.store(write.entry.take().expect("the entry is not stored yet"), deadline, old);
         write.check_in.ends_stride = count_written(charge);
         Ok(if live.is_some() { Written::Replaced } else { Written::Inserted })
+    }
+
+    /// The caller holds the shard's lock.
+    #[inline(always)]
+    fn overtake_flights(&self, source: Source<'_, K, V>, entry: &NewEntry<K, V>) {
+        match source {
+            Source::Flight(flight) if flight.purpose == Purpose::Compute => self.flights.invalidate_load(flight),
+            Source::Flight(_) => {}
+            Source::Insert | Source::Compute => self.flights.invalidate(entry.hash(), entry.borrow().key()),
+        }
     }
 
     /// Makes the entry again with an idle time, unless it has its own.
@@ -420,6 +426,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
             && let Some(old) = shard.find(hash, write.entry().borrow().key())
             && shard.may_evict(old)
         {
+            self.overtake_flights(write.source, write.entry());
             shard.remove(old, RemovalCause::Removed);
         }
         true

@@ -3,7 +3,6 @@
 use super::flight::{Flight, Landing, Purpose};
 use super::flights::Role;
 use super::leader::Leader;
-use super::timers::RefreshTime;
 use super::{Cache, DefaultHashBuilder, Inner, InsertOptions, ToKey};
 use crate::budget::Manner;
 use crate::shard::{KeyHash, Stored};
@@ -137,18 +136,14 @@ impl<K: Eq + Stored, V: Stored, S> Inner<K, V, S> {
         let mut shard = self.store.try_lock_home(hash)?;
         let found = shard.find(hash, key).filter(|&found| found.is_live && self.is_refresh_due(shard.entry(found)))?;
         if self.awaits_listener(&mut shard, hash) {
+            self.put_off_refresh(shard.entry(found), false);
             return None;
         }
-        let (entry, role) =
-            (shard.entry(found), role.insert(self.flights.board(hash, owned, Purpose::Refresh, |_| true)));
-        self.put_off_refresh(entry, |time| if matches!(role, Role::Leader(_)) { time.tried() } else { time });
+        let role = role.insert(self.flights.board(hash, owned, Purpose::Refresh, |_| true));
+        self.put_off_refresh(shard.entry(found), matches!(role, Role::Leader(_)));
         let Role::Leader(flight) = role else { return None };
-        let options = InsertOptions {
-            idle_time: entry.own_idle_time(),
-            // If the old entry went meanwhile, the listener may have released what the loader made.
-            requires_presence: self.store.reclaimer().is_awaited().then_some(true),
-            ..InsertOptions::default()
-        };
+        let (idle_time, requires_presence) = (shard.entry(found).own_idle_time(), self.needs_old_entry(true));
+        let options = InsertOptions { idle_time, requires_presence, ..InsertOptions::default() };
         Some((flight.clone(), options))
     }
 
@@ -161,7 +156,7 @@ impl<K: Eq + Stored, V: Stored, S> Inner<K, V, S> {
             && self.flights.is_current(flight)
             && let Some(found) = shard.find(flight.hash, &flight.key)
         {
-            self.put_off_refresh(shard.entry(found), |time: RefreshTime| time);
+            self.put_off_refresh(shard.entry(found), false);
         }
     }
 }

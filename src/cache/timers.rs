@@ -26,14 +26,15 @@ pub(super) struct Lifetimes<K, V> {
 
 /// An entry's refresh word: when its next refresh is due, below the number that have been tried.
 #[derive(Clone, Copy)]
-pub(super) struct RefreshTime(u64);
+struct RefreshTime(u64);
 
 impl RefreshTime {
     /// Some 73 years, which stands for never.
     const LATEST: Nanos = u64::MAX >> 3;
+    const MOST_TRIES: u64 = 7;
 
     fn new(due: Nanos, tries: u64) -> Self {
-        Self(tries.min(7) << 61 | due.min(Self::LATEST))
+        Self(tries << 61 | due.min(Self::LATEST))
     }
 
     #[inline]
@@ -43,10 +44,6 @@ impl RefreshTime {
 
     fn tries(self) -> u64 {
         self.0 >> 61
-    }
-
-    pub(super) fn tried(self) -> Self {
-        Self::new(self.due(), self.tries() + 1)
     }
 }
 
@@ -143,11 +140,11 @@ impl<K: Stored, V: Stored, S> Inner<K, V, S> {
         entry.refresh_word().inspect(|word| word.set(self.first_refresh(hash).0));
     }
 
-    /// Makes the next refresh due after a back-off, which doubles with each try that `count` leaves it with. The caller
+    /// Makes the next refresh due after a back-off, which doubles with each try. The caller
     /// holds the shard's lock.
-    pub(super) fn put_off_refresh(&self, entry: EntryRef<'_, K, V>, count: impl FnOnce(RefreshTime) -> RefreshTime) {
+    pub(super) fn put_off_refresh(&self, entry: EntryRef<'_, K, V>, is_new_try: bool) {
         let Some((word, age)) = entry.refresh_word().zip(self.lifetimes.refresh_after) else { return };
-        let tries = count(RefreshTime(word.get())).tries();
+        let tries = (RefreshTime(word.get()).tries() + u64::from(is_new_try)).min(RefreshTime::MOST_TRIES);
         let back_off = (age / 16).clamp(*FIRST_BACK_OFF.start(), *FIRST_BACK_OFF.end()) << tries.saturating_sub(1);
         word.set(RefreshTime::new(self.store.budget.clock.nanos() + back_off, tries).0);
     }

@@ -25,13 +25,14 @@ static TIMES_SET: AtomicU64 = AtomicU64::new(0);
 /// The time, to within a timer tick as a rule. It brings the [`offset`] up to date.
 #[inline]
 pub(super) fn coarse() -> Nanos {
-    let wall = coarse_wall();
+    // Acquire: pairs with the store in `check_offset`, so that the offset is no older than the window. The clock is read
+    // last, so that the offset is no newer than the reading.
+    let (checked_at, offset, wall) = (CHECKED_AT.load(Ordering::Acquire), offset(), coarse_wall());
     let reading = wall.unwrap_or_else(precise);
-    // Acquire: pairs with the store in `check_offset`, so that the offset is no older than the window.
-    if reading.wrapping_sub(CHECKED_AT.load(Ordering::Acquire)) > WINDOW {
+    if reading.wrapping_sub(checked_at) > WINDOW {
         return check_offset(reading);
     }
-    wall.map_or(reading, |wall| wall.wrapping_sub(offset().cast_unsigned()))
+    wall.map_or(reading, |wall| wall.wrapping_sub(offset.cast_unsigned()))
 }
 
 /// Wall time less ours, as of the last call of [`coarse`].

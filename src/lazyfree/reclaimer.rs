@@ -158,7 +158,12 @@ impl<G: Garbage> Reclaimer<G> {
 
     fn free(self: &Arc<Self>, batch: Batch<G>, holdouts: &Holdouts) {
         let heard = self.unheard.as_ref().map(|unheard| (unheard, batch.items.iter().filter_map(G::subject).collect()));
-        self.in_context(|| self.dispose(batch, holdouts));
+        if G::HAS_DESTRUCTOR || self.listener.is_some() {
+            self.in_context(|| self.dispose(batch, holdouts));
+        } else {
+            // Maintenance may be the caller, which runs none of users' code.
+            self.dispose(batch, holdouts);
+        }
         if let Some((unheard, subjects)) = heard {
             unheard.remove(subjects);
         }

@@ -108,11 +108,10 @@ impl<K: Stored, V: Stored> Store<K, V> {
             return Some(Stepped::default());
         }
         let soon = self.budget.clock.nanos().saturating_add(SOON);
+        // A copy of a value that is in use would not be pinned.
         let copier_for = |entry: EntryRef<'_, K, V>| {
-            compactor
-                .copier
-                .as_ref()
-                .filter(|_| entry.charge() <= step.largest_move && entry.due(entry.deadline()) > soon)
+            let may_move = || entry.charge() <= step.largest_move && entry.due(entry.deadline()) > soon;
+            compactor.copier.as_ref().filter(|_| may_move() && !self.is_pinned(entry))
         };
         let may_evict = |entry: EntryRef<'_, K, V>| step.may_evict && self.may_evict(entry);
 

@@ -1,6 +1,6 @@
 //! A store as its budget sees it, whatever its key and value types.
 
-use super::{Evictions, LockedShard, Search, ShardStats, Spared, Step, Stepped, Store, Sweep, Visitor};
+use super::{Evictions, Search, ShardStats, Spared, Step, Stepped, Store, Sweep, Visitor};
 use crate::clock::Nanos;
 use crate::lazyfree::{FreeStats, Job};
 use crate::ledger::{CacheBacklog, Reservation, Usage};
@@ -31,9 +31,9 @@ pub(crate) trait Member: Send + Sync {
     /// Whether its entries can be pinned.
     fn has_pinning(&self) -> bool;
 
-    /// Takes what a shard could evict from what `search` lacks. Returns what the pinned entries that it met
-    /// keep beyond eviction, with the table if only they would keep that.
-    fn search_unpinned(&self, shard: (usize, Visitor), search: &mut Search) -> Usage;
+    /// Takes what it could evict from what `search` lacks, and says whether it did not give up. `keep` is told of each shard
+    /// with pinned entries, and of what they keep beyond eviction.
+    fn search_unpinned(&self, visitor: Visitor, search: &mut Search, keep: &mut dyn FnMut(usize, Usage)) -> bool;
 
     /// Notes the time afresh, and any setting of the wall clock.
     fn follow_clock(&self, visitor: Visitor, times_set: u64);
@@ -114,13 +114,8 @@ impl<K: Stored, V: Stored> Member for Store<K, V> {
         self.pinned_if.is_some()
     }
 
-    fn search_unpinned(&self, (index, visitor): (usize, Visitor), search: &mut Search) -> Usage {
-        let search_in = |shard: &mut LockedShard<'_, K, V>| {
-            let (pinned, others) =
-                (shard.search_unpinned(search), shard.stats.beyond_eviction(self.budget.settings.scope()));
-            pinned + Usage::bytes(if pinned.entries != 0 && others.entries == 0 { shard.table.bytes() } else { 0 })
-        };
-        self.visit(index, visitor, search_in).unwrap_or(Usage::ZERO)
+    fn search_unpinned(&self, visitor: Visitor, search: &mut Search, keep: &mut dyn FnMut(usize, Usage)) -> bool {
+        Store::search_unpinned(self, visitor, search, keep)
     }
 
     fn follow_clock(&self, visitor: Visitor, times_set: u64) {

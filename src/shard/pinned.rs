@@ -6,7 +6,7 @@
 
 use super::evict::Spared;
 use super::sampler::{Victim, facts_of};
-use super::{LockedShard, State, Store};
+use super::{LockedShard, State, Store, Visitor};
 use crate::clock::NEVER;
 use crate::ledger::Usage;
 use crate::policy::Tick;
@@ -16,7 +16,7 @@ use crate::table::{Buckets, EntryRef, Position, Stored};
 const HIDING: Tick = 128;
 
 /// A scan for one victim gives up after this many pinned entries in a row. The budget then makes a longer one.
-const PATIENCE: u64 = 256;
+const SHORT_SCAN: u64 = 256;
 
 /// How many of the entries that scans have found unpinned are kept in mind.
 const KEPT: usize = 16;
@@ -39,20 +39,20 @@ pub(crate) struct Search {
     /// The address of an entry that is about to be replaced, and so is neither pinned nor a victim; or 0.
     replaced: usize,
     pinned_in_a_row: u64,
-    patience: u64,
+    most_in_a_row: u64,
 }
 
 impl Search {
-    pub(crate) fn new(lacking: Usage, replaced: usize, patience: u64) -> Self {
-        Self { lacking, replaced, pinned_in_a_row: 0, patience }
+    pub(crate) fn new(lacking: Usage, replaced: usize, most_in_a_row: u64) -> Self {
+        Self { lacking, replaced, pinned_in_a_row: 0, most_in_a_row }
     }
 
     pub(crate) fn is_met(&self) -> bool {
         self.lacking == Usage::ZERO
     }
 
-    pub(crate) fn has_given_up(&self) -> bool {
-        self.pinned_in_a_row > self.patience
+    fn has_given_up(&self) -> bool {
+        self.pinned_in_a_row > self.most_in_a_row
     }
 }
 
@@ -62,8 +62,34 @@ impl<K: Stored, V: Stored> Store<K, V> {
         self.budget.settings.scope().covers(entry.deadline() != NEVER) && !self.is_pinned(entry)
     }
 
+    /// See [`Member::search_unpinned`](super::Member::search_unpinned).
+    pub(super) fn search_unpinned(
+        &self,
+        visitor: Visitor,
+        search: &mut Search,
+        keep: &mut dyn FnMut(usize, Usage),
+    ) -> bool {
+        let (start, scope) = (self.search_start.get() as usize, self.budget.settings.scope());
+        search.pinned_in_a_row = 0;
+        for index in (start..start + self.shard_count()).map(|number| number % self.shard_count()) {
+            self.visit(index, visitor, |shard| {
+                let pinned = shard.scan(search);
+                // Entries that the policy does not cover are counted with their table already.
+                let table = if shard.stats.beyond_eviction(scope).entries == 0 { shard.table.bytes() } else { 0 };
+                if pinned != Usage::ZERO {
+                    keep(index, pinned + Usage::bytes(table));
+                }
+            });
+            if search.is_met() || search.has_given_up() {
+                self.search_start.publish(index as u64 + u64::from(search.has_given_up()));
+                break;
+            }
+        }
+        !search.has_given_up()
+    }
+
     /// An entry that has expired is not, nor is one whose predicate panics.
-    fn is_pinned(&self, entry: EntryRef<'_, K, V>) -> bool {
+    pub(super) fn is_pinned(&self, entry: EntryRef<'_, K, V>) -> bool {
         let Some(pinned_if) = self.pinned_if.as_ref().filter(|_| self.is_live(entry)) else { return false };
         let mut is_pinned = false;
         self.under_lock(|| self.reclaimer().stats.shield(|| is_pinned = pinned_if(entry.key(), entry.value())));
@@ -107,7 +133,7 @@ impl Scan {
 impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     /// Takes what may be evicted here from what `search` lacks. Returns the room of the pinned entries that it met.
     #[inline(never)]
-    pub(super) fn search_unpinned(&mut self, search: &mut Search) -> Usage {
+    fn scan(&mut self, search: &mut Search) -> Usage {
         let (store, scope, lacking) = (self.store, self.store.budget.settings.scope(), search.lacking);
         let Some((buckets, state)) = self.table.buckets().filter(|_| scope != Scope::Nothing) else {
             return Usage::ZERO;
@@ -121,8 +147,8 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
 
     /// Whether a short scan finds enough to evict.
     pub(super) fn has_unpinned(&mut self, lacking: Usage, replaced: usize) -> bool {
-        let mut search = Search::new(lacking, replaced, PATIENCE);
-        self.search_unpinned(&mut search);
+        let mut search = Search::new(lacking, replaced, SHORT_SCAN);
+        self.scan(&mut search);
         search.is_met()
     }
 
@@ -152,7 +178,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     fn choose_by_scan(&mut self, spared: Spared) -> Option<Victim> {
         let (store, ranker) = (self.store, self.store.budget.ranker());
         let samples = Usage { bytes: 0, entries: store.budget.settings.get(Setting::Samples) };
-        let has_met_pinned = self.search_unpinned(&mut Search::new(samples, spared.replaced, PATIENCE)) != Usage::ZERO;
+        let has_met_pinned = self.scan(&mut Search::new(samples, spared.replaced, SHORT_SCAN)) != Usage::ZERO;
         let (buckets, State { scan, claims, .. }) = self.table.buckets()?;
         let entry_at = |position| {
             let entry = buckets.get(position)?.entry()?;

@@ -45,6 +45,8 @@ pub(crate) struct Store<K: Stored, V: Stored> {
     /// How often the wall clock had been set when every shard last heard of that.
     pub(super) clock_settings_seen: RelaxedU64,
     pub(super) pinned_if: Option<PinnedIf<K, V>>,
+    /// The shard at which the next search for unpinned entries starts.
+    pub(super) search_start: RelaxedU64,
     is_unweighed: bool,
     is_replica: RelaxedU64,
     seeds_drawn: RelaxedU64,
@@ -72,6 +74,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             horizon,
             clock_settings_seen: RelaxedU64::new(budget.clock.times_set()),
             pinned_if,
+            search_start: RelaxedU64::default(),
             activity: budget.activity.clone(),
             budget,
             // Reads add their count to it, so neighbouring seeds would give the same numbers.

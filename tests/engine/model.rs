@@ -32,7 +32,7 @@ struct Row {
 }
 
 /// A sixteenth of it is below the least back-off.
-const REFRESH_AFTER: Duration = Duration::from_millis(50);
+const REFRESH_AFTER: Duration = Duration::from_millis(15);
 const FIRST_BACK_OFF: Duration = Duration::from_millis(10);
 
 impl Row {
@@ -242,7 +242,8 @@ impl<S: BuildHasher + Send + Sync + 'static> Run<S> {
         self.refreshes += u64::from(is_refresh);
         refusal.inspect(|rejected| self.learn_refusal(key, value, rejected.reason()));
         if has_run && !fails && refusal.is_none() {
-            self.rows.insert(key, Row::new(value, None, old.and_then(|row| row.idle_time), now));
+            self.rows
+                .insert(key, Row::new(value, old.and_then(|row| row.deadline), old.and_then(|row| row.idle_time), now));
         } else if let Some(row) = self.rows.get_mut(&key).filter(|_| is_refresh) {
             row.refresh_at = now + FIRST_BACK_OFF * (1 << row.failed_refreshes.min(6));
             row.failed_refreshes += 1;
@@ -515,7 +516,7 @@ fn under_both_limits_while_the_policy_changes() {
 #[test]
 fn with_refreshes_and_most_entries_pinned() {
     let services = Plan { refreshes: true, pins: true, ..Plan::default() };
-    check_every_policy(Plan { max_entries: Some(60), keys: 200, steps: 6_000, ..services });
+    check_every_policy(Plan { max_entries: Some(60), keys: 200, steps: 10_000, ..services });
     check_every_policy(Plan { max_memory: Some(MIB), switches_policy: true, keys: 1_500, steps: 12_000, ..services });
 }
 

@@ -176,6 +176,28 @@ fn a_cache_that_is_all_pinned_costs_its_neighbour_few_questions() {
 }
 
 #[test]
+fn one_caches_pinned_entries_get_no_write_to_another_refused() {
+    let budget = Budget::builder().max_entries(60_010).clock(Clock::manual()).build().unwrap();
+    let [(full, _), (own, _)] =
+        [u64::MAX, 0].map(|bound| Below::build(bound, Cache::builder().budget(&budget).shards(2)));
+    fill(&full, 0..60_000, 0);
+    fill(&own, 0..100, 0);
+    fill(&full, 60_000..60_010, 0);
+    assert_eq!((full.len(), own.len()), (60_010, 0));
+}
+
+#[test]
+fn a_value_that_needs_many_victims_finds_them_however_rare_they_are() {
+    let builder = seeded(&Clock::manual()).shards(1).pinned_if(|key, _| key % 1000 != 0);
+    let cache = builder.build().unwrap();
+    fill(&cache, 0..60_000, KIB);
+    cache.set_max_memory(Some(cache.stats().used_memory));
+    cache.settle();
+    cache.try_insert(0, Claim(40 * KIB)).unwrap();
+    assert_eq!((0..60_000).filter(|key| key % 1000 != 0 && cache.contains_key(key)).count(), 59_940);
+}
+
+#[test]
 fn writers_that_share_the_last_few_places_are_not_refused() {
     let (cache, _) = Below::build(998, of_entries(1000));
     fill(&cache, 0..998, 0);

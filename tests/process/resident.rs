@@ -213,6 +213,26 @@ fn only_entries_that_the_policy_may_evict_are_taken_off_sparse_slabs() {
     });
 }
 
+#[test]
+fn pinned_entries_are_neither_evicted_nor_moved_off_sparse_slabs() {
+    in_a_new_process(|| {
+        for can_move in [false, cfg!(feature = "jemalloc")] {
+            let mut builder = seeded(&Clock::manual()).pinned_if(|&key, _: &Vec<u8>| key < SCATTERED.end / 2);
+            if can_move {
+                builder = builder.defragment_with(|&key, value| Some((key, value.clone())));
+            }
+            let cache = builder.build().unwrap();
+            scatter(&cache, |key| cache.insert(key, vec![1_u8; 500]).unwrap());
+            let address = |key| cache.peek_with(&key, |value| value.as_ptr().addr()).unwrap();
+            let addresses = || (0..SCATTERED.end / 2).step_by(16).map(address).collect::<Vec<_>>();
+            let before = addresses();
+            lower_the_limit_by(&cache, 4 * MIB);
+            cache.settle();
+            assert!(addresses() == before && cache.stats().evicted_for_fragmentation + cache.stats().moved != 0);
+        }
+    });
+}
+
 /// Takes a lock to be measured, as hand-written impls often do.
 struct Guarded(Arc<Mutex<()>>, Vec<u8>);
 

@@ -114,27 +114,64 @@ fn a_plain_write_in_the_middle_does_not_wait_and_wins() {
 }
 
 #[test]
-fn a_retain_overtakes_only_a_call_whose_value_it_removed_or_could_not_see() {
-    for (old, is_evicted, expected) in
-        [(Some(10), false, Ok(Some(10))), (None, false, Ok(None)), (Some(10), true, Err(RejectReason::Overtaken))]
-    {
+fn remove_where_overtakes_only_a_call_whose_values_it_takes_or_could_not_see() {
+    let overtaken = Err(RejectReason::Overtaken);
+    for (old, is_evicted, taken, expected) in [
+        (Some(10), false, 99, Ok(Some(10))),
+        (None, false, 99, Ok(None)),
+        (None, false, 11, overtaken),
+        (Some(10), true, 10, overtaken),
+    ] {
         let cache: Numbers = builder(&Clock::manual()).max_entries(1).build().unwrap();
         old.inspect(|&old| cache.insert(1, old).unwrap());
         let held = Held::start(&cache);
         is_evicted.then(|| cache.insert(2, 0).unwrap());
-        cache.retain(|&key, _| key != 99);
+        cache.remove_where(move |_, &value| value == taken);
         assert_eq!(held.decide(store(11)), expected);
     }
 }
 
 #[test]
-fn it_overtakes_a_load_and_later_loads_wait_for_it() {
+fn a_deadline_that_is_set_and_comes_meanwhile_wins() {
+    for (pause, expected) in [(SECOND / 2, Ok(Some(10))), (SECOND, Err(RejectReason::Overtaken))] {
+        let clock = Clock::manual();
+        let cache: Numbers = builder(&clock).build().unwrap();
+        cache.insert(1, 10).unwrap();
+        let held = Held::start(&cache);
+        cache.expire(&1, SECOND);
+        clock.advance(pause);
+        assert_eq!((held.decide(store(11)), cache.ttl(&1)), (expected, expected.ok().map(|_| Ttl::Never)));
+    }
+}
+
+#[test]
+fn a_value_that_the_listener_may_have_released_is_not_built_upon() {
+    let builder = builder(&Clock::manual()).max_entries(1).on_removal(|_, _, _| ()).load_after_removal();
+    let cache: Numbers = builder.build().unwrap();
+    cache.insert(1, 10).unwrap();
+    let held = Held::start(&cache);
+    cache.insert(2, 0).unwrap();
+    assert_eq!(held.decide(store(11)), Err(RejectReason::Overtaken));
+}
+
+#[test]
+fn a_load_gives_way_to_it_and_later_loads_wait_for_it() {
     for (op, expected) in [(store(11), 11), (Op::Keep, 30)] {
         let cache = numbers();
         let (load, held) = (HeldLoad::start(&cache, 1), Held::start(&cache));
+        assert_eq!(load.release(Ok(5)), Ok(5));
         let later = waiter(&cache, 1, 30);
-        assert_eq!((load.release(Ok(5)), held.decide(op), later.finish()), (Ok(5), Ok(None), expected));
-        assert_eq!(cache.get(&1), Some(expected));
+        assert_eq!((held.decide(op), later.finish(), cache.get(&1)), (Ok(None), expected, Some(expected)));
+    }
+}
+
+#[test]
+fn it_overtakes_a_longer_load_only_by_writing() {
+    let expired = Op::Put(11, InsertOptions::default().ttl(std::time::Duration::ZERO));
+    for (op, expected) in [(store(11), Some(11)), (expired, None), (Op::Remove, None), (Op::Keep, Some(5))] {
+        let cache = numbers();
+        let load = HeldLoad::start(&cache, 1);
+        assert_eq!((Held::start(&cache).decide(op), load.release(Ok(5)), cache.get(&1)), (Ok(None), Ok(5), expected));
     }
 }
 

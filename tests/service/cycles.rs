@@ -105,3 +105,17 @@ fn loads_that_share_a_dependency_or_have_given_up_a_wait_are_no_cycle() {
     go_first.send(9).unwrap();
     assert_eq!((first.finish(), second.finish()), (9, 9));
 }
+
+#[test]
+fn a_wait_holds_up_whoever_polled_it_last() {
+    let cache = &numbers();
+    let ((second, go), (hand_over, handed)) = (chain(cache, 2, 1), oneshot::channel::<Call<'_, u64>>());
+    let mut first = Call::start(cache.get_or_insert_with_async(&1, || async {
+        let mut wait = handed.await.ok().unwrap();
+        std::future::poll_fn(|_| wait.poll()).await
+    }));
+    assert!(hand_over.send(waiter(cache, 2, 8)).is_ok() && first.poll().is_pending());
+    go.send(()).unwrap();
+    assert_cycle(|| second.finish());
+    assert_eq!(first.poll(), std::task::Poll::Ready(8));
+}

@@ -1,7 +1,7 @@
 //! Weak handles, and handles that are used or dropped in awkward places.
 
 use crate::support::*;
-use plimsoll::{Budget, Cache, Clock, Op};
+use plimsoll::{Budget, Cache, Clock, InsertOptions, Op};
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};
 use std::thread;

@@ -208,6 +208,16 @@ fn a_deadline_that_is_set_during_a_refresh_stands() {
 }
 
 #[test]
+fn a_refresh_keeps_the_old_deadline_where_the_cache_gives_no_ttl() {
+    let clock = Clock::manual();
+    let cache: Numbers = builder(&clock).refresh_after(AGE).build().unwrap();
+    cache.insert_with_ttl(1, OLD, TTL).unwrap();
+    clock.advance(AGE);
+    cache.get_or_insert_with(&1, || NEW);
+    assert_eq!(cache.get_with_ttl(&1), Some((NEW, Ttl::In(TTL - AGE))));
+}
+
+#[test]
 fn a_change_in_place_makes_a_value_young_and_a_refresh_keeps_its_idle_time() {
     let (cache, clock) = due();
     cache.update(&1, |_| ());

@@ -95,6 +95,23 @@ fn the_listener_may_load_the_key_that_another_caller_waits_to_load() {
 }
 
 #[test]
+fn the_listener_may_wait_for_a_loader_that_loads_the_removed_key() {
+    without_hanging(|| {
+        let handle: Arc<OnceLock<WeakCache<u64, u64>>> = Arc::default();
+        let own = handle.clone();
+        let join = move |_: &u64, _: &u64, _| _ = own.get().unwrap().upgrade().unwrap().get_or_insert_with(&2, || 0);
+        let cache: Numbers = builder(&Clock::manual()).on_removal(join).load_after_removal().build().unwrap();
+        handle.set(cache.downgrade()).unwrap();
+        cache.insert(1, 10).unwrap();
+        let loader = || {
+            cache.remove(&1);
+            cache.get_or_insert_with(&1, || 20)
+        };
+        assert_eq!(cache.get_or_insert_with(&2, loader), 20);
+    });
+}
+
+#[test]
 fn the_order_needs_a_listener() {
     let error = Numbers::builder().load_after_removal().build().unwrap_err().to_string();
     assert!(error.contains("load_after_removal") && error.contains("on_removal"), "{error}");

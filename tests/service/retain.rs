@@ -79,3 +79,12 @@ fn a_predicate_that_panics_in_another_callers_load_only_holds_it_back() {
     cache.remove_where(|_, _| blow_up());
     assert_eq!((held.release(Ok(10)), cache.get(&1), cache.stats().panics), (Ok(10), None, 1));
 }
+
+#[test]
+fn a_load_that_begins_meanwhile_is_judged_too() {
+    let cache = numbers();
+    cache.insert(2, 10).unwrap();
+    let mut held = None;
+    cache.retain(|_, _| held.replace(HeldLoad::start(&cache, 1)).is_some());
+    assert_eq!((held.unwrap().release(Ok(10)), cache.len()), (Ok(10), 0));
+}
