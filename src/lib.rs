@@ -34,8 +34,8 @@
 //! |---|---|
 //! | `jemalloc` (default) | `Jemalloc`, exact size classes, `max_process_memory` and defragmentation |
 //! | `derive` (default) | `#[derive(HeapSize)]` |
-//! | `bytes`, `serde_json` | [`HeapSize`] for those crates' types |
-//! | `metrics` | `CacheBuilder::export_metrics` and `Cache::publish_metrics` |
+//! | `bytes`, `chrono`, `hashbrown`, `http`, `indexmap`, `serde_json`, `smallvec`, `time`, `url`, `uuid` | [`HeapSize`] for those crates' types |
+//! | `metrics` | `CacheBuilder::export_metrics` and `Cache::publish_metrics`, for `metrics` 0.24 and 0.25. [`PrometheusText`] needs no feature |
 //! | `rayon` | `ParallelExtend`, for warming a cache up |
 
 #[cfg(not(target_pointer_width = "64"))]

@@ -14,6 +14,7 @@ mod get_many;
 mod hit_ratio;
 mod isolation;
 mod memory;
+mod pinning;
 mod report;
 mod resident;
 mod resident_limit;
@@ -90,6 +91,8 @@ enum Probe {
     GetMany,
     /// An evicting insert as 1 to 1,000 caches share a budget
     SharedBudget,
+    /// An evicting insert as more of the cache is pinned
+    Pinning,
     /// Inserts among 12 and 124 busy readers
     BusyReaders,
     /// Up to 256 writers of values that are a large part of the limit
@@ -117,6 +120,7 @@ impl Probe {
             Self::Oversubscribed => speed::oversubscribed(),
             Self::GetMany => get_many::run(),
             Self::SharedBudget => shared_budget::run(),
+            Self::Pinning => pinning::run(),
             Self::BusyReaders => crowds::busy_readers(),
             Self::BigWriters => crowds::big_writers(),
             Self::Isolation => isolation::run(),
