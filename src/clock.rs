@@ -150,11 +150,15 @@ impl Clock {
         if self.manual.is_none() { system::coarse() } else { self.nanos() }
     }
 
-    /// Whether an instant has come. `instant` is asked once any setting of the wall clock has been
-    /// noticed. Only a near one costs a reading of the precise clock.
     #[inline]
-    pub(crate) fn has_reached(&self, instant: impl FnOnce() -> Nanos) -> bool {
-        let (about, instant) = (self.approximate(), instant());
+    pub(crate) fn has_reached(&self, deadline: Deadline) -> bool {
+        self.has_come(self.approximate(), instant_of(deadline))
+    }
+
+    /// Whether an instant has come. `about` is an [`approximate`](Self::approximate) time, which must be read before a
+    /// deadline is made an instant. Only a near one costs a reading of the precise clock.
+    #[inline]
+    pub(crate) fn has_come(&self, about: Nanos, instant: Nanos) -> bool {
         about + COARSE_MARGIN >= instant && self.nanos() >= instant
     }
 

@@ -60,7 +60,7 @@ impl Core {
         spared: Spared,
     ) -> bool {
         let (mut fruitless, mut barren) = (0, None::<ShardRef<'_>>);
-        let spares_laggards = !room.takes_free_room();
+        let (spares_laggards, has_pinning) = (!room.takes_free_room(), roster.has_pinning());
         while !room.is_met() {
             let ranker = self.state.ranker();
             let has_candidates = |shard: &ShardRef<'_>| {
@@ -73,7 +73,7 @@ impl Core {
             let has_victims = |shard: &ShardRef<'_>| {
                 has_candidates(shard)
                     && !barren.is_some_and(|it| it.is(shard))
-                    && !shard.stats.is_all_pinned(ranker.now)
+                    && !(has_pinning && shard.stats.is_all_pinned(ranker.now))
             };
             // A visit that evicts nothing corrects a hint, so this many in a row mean a race.
             let choice = (fruitless <= 2 * WINDOW).then(|| self.choose(roster, home, &ranker, has_victims)).flatten();
@@ -89,7 +89,7 @@ impl Core {
                     self.find_unpinned(roster, None, next, None);
                     evict_any(room)
                 };
-                if !(evict_any(room) || roster.has_pinning() && !room.is_met() && look_further(room)) {
+                if !(evict_any(room) || has_pinning && !room.is_met() && look_further(room)) {
                     return room.is_met();
                 }
                 fruitless = 0;

@@ -7,7 +7,7 @@ use super::{Cache, Inner, InsertOptions, Op, Written};
 use crate::budget::{Manner, RejectReason, Rejected};
 use crate::clock::Deadline;
 use crate::policy::Touch;
-use crate::shard::{RemovalCause, Stored};
+use crate::shard::{Found, RemovalCause, Stored};
 use std::hash::{BuildHasher, Hash};
 
 /// What `keep_ttl` keeps of the entry that was read, even if that has gone since.
@@ -110,12 +110,9 @@ impl<K: Eq + Stored, V: Clone + Stored, S> Inner<K, V, S> {
                 if !self.awaits_listener(&mut shard, hash) {
                     self.flights.make_current(flight, found.is_some());
                     // Under the lock we find that very entry, and our pin keeps it for the clone.
-                    let (deadline, hit) = (found?.deadline, self.store.find(hash, &flight.key)?);
+                    let (Found { deadline, own_idle_time, .. }, hit) = (found?, self.store.find(hash, &flight.key)?);
                     drop(shard);
-                    return Some((
-                        hit.entry().value().clone(),
-                        Lifetime { deadline, idle_time: hit.entry().own_idle_time() },
-                    ));
+                    return Some((hit.entry().value().clone(), Lifetime { deadline, idle_time: own_idle_time }));
                 }
             }
             wait.get_or_insert_with(|| Box::new(self.budget.core().wait(Manner::Suspend, None))).pause().await;

@@ -44,8 +44,9 @@ fn with_frames<R: Default>(visit: impl FnOnce(&mut Vec<Frame>) -> R) -> R {
 }
 
 /// Tells this thread from the others that are running.
+#[inline]
 pub(super) fn this_thread() -> u64 {
-    with_frames(|frames| std::ptr::from_mut(frames).addr() as u64)
+    FRAMES.try_with(|frames| std::ptr::from_ref(frames).addr() as u64).unwrap_or(0)
 }
 
 /// Whether this thread is in a listener or a destructor, or in a flight that one waits for.
@@ -101,7 +102,7 @@ impl Inside {
 impl Drop for Inside {
     fn drop(&mut self) {
         // Coroutines may leave in any order.
-        with_frames(|frames| frames.retain(|frame| frame.flight != self.0));
+        with_frames(|frames| frames.iter().rposition(|frame| frame.flight == self.0).map(|place| frames.remove(place)));
     }
 }
 

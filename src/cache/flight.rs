@@ -81,7 +81,7 @@ impl<K, V> Flight<K, V> {
             generation: AtomicU64::new(generation.unwrap_or(STALE)),
             is_retimed: AtomicBool::new(false),
             has_old_value: AtomicBool::new(false),
-            thread: RelaxedU64::new(this_thread()),
+            thread: RelaxedU64::default(),
             state: Mutex::new(State { stage, landing: None, wakers: Vec::new(), vacant: Vec::new() }),
         }
     }
@@ -123,7 +123,6 @@ impl<K, V> Flight<K, V> {
     }
 
     pub(super) fn unpark(&self) {
-        self.thread.set(this_thread());
         self.state.lock().stage = Stage::Running(Vec::new());
     }
 
@@ -151,16 +150,10 @@ impl<K, V> Flight<K, V> {
     /// # Panics
     /// If it suspends on a wait that closes a cycle.
     pub(super) async fn run<F: Future>(&self, manner: Manner, closure: impl FnOnce() -> F) -> F::Output {
-        let enter = || {
-            self.thread.set(this_thread());
-            Inside::enter(self.id, manner)
-        };
-        let mut future = pin!({
-            let _inside = enter();
-            closure()
-        });
+        let mut future = pin!(async { closure().await });
         std::future::poll_fn(|context| {
-            let inside = enter();
+            self.thread.set(this_thread());
+            let inside = Inside::enter(self.id, manner);
             let poll = future.as_mut().poll(context);
             if poll.is_pending() {
                 inside.suspend();

@@ -12,7 +12,7 @@ use crate::lazyfree::caller;
 use crate::ledger::{Reservation, Usage};
 use crate::policy::Touch;
 use crate::shard::{
-    Claim, Clearance, Found, KeyHash, LockedShard, Member, NewEntry, RemovalCause, Replaced, Stored, Weight,
+    Claim, Clearance, Found, KeyHash, LockedShard, Member, NewEntry, RemovalCause, Replaced, Stored, Timers, Weight,
 };
 use crate::sync::block_on;
 use std::hash::{BuildHasher, Hash};
@@ -110,7 +110,7 @@ impl<K: Stored, V: Stored> PendingWrite<'_, K, V> {
     /// In place of the cache's TTL, for a `keep_ttl` that finds no entry.
     pub(super) fn set_deadline(&mut self, deadline: Deadline) {
         if self.terms.keeps_ttl {
-            self.deadline = deadline;
+            self.deadline = self.entry().borrow().fit_deadline(deadline);
         }
     }
 }
@@ -189,8 +189,21 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         options: InsertOptions,
         (weight, deadline): (Option<Weight>, Deadline),
     ) -> PendingWrite<'a, K, V> {
-        let entry = Some(self.new_entry(hash, key, value, weight, options.idle_time));
-        PendingWrite { claim: None, entry, source, terms: options.into(), deadline, check_in: CheckIn::default() }
+        let (entry, deadline) = if self.lifetimes.timers == Timers::None && options.idle_time.is_none() {
+            (NewEntry::new(hash, key, value, weight), deadline)
+        } else {
+            let entry = self.timed_entry(hash, key, value, weight, options.idle_time);
+            let deadline = entry.borrow().fit_deadline(deadline);
+            (entry, deadline)
+        };
+        PendingWrite {
+            claim: None,
+            entry: Some(entry),
+            source,
+            terms: options.into(),
+            deadline,
+            check_in: CheckIn::default(),
+        }
     }
 
     /// Sees a write through, given the outcome of its first try. The caller holds no lock.
@@ -337,8 +350,8 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         self.overtake_flights(source, write.entry());
         let deadline = match live {
             Some(old) if terms.keeps_ttl => {
-                shard.entry(old).own_idle_time().inspect(|&idle_time| self.keep_idle_time(write, idle_time));
-                old.deadline
+                old.own_idle_time.inspect(|&idle_time| self.keep_idle_time(write, idle_time));
+                write.entry().borrow().fit_deadline(old.deadline)
             }
             _ => write.deadline,
         };
@@ -381,7 +394,8 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
     fn keep_idle_time(&self, write: &mut PendingWrite<'_, K, V>, idle_time: u64) {
         if let Some(entry) = write.entry.take_if(|entry| entry.borrow().own_idle_time().is_none()) {
             let (hash, (key, value, weight)) = (entry.hash(), entry.into_parts());
-            write.entry = Some(self.new_entry(hash, key, value, Some(weight), Some(idle_time)));
+            write.entry = Some(self.timed_entry(hash, key, value, Some(weight), Some(idle_time)));
+            write.set_deadline(write.deadline);
         }
     }
 

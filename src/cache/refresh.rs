@@ -142,7 +142,7 @@ impl<K: Eq + Stored, V: Stored, S> Inner<K, V, S> {
         let role = role.insert(self.flights.board(hash, owned, Purpose::Refresh, |_| true));
         self.put_off_refresh(shard.entry(found), matches!(role, Role::Leader(_)));
         let Role::Leader(flight) = role else { return None };
-        let (idle_time, requires_presence) = (shard.entry(found).own_idle_time(), self.needs_old_entry(true));
+        let (idle_time, requires_presence) = (found.own_idle_time, self.needs_old_entry(true));
         let options = InsertOptions { idle_time, requires_presence, ..InsertOptions::default() };
         Some((flight.clone(), options))
     }

@@ -2,7 +2,7 @@
 
 use super::options::Expiry;
 use super::{Inner, InsertOptions};
-use crate::clock::{DEAD, Deadline, LAST, NEVER, Nanos, instant_of, nanos};
+use crate::clock::{DEAD, Deadline, LAST, NEVER, Nanos, nanos};
 use crate::policy::scramble;
 use crate::shard::{EntryRef, KeyHash, NewEntry, Stored, Timers, Weight};
 use std::time::Duration;
@@ -65,7 +65,7 @@ impl<K: Stored, V: Stored, S> Inner<K, V, S> {
             Expiry::At(time) => {
                 let deadline = clock.deadline_at(time);
                 // A replica stores it still: its primary may extend the deadline before deleting it.
-                if clock.has_reached(|| instant_of(deadline)) && !self.store.is_replica() { DEAD } else { deadline }
+                if clock.has_reached(deadline) && !self.store.is_replica() { DEAD } else { deadline }
             }
             _ => NEVER,
         }
@@ -73,7 +73,7 @@ impl<K: Stored, V: Stored, S> Inner<K, V, S> {
 
     /// The instant that is `span` from now, less the key's jitter. A key always loses the same share, so
     /// that its refresh stays ahead of its expiry.
-    #[inline]
+    #[inline(never)]
     fn after_jitter(&self, hash: KeyHash, mut span: u64) -> Nanos {
         if self.lifetimes.jitter != 0 {
             let share = (scramble(hash.bits() ^ self.store.seed) >> 32) * u64::from(self.lifetimes.jitter);
@@ -82,24 +82,10 @@ impl<K: Stored, V: Stored, S> Inner<K, V, S> {
         self.store.budget.clock.nanos().saturating_add(span).min(LAST)
     }
 
-    /// It runs none of users' code.
-    #[inline(always)]
-    pub(super) fn new_entry(
-        &self,
-        hash: KeyHash,
-        key: K,
-        value: V,
-        weight: Option<Weight>,
-        idle_time: Option<u64>,
-    ) -> NewEntry<K, V> {
-        if self.lifetimes.timers == Timers::None && idle_time.is_none() {
-            return NewEntry::new(hash, key, value, weight);
-        }
-        self.timed_entry(hash, key, value, weight, idle_time)
-    }
-
+    /// An entry for a cache with timers, or with an idle time of its own. It runs none of users' code.
+    #[cold]
     #[inline(never)]
-    fn timed_entry(
+    pub(super) fn timed_entry(
         &self,
         hash: KeyHash,
         key: K,
@@ -125,13 +111,14 @@ impl<K: Stored, V: Stored, S> Inner<K, V, S> {
         entry.refresh_word().is_some_and(|word| self.has_come(RefreshTime(word.get())))
     }
 
+    #[cold]
     #[inline(never)]
     fn has_come(&self, time: RefreshTime) -> bool {
         if time.due() == RefreshTime::LATEST || self.store.horizon.is_far_off(|| time.due()) {
             return false;
         }
         self.store.horizon.renew_if_out_of_date();
-        self.store.budget.clock.has_reached(|| time.due())
+        self.store.budget.clock.has_reached(time.due())
     }
 
     /// For a value that has changed in place. The caller holds the shard's lock.

@@ -1,7 +1,7 @@
 //! Reading and changing deadlines.
 
 use super::Cache;
-use crate::clock::{Deadline, IDLE_ONLY, NEVER, after, instant_of};
+use crate::clock::{Deadline, IDLE_ONLY, NEVER, after};
 use crate::shard::RemovalCause;
 use equivalent::Equivalent;
 use std::hash::{BuildHasher, Hash};
@@ -54,7 +54,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
     fn set_deadline<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q, deadline: Deadline) -> bool {
         let (store, hash) = (&self.inner.store, self.inner.hash(key));
         let mut shard = store.lock_key(hash);
-        let removes = store.budget.clock.has_reached(|| instant_of(deadline)) && !store.is_replica();
+        let removes = store.budget.clock.has_reached(deadline) && !store.is_replica();
         if removes {
             self.inner.flights.invalidate(hash, key);
         }

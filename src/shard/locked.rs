@@ -1,7 +1,7 @@
 //! A locked shard: every change to its entries, with the hooks that go with it.
 
 use super::{Change, ShardStats, State, Store};
-use crate::clock::{DEAD, Deadline, IDLE_ONLY, NEVER, Nanos};
+use crate::clock::{DEAD, Deadline, NEVER, Nanos};
 use crate::lazyfree::Route;
 use crate::ledger::Usage;
 use crate::policy::{Access, Facts, Touch};
@@ -25,6 +25,7 @@ pub(crate) struct Found {
     pub(super) address: usize,
     pub(super) charge: u64,
     pub(crate) deadline: Deadline,
+    pub(crate) own_idle_time: Option<u64>,
     /// False only on a replica, which keeps expired entries until its primary removes them.
     pub(crate) is_live: bool,
 }
@@ -57,8 +58,14 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     pub(crate) fn find<Q: Equivalent<K> + ?Sized>(&mut self, hash: KeyHash, key: &Q) -> Option<Found> {
         let (position, entry) = self.table.find(hash, key)?;
         let is_live = self.store.is_live(entry);
-        let found =
-            Found { position, address: entry.address(), charge: entry.charge(), deadline: entry.deadline(), is_live };
+        let found = Found {
+            position,
+            address: entry.address(),
+            charge: entry.charge(),
+            deadline: entry.deadline(),
+            own_idle_time: entry.own_idle_time(),
+            is_live,
+        };
         if found.deadline == DEAD {
             self.remove_at(position, RemovalCause::Expired);
             return None;
@@ -81,13 +88,14 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         self.table.hasten_removal(hash)
     }
 
-    /// Stores an entry that [`reserve`](Self::reserve) has found room for. Returns the ticks that made.
+    /// Stores an entry that [`reserve`](Self::reserve) has found room for, with a deadline that
+    /// [fits it](EntryRef::fit_deadline). Returns the ticks that made.
     #[inline(always)]
     pub(crate) fn store(&mut self, mut new: NewEntry<K, V>, deadline: Deadline, old: Option<Found>) -> u64 {
-        let (charge, deadline) = (new.charge(), stored_deadline(new.borrow(), deadline));
+        let charge = new.charge();
         if deadline != NEVER {
             new.set_deadline(deadline);
-            self.store.restart_idle_time(new.borrow());
+            self.store.restart_idle_time(new.borrow(), || self.store.budget.clock.approximate());
         }
         self.doubt_hint();
         match old {
@@ -193,7 +201,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
 
     /// Changes an entry's deadline, unless a reader has seen it expired since it was found.
     pub(crate) fn set_deadline(&mut self, found: Found, deadline: Deadline) -> bool {
-        let (store, deadline) = (self.store, stored_deadline(self.entry(found), deadline));
+        let (store, deadline) = (self.store, self.entry(found).fit_deadline(deadline));
         let due = self.table.entry(found.position).due(deadline);
         if !found.is_volatile() {
             // First, since a reader does not look at the deadline of an entry that is not marked volatile.
@@ -232,7 +240,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         let (store, random) = (self.store, self.table.owner_mut().sampler.draw());
         let entry = self.table.entry(found.position);
         entry.set_access(store.budget.touched(entry.access(), touch, || random));
-        store.restart_idle_time(entry);
+        store.restart_idle_time(entry, || store.budget.clock.approximate());
     }
 
     pub(super) fn clear(&mut self, cleared_at: Option<Nanos>, route: Route) {
@@ -266,10 +274,4 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             self.stats.forget_hint();
         }
     }
-}
-
-/// An entry that can go idle is volatile even with no TTL.
-#[inline(always)]
-fn stored_deadline<K, V>(entry: EntryRef<'_, K, V>, deadline: Deadline) -> Deadline {
-    if entry.can_go_idle() { deadline.min(IDLE_ONLY) } else { deadline }
 }

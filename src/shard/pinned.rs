@@ -152,6 +152,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         search.is_met()
     }
 
+    #[cold]
     #[inline(never)]
     pub(super) fn choose_unpinned(&mut self, spared: Spared) -> Option<Victim> {
         let (store, now) = (self.store, self.store.budget.lru_clock.now());

@@ -2,7 +2,7 @@
 //! access word has to change.
 
 use super::Store;
-use crate::clock::{DEAD, Deadline, LAST, NEVER};
+use crate::clock::{DEAD, Deadline, LAST, NEVER, Nanos};
 use crate::lazyfree::ReaderSlot;
 use crate::policy::{Touch, scramble};
 use crate::settings::Ranking;
@@ -22,7 +22,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         match self.shards.glance(hash, key) {
             Glance::Lasting(hit) => self.serve(hit, visit),
             Glance::Volatile(hit) => self.read_volatile(hit, visit),
-            Glance::Absent(pin) => self.count_read(None, pin.slot()).map(visit),
+            Glance::Absent(pin) => count_miss(pin.slot()),
             Glance::Unsure => self.read_further(hash, key, visit),
         }
     }
@@ -35,7 +35,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         match self.shards.search(hash, key) {
             Ok(hit) if hit.is_volatile() => self.read_volatile(hit, visit),
             Ok(hit) => self.serve(hit, visit),
-            Err(pin) => self.count_read(None, pin.slot()).map(visit),
+            Err(pin) => count_miss(pin.slot()),
         }
     }
 
@@ -77,19 +77,15 @@ impl<K: Stored, V: Stored> Store<K, V> {
     #[inline(never)]
     fn read_expiring<R>(&self, hit: Hit<'_, K, V>, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R> {
         self.horizon.renew_if_out_of_date();
-        self.count_read(Some(hit.entry()), hit.reader()).map(visit)
-    }
-
-    #[inline(always)]
-    fn count_read<'e>(&self, found: Option<EntryRef<'e, K, V>>, reader: &ReaderSlot) -> Option<EntryRef<'e, K, V>> {
-        let Some(entry) = found.filter(|&entry| self.is_live(entry)) else {
-            reader.misses.bump(1);
-            return None;
-        };
-        reader.hits.bump(1);
-        self.restart_idle_time(entry);
-        self.record_read(entry, reader);
-        Some(entry)
+        let (entry, deadline) = (hit.entry(), hit.entry().deadline());
+        let about = self.budget.clock.approximate();
+        if !self.outlives(entry, deadline, about) {
+            return count_miss(hit.reader());
+        }
+        self.restart_idle_time(entry, || about);
+        hit.reader().hits.bump(1);
+        self.record_read(entry, hit.reader());
+        Some(visit(entry))
     }
 
     #[inline]
@@ -108,7 +104,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         Q: Equivalent<K> + ?Sized,
     {
         let hit = self.find(hash, key).filter(|hit| self.is_live(hit.entry()))?;
-        self.restart_idle_time(hit.entry());
+        self.restart_idle_time(hit.entry(), || self.budget.clock.approximate());
         self.serve(hit, visit)
     }
 
@@ -156,20 +152,25 @@ impl<K: Stored, V: Stored> Store<K, V> {
     #[inline(always)]
     pub(crate) fn is_live(&self, entry: EntryRef<'_, K, V>) -> bool {
         let deadline = entry.deadline();
-        deadline == NEVER || self.outlives(entry, deadline)
+        deadline == NEVER || self.is_volatile_live(entry, deadline)
+    }
+
+    #[inline(never)]
+    fn is_volatile_live(&self, entry: EntryRef<'_, K, V>, deadline: Deadline) -> bool {
+        if self.horizon.is_far_off(|| deadline) {
+            return true;
+        }
+        self.horizon.renew_if_out_of_date();
+        self.outlives(entry, deadline, self.budget.clock.approximate())
     }
 
     /// Whoever sees an entry expired marks it dead, so that a racing `persist` cannot revive it.
     /// A replica does not: its primary may have extended the deadline in time.
-    #[inline]
-    fn outlives(&self, entry: EntryRef<'_, K, V>, mut deadline: Deadline) -> bool {
+    #[inline(always)]
+    fn outlives(&self, entry: EntryRef<'_, K, V>, mut deadline: Deadline, about: Nanos) -> bool {
         while deadline != DEAD {
-            let mut due = NEVER;
-            let find_due = || {
-                due = entry.due(deadline);
-                due
-            };
-            if deadline == NEVER || !self.budget.clock.has_reached(find_due) {
+            let due = entry.due(deadline);
+            if deadline == NEVER || !self.budget.clock.has_come(about, due) {
                 return true;
             }
             // It may have been put off in time, between our readings of it and of the clock.
@@ -186,13 +187,18 @@ impl<K: Stored, V: Stored> Store<K, V> {
     }
 
     #[inline(always)]
-    pub(super) fn restart_idle_time(&self, entry: EntryRef<'_, K, V>) {
+    pub(super) fn restart_idle_time(&self, entry: EntryRef<'_, K, V>, about: impl FnOnce() -> Nanos) {
         if let Some(deadline) = entry.idle_deadline()
             && let Some(idle) = entry.own_idle_time().or(self.time_to_idle)
         {
-            let clock = &self.budget.clock;
-            let now = if idle < COARSE_IDLE { clock.nanos() } else { clock.approximate() };
+            let now = if idle < COARSE_IDLE { self.budget.clock.nanos() } else { about() };
             deadline.raise_to(now.saturating_add(idle).min(LAST));
         }
     }
+}
+
+#[inline(always)]
+fn count_miss<R>(reader: &ReaderSlot) -> Option<R> {
+    reader.misses.bump(1);
+    None
 }

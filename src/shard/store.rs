@@ -192,6 +192,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn call_hook(&self, hook: &ChangeHook<K, V>, change: Change<'_, K, V>) {
         let reclaimer = self.reclaimer();

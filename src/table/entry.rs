@@ -9,7 +9,7 @@
 
 use super::KeyHash;
 use super::hash::PREFIX_MASK;
-use crate::clock::{Deadline, NEVER, Nanos, instant_of};
+use crate::clock::{Deadline, IDLE_ONLY, NEVER, Nanos, instant_of};
 use crate::heap::allocator::Uncached;
 use crate::heap::{Sizer, fixed_size_class};
 use crate::lazyfree::FreeStats;
@@ -108,7 +108,8 @@ impl<'a, K, V> EntryRef<'a, K, V> {
         const { assert!(INDEX < 4) };
         // SAFETY: `NewEntry::new` put the words of this kind right behind the entry, whose size is a
         // multiple of their alignment.
-        (self.kind() > INDEX.min(2)).then(|| unsafe { self.pointer.add(1).cast().add(INDEX).as_ref() })
+        (self.kind() > const { if INDEX < 2 { INDEX } else { 2 } })
+            .then(|| unsafe { self.pointer.add(1).cast().add(INDEX).as_ref() })
     }
 
     #[inline(always)]
@@ -161,10 +162,10 @@ impl<'a, K, V> EntryRef<'a, K, V> {
         self.word::<1>()
     }
 
-    /// Whether it expires if it is not used.
+    /// A deadline as this entry must hold it. One that can go idle is volatile even with no TTL.
     #[inline]
-    pub(crate) fn can_go_idle(self) -> bool {
-        self.idle_deadline().is_some_and(|idle| idle.get() != NEVER)
+    pub(crate) fn fit_deadline(self, deadline: Deadline) -> Deadline {
+        if self.idle_deadline().is_some_and(|idle| idle.get() != NEVER) { deadline.min(IDLE_ONLY) } else { deadline }
     }
 
     /// The idle time that it has in place of the cache's.
