@@ -182,7 +182,12 @@ mod tests {
         clock.advance(REFRESH_AFTER);
         assert_eq!(request(address, "GET", 1, "").await, "200 admin");
         drop(busy);
-        while request(address, "GET", 1, "").await != "200 root" {}
+        for tries in 0.. {
+            if request(address, "GET", 1, "").await == "200 root" {
+                break;
+            }
+            assert!(tries < 100, "the name is never refreshed");
+        }
         assert_eq!(service.database.lock().await.queries, 2);
     }
 

@@ -36,7 +36,7 @@ fn stuck(cache: &Cache<u64, u64>) -> impl Future {
 
 #[test]
 fn cancelled_compute_hands_over() {
-    model(2, || {
+    model(3, || {
         let cache = cache();
         let first = stuck(&cache);
         let others = [(); 2].map(|()| spawn(&cache, increment));
@@ -48,7 +48,7 @@ fn cancelled_compute_hands_over() {
 
 #[test]
 fn compute_cancelled_in_the_line_lets_nobody_in_early() {
-    model(2, || {
+    model(3, || {
         let cache = cache();
         let (first, second) = (stuck(&cache), stuck(&cache));
         let last = spawn(&cache, increment);
@@ -62,7 +62,7 @@ fn compute_cancelled_in_the_line_lets_nobody_in_early() {
 
 #[test]
 fn compute_async_against_an_insert() {
-    let results = outcomes(2, || {
+    let results = outcomes(3, || {
         let cache = cache();
         let counter = spawn(&cache, increment);
         cache.insert(0, 10).unwrap();

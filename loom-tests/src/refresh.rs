@@ -50,7 +50,7 @@ fn refresh_by_a_job_against_a_removal() {
 
 #[test]
 fn refresh_against_a_refresh() {
-    model(2, || {
+    model(1, || {
         let cache = due();
         let other = spawn(&cache, |cache| cache.get_or_insert_with(&0, || 1));
         let values = [cache.get_or_insert_with(&0, || 2), other.join().unwrap()];

@@ -3,7 +3,7 @@
 use super::Cache;
 use crate::budget::Budget;
 use crate::heap::{ProcessMemory, return_pages};
-use crate::report::{Finding, Info, Levels, Stats, examine};
+use crate::report::{Finding, Info, Levels, PrometheusText, Stats, examine};
 use crate::settings::{ConfigError, Policy};
 
 impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
@@ -47,12 +47,6 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
     #[cfg(feature = "metrics")]
     pub fn publish_metrics(&self) {
         self.inner.exporter.publish();
-    }
-
-    /// What its metrics show. The counters run from its creation, whatever has been reset.
-    pub(crate) fn levels(&self) -> Levels {
-        let store = &self.inner.store;
-        Levels::around(store, Some(self.budget().core())).with(self.inner.counters.totals(store))
     }
 
     /// Looks for trouble in the cache, its settings and the process. A healthy cache has no findings.
@@ -136,6 +130,17 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
     pub fn set_replica(&self, is_replica: bool) {
         self.inner.store.set_replica(is_replica);
         self.inner.budget.core().wake();
+    }
+}
+
+impl PrometheusText {
+    /// Adds a cache as it is now. Its `cache` label is its name, or `unnamed`.
+    ///
+    /// A scrape cannot have a series twice, so a label that is taken gets `#2`, `#3` and so on at its end.
+    pub fn with<K: Send + Sync + 'static, V: Send + Sync + 'static, S>(mut self, cache: &Cache<K, V, S>) -> Self {
+        let (store, counters) = (&cache.inner.store, &cache.inner.counters);
+        self.add(cache.name(), Levels::around(store, Some(cache.budget().core())).with(counters.totals(store)));
+        self
     }
 }
 

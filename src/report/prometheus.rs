@@ -1,14 +1,13 @@
 //! Caches' statistics in Prometheus's text format.
 
 use super::metric::{COUNTERS, GAUGES, LABEL, Levels, Metric, UNNAMED};
-use crate::Cache;
 use std::fmt;
 
 /// A snapshot of the statistics of any number of caches. `Display` gives it in Prometheus's text format, to be served as
 /// `text/plain; version=0.0.4; charset=utf-8`.
 ///
 /// The metrics are those of the `metrics` feature, which this does not need. Counters run from a cache's creation,
-/// whether or not [`reset_stats`](Cache::reset_stats) has been called.
+/// whether or not [`reset_stats`](crate::Cache::reset_stats) has been called.
 ///
 /// ```
 /// use plimsoll::{Cache, PrometheusText};
@@ -33,18 +32,14 @@ impl PrometheusText {
         Self::default()
     }
 
-    /// Adds a cache as it is now. Its `cache` label is its name, or `unnamed`.
-    ///
-    /// A scrape cannot have a series twice, so a label that is taken gets `#2`, `#3` and so on at its end.
-    pub fn with<K: Send + Sync + 'static, V: Send + Sync + 'static, S>(mut self, cache: &Cache<K, V, S>) -> Self {
-        let name = cache.name().unwrap_or(UNNAMED).replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
+    pub(crate) fn add(&mut self, name: Option<&str>, levels: Levels) {
+        let name = name.unwrap_or(UNNAMED).replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
         let (mut label, mut number) = (name.clone(), 1);
         while self.caches.iter().any(|(taken, _)| *taken == label) {
             number += 1;
             label = format!("{name}#{number}");
         }
-        self.caches.push((label, cache.levels()));
-        self
+        self.caches.push((label, levels));
     }
 
     fn families<T>(

@@ -88,7 +88,7 @@ fn a_panic_gives_the_next_its_turn() {
 
 #[test]
 fn a_plain_write_in_the_middle_does_not_wait_and_wins() {
-    let writes: [(fn(&Numbers), Option<u64>); 7] = [
+    let writes: [(Action, Option<u64>); 7] = [
         (|cache| cache.insert(1, 20).unwrap(), Some(20)),
         (|cache| cache.compute(1, |_| put(20)).unwrap(), Some(20)),
         (|cache| _ = cache.update(&1, |_| ()), Some(10)),
@@ -108,7 +108,7 @@ fn a_plain_write_in_the_middle_does_not_wait_and_wins() {
             let mut next = Call::start(cache.compute_async(1, |old| async move { (Op::Keep, old) }));
             assert!(next.poll().is_pending());
             assert_eq!((held.decide(op), next.finish()), (expected, Ok(left)), "write {number}");
-            assert_eq!(cache.stats().rejected, expected.is_err().into());
+            assert_eq!(cache.stats().rejected, u64::from(expected.is_err()));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What compiles: keys of many types, and caches of types with no `HeapSize`.
 
 use crate::support::*;
-use plimsoll::{Cache, Clock, Equivalent, ToKey};
+use plimsoll::{Cache, Clock, Equivalent, Op, ToKey};
 use std::borrow::Borrow;
 use std::hash::Hash;
 use std::sync::Arc;
@@ -25,6 +25,19 @@ fn a_load_takes_a_str_or_a_slice_for_a_key_behind_a_pointer() {
     loads_by::<Arc<[u8]>, [u8]>([b"a", b"b", b"c"]);
     loads_by::<Box<[u8]>, [u8]>([b"a", b"b", b"c"]);
     loads_by::<Arc<str>, Arc<str>>([&"a".into(), &"b".into(), &"c".into()]);
+}
+
+#[test]
+fn the_calls_can_be_spawned_whatever_the_key() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let (shared, borrowed) = (Cache::<Arc<str>, u64>::with_max_entries(1), Cache::<&str, u64>::with_max_entries(1));
+    let task = runtime.spawn(async move {
+        let name = String::from("a");
+        let first = shared.get_or_insert_with_async(name.as_str(), || async { name.len() as u64 }).await;
+        let second = borrowed.load_shared_async(&"a", || async { Outcome::Ok(2) }).await.unwrap().into_value();
+        borrowed.compute_async("a", |old| async move { (Op::Keep, (first, second, old)) }).await
+    });
+    assert_eq!(runtime.block_on(task).unwrap(), Ok((1, 2, Some(2))));
 }
 
 #[test]

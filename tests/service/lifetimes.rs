@@ -149,7 +149,7 @@ fn an_entrys_own_idle_time_takes_the_place_of_the_caches_and_only_it_pays_for_th
 
 #[test]
 fn keep_ttl_and_persist_keep_an_entrys_idle_time_and_a_plain_write_ends_it() {
-    let writes: [(fn(&Numbers), bool); 4] = [
+    let writes: [(Action, bool); 4] = [
         (|cache| _ = cache.insert_with_options(1, 1, InsertOptions::default().keep_ttl()), false),
         (|cache| _ = cache.compute(1, |_| (Op::Put(1, InsertOptions::default().keep_ttl()), ())), false),
         (|cache| assert!(cache.persist(&1)), false),

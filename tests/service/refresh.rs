@@ -1,7 +1,7 @@
 //! Reloading a value before it expires, and spreading expiries out.
 
 use crate::support::*;
-use plimsoll::{Cache, CacheBuilder, Clock, InsertOptions, Op, Policy, Refresh, Ttl};
+use plimsoll::{Cache, CacheBuilder, Clock, InsertOptions, Op, Policy, PrometheusText, Refresh, Ttl};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -84,6 +84,13 @@ fn failures_back_off_and_the_old_value_is_served_until_its_ttl() {
     }
     assert_eq!(tries, [0, 1, 3, 7, 15, 31, 63, 127, 191, 255, 319, 383, 447, 511]);
     assert_eq!(counts(&cache), (14, 14));
+    assert!(cache.info().to_string().contains("\r\nrefreshes:14\r\nrefresh_failures:14\r\n"));
+    let text = PrometheusText::new().with(&cache).to_string();
+    assert!(
+        ["refreshes", "refresh_failures"]
+            .iter()
+            .all(|name| text.contains(&format!("{name}_total{{cache=\"unnamed\"}} 14\n")))
+    );
     assert_eq!(cache.load(&1, || Err("down")), Err("down"));
 }
 
@@ -170,7 +177,7 @@ fn a_job_that_is_never_run_holds_nobody_up() {
 
 #[test]
 fn a_refresh_never_undoes_a_later_write() {
-    let writes: [(fn(&Numbers), Option<u64>); 10] = [
+    let writes: [(Action, Option<u64>); 10] = [
         (|cache| _ = cache.remove(&1), None),
         (|cache| cache.clear(), None),
         (|cache| cache.retain(|_, &value| value != OLD), None),
@@ -192,15 +199,15 @@ fn a_refresh_never_undoes_a_later_write() {
 
 #[test]
 fn a_deadline_that_is_set_during_a_refresh_stands() {
-    let changes: [(fn(&Numbers) -> bool, Duration, Option<(u64, Ttl)>); 3] = [
-        (|cache| cache.expire(&1, SECOND), Duration::ZERO, Some((NEW, Ttl::In(SECOND)))),
-        (|cache| cache.expire(&1, SECOND), SECOND, None),
-        (|cache| cache.persist(&1), SECOND, Some((NEW, Ttl::Never))),
+    let changes: [(Action, _, _); 3] = [
+        (|cache| assert!(cache.expire(&1, SECOND)), Duration::ZERO, Some((NEW, Ttl::In(SECOND)))),
+        (|cache| assert!(cache.expire(&1, SECOND)), SECOND, None),
+        (|cache| assert!(cache.persist(&1)), SECOND, Some((NEW, Ttl::Never))),
     ];
     for (change, pause, expected) in changes {
         let (cache, clock) = due();
         let held = HeldLoad::start(&cache, 1);
-        assert!(change(&cache));
+        change(&cache);
         clock.advance(pause);
         held.release(Ok(NEW)).unwrap();
         assert_eq!(cache.get_with_ttl(&1), expected);

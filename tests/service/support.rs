@@ -19,6 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 pub type Numbers = Cache<u64, u64>;
 pub type Blobs = Cache<u64, Vec<u8>>;
+pub type Action = fn(&Numbers);
 pub type Outcome = Result<u64, &'static str>;
 
 pub fn builder<K, V>(clock: &Clock) -> CacheBuilder<K, V>
