@@ -1,6 +1,7 @@
 //! Removing by a predicate holds back only the loads that it would have removed.
 
 use crate::support::*;
+use plimsoll::Clock;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
@@ -87,4 +88,13 @@ fn a_load_that_begins_meanwhile_is_judged_too() {
     let mut held = None;
     cache.retain(|_, _| held.replace(HeldLoad::start(&cache, 1)).is_some());
     assert_eq!((held.unwrap().release(Ok(10)), cache.len()), (Ok(10), 0));
+}
+
+#[test]
+fn a_load_that_lands_behind_the_walk_is_judged_too() {
+    let cache: Numbers = builder(&Clock::manual()).shards(1).build().unwrap();
+    cache.insert(2, 20).unwrap();
+    let mut held = Some(HeldLoad::start(&cache, 1));
+    cache.retain(|_, &value| held.take().is_none_or(|held| held.release(Ok(10)).is_ok()) && value != 10);
+    assert_eq!(cache.get_many(&[1, 2]), [None, Some(20)]);
 }
