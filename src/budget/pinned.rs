@@ -5,8 +5,8 @@ use super::roster::{Roster, ShardRef};
 use crate::ledger::Usage;
 use crate::shard::{Member, Replaced, Search};
 
-/// A search gives a cache up after this many pinned entries in a row, which bounds the cost of a refusal. The next
-/// goes on from there.
+/// A search gives a cache up after this many pinned entries in a row, and as many again spread over its other shards. That
+/// bounds the cost of a refusal. The next goes on from there.
 const MOST_PINNED_IN_A_ROW: u64 = 16_384;
 
 pub(super) enum Unpinned {

@@ -7,7 +7,7 @@ use super::flight::{Flight, Purpose};
 use super::options::Expiry;
 use super::{Inner, InsertOptions, Written};
 use crate::budget::{Manner, RejectReason, Rejected, Wait, count_written};
-use crate::clock::{DEAD, Deadline, NEVER};
+use crate::clock::{DEAD, Deadline, IDLE_ONLY};
 use crate::lazyfree::caller;
 use crate::ledger::{Reservation, Usage};
 use crate::policy::Touch;
@@ -312,7 +312,8 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         }
         if let Source::Flight(flight) = source {
             // A deadline that was set meanwhile is a later write, and a refresh makes no entry last for ever.
-            terms.keeps_ttl |= flight.purpose == Purpose::Refresh && (flight.is_retimed() || write.deadline == NEVER);
+            terms.keeps_ttl |=
+                flight.purpose == Purpose::Refresh && (flight.is_retimed() || write.deadline >= IDLE_ONLY);
             terms.requires_presence = if flight.is_retimed() { Some(true) } else { terms.requires_presence };
         }
         // In two arms, so that each is compiled for its own case.

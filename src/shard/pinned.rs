@@ -70,6 +70,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
         keep: &mut dyn FnMut(usize, Usage),
     ) -> bool {
         let (start, scope) = (self.search_start.get() as usize, self.budget.settings.scope());
+        let (most_in_a_row, mut has_seen_all) = (search.most_in_a_row, true);
         search.pinned_in_a_row = 0;
         for index in (start..start + self.shard_count()).map(|number| number % self.shard_count()) {
             self.visit(index, visitor, |shard| {
@@ -80,12 +81,20 @@ impl<K: Stored, V: Stored> Store<K, V> {
                     keep(index, pinned + Usage::bytes(table));
                 }
             });
-            if search.is_met() || search.has_given_up() {
+            if has_seen_all && (search.is_met() || search.has_given_up()) {
                 self.search_start.publish(index as u64 + u64::from(search.has_given_up()));
+            }
+            if search.is_met() {
                 break;
             }
+            if search.has_given_up() {
+                // Eviction empties a stretch of one shard at a time, so the others get a short look still.
+                has_seen_all = false;
+                (search.pinned_in_a_row, search.most_in_a_row) = (0, most_in_a_row / self.shard_count() as u64);
+            }
         }
-        !search.has_given_up()
+        search.most_in_a_row = most_in_a_row;
+        has_seen_all
     }
 
     /// An entry that has expired is not, nor is one whose predicate panics.

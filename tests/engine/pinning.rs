@@ -99,11 +99,18 @@ fn a_refusal_asks_a_bounded_number_and_later_writes_go_on_from_there() {
     fill(&cache, 0..200_000, 0);
     for _ in 0..5 {
         assert_eq!(reason(cache.insert(u64::MAX, Claim(0))), RejectReason::Pinned);
-        assert!(below.take_questions() < 17_000);
+        assert!(below.take_questions() < 2 * 16_384);
     }
     below.set(199_999);
     assert!((0..20).any(|_| cache.insert(u64::MAX, Claim(0)).is_ok()));
     assert_all_present(&cache, 0..199_999);
+}
+
+#[test]
+fn a_long_stretch_of_pinned_entries_hides_no_other_shard() {
+    let (cache, _) = Below::build(200_000, of_entries(200_200));
+    fill(&cache, 0..220_000, 0);
+    assert_all_present(&cache, 0..200_000);
 }
 
 #[test]

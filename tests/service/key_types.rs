@@ -1,30 +1,21 @@
 //! What compiles: keys of many types, and caches of types with no `HeapSize`.
 
 use crate::support::*;
-use plimsoll::{Cache, Clock, Equivalent, Op, ToKey};
+use plimsoll::{Cache, Clock, Op, ToKey};
 use std::borrow::Borrow;
 use std::hash::Hash;
 use std::sync::Arc;
 
-fn loads_by<K, Q>(keys: [&Q; 3])
-where
-    K: Hash + Eq + Send + Sync + 'static,
-    Q: Hash + Equivalent<K> + ToKey<K> + ?Sized,
-{
-    let cache = Cache::<K, u64>::with_max_entries(10);
-    cache.get_or_insert_with(keys[0], || 1);
-    cache.load_shared(keys[1], || Outcome::Ok(2)).unwrap();
-    at_once(cache.load_async(keys[2], || async { Outcome::Ok(3) })).unwrap();
-    assert_eq!(cache.get_many(keys), [Some(1), Some(2), Some(3)]);
-}
-
 #[test]
 fn a_load_takes_a_str_or_a_slice_for_a_key_behind_a_pointer() {
-    loads_by::<Arc<str>, str>(["a", "b", "c"]);
-    loads_by::<Box<str>, str>(["a", "b", "c"]);
-    loads_by::<Arc<[u8]>, [u8]>([b"a", b"b", b"c"]);
-    loads_by::<Box<[u8]>, [u8]>([b"a", b"b", b"c"]);
-    loads_by::<Arc<str>, Arc<str>>([&"a".into(), &"b".into(), &"c".into()]);
+    let cache = Cache::<Arc<str>, u64>::with_max_entries(10);
+    cache.get_or_insert_with("a", || 1);
+    cache.load_shared("b", || Outcome::Ok(2)).unwrap();
+    at_once(cache.load_async(&Arc::<str>::from("c"), || async { Outcome::Ok(3) })).unwrap();
+    assert_eq!(cache.get_many(["a", "b", "c"]), [Some(1), Some(2), Some(3)]);
+
+    let keys: (Box<str>, Arc<[u8]>, Box<[u8]>) = ("a".to_key(), b"b"[..].to_key(), b"c"[..].to_key());
+    assert_eq!(keys, ("a".into(), (*b"b").into(), (*b"c").into()));
 }
 
 #[test]
@@ -50,8 +41,8 @@ fn a_bound_of_to_owned_still_suffices_and_types_are_still_inferred() {
         cache.load::<_, ()>(key, || Ok(1)).unwrap().into_value()
     }
     assert_eq!(load(&Cache::with_max_entries(1), "a"), 1);
-    assert_eq!(Cache::with_max_entries(1).get_or_insert_with(&String::new(), || 1), 1);
-    assert_eq!(Cache::<u8, _>::with_max_entries(1).get_or_insert_with(&1, || 1), 1);
+    assert_eq!(Cache::with_max_entries(1).get_or_insert_with(&String::new(), || 1_u64), 1);
+    assert_eq!(Numbers::with_max_entries(1).get_or_insert_with(&1, || 1), 1);
 }
 
 #[test]
