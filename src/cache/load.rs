@@ -115,7 +115,7 @@ where
     ///
     /// # Panics
     /// If a loader waits for its own key, directly or through a cycle of loads, which could never end. A wait
-    /// is not followed through a channel, another task or thread, or a nested executor.
+    /// is not followed through a channel, a join handle or a nested executor.
     #[inline]
     pub fn load<Q, E>(&self, key: &Q, loader: impl FnOnce() -> Result<V, E>) -> Result<Loaded<V>, E>
     where
