@@ -1,5 +1,6 @@
 //! Time: the system's, or a manual clock for tests and simulations.
 
+mod frozen;
 mod horizon;
 mod system;
 
@@ -46,8 +47,9 @@ pub(crate) fn nanos(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
-pub(crate) fn after(start: Nanos, duration: Duration) -> Nanos {
-    start.saturating_add(nanos(duration)).min(LAST)
+#[inline]
+pub(crate) fn after(start: Nanos, span: u64) -> Nanos {
+    start.saturating_add(span).min(LAST)
 }
 
 /// The source of time for deadlines, idle times and LFU decay.
@@ -112,7 +114,7 @@ impl Clock {
         let manual = self.manual.as_ref().expect("only a `Clock::manual()` can be advanced");
         let mut observers = manual.observers.lock();
         let from = self.nanos();
-        let to = after(from, duration).min(LAST - 1);
+        let to = after(from, nanos(duration)).min(LAST - 1);
         // Release: pairs with the Acquire load in `nanos`. The lock orders the writers.
         manual.now.store(to, Ordering::Release);
         observers.retain(|weak| weak.upgrade().inspect(|o| o.clock_advanced(from, to)).is_some());
@@ -120,7 +122,42 @@ impl Clock {
 
     /// The current time, on the scale of absolute deadlines.
     pub fn now(&self) -> SystemTime {
-        self.to_wall(self.nanos())
+        self.to_wall(self.present())
+    }
+
+    /// Runs `work` with time standing still for this thread: [`now`](Self::now) stays the same, TTLs count from it, and
+    /// no deadline comes. Idle times still count from real time.
+    ///
+    /// Other threads and maintenance go by the running clock, and may remove an entry that has expired by it. To keep
+    /// them from that, give the cache a [`key_lock`](crate::CacheBuilder::key_lock), and lock the keys first.
+    ///
+    /// Calls may nest, and keep the outer time. A thread has one clock frozen at a time: the innermost.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let cache = plimsoll::Cache::with_max_entries(100);
+    /// plimsoll::Clock::system().freeze(|| {
+    ///     cache.insert_with_ttl("calls", 0, Duration::from_nanos(1))?;
+    ///     assert_eq!(cache.get("calls"), Some(0));
+    ///     Ok::<(), plimsoll::Rejected>(())
+    /// })?;
+    /// # Ok::<(), plimsoll::Rejected>(())
+    /// ```
+    #[inline]
+    pub fn freeze<R>(&self, work: impl FnOnce() -> R) -> R {
+        frozen::during(self.identity(), self.present(), work)
+    }
+
+    #[inline]
+    fn identity(&self) -> usize {
+        self.manual.as_ref().map_or(0, |manual| Arc::as_ptr(manual).addr())
+    }
+
+    /// The time by which this thread sets and judges deadlines. It is never ahead of [`nanos`](Self::nanos).
+    #[inline]
+    pub(crate) fn present(&self) -> Nanos {
+        frozen::time_of(self.identity()).unwrap_or_else(|| self.nanos())
     }
 
     pub(crate) fn is_manual(&self) -> bool {
@@ -159,7 +196,7 @@ impl Clock {
     /// deadline is made an instant. Only a near one costs a reading of the precise clock.
     #[inline]
     pub(crate) fn has_come(&self, about: Nanos, instant: Nanos) -> bool {
-        about + COARSE_MARGIN >= instant && self.nanos() >= instant
+        about + COARSE_MARGIN >= instant && self.present() >= instant
     }
 
     /// The time until a deadline that is no mark.
@@ -167,7 +204,7 @@ impl Clock {
         if deadline >= ON_THE_WALL {
             system::coarse();
         }
-        Duration::from_nanos(instant_of(deadline).saturating_sub(self.nanos()))
+        Duration::from_nanos(instant_of(deadline).saturating_sub(self.present()))
     }
 
     /// How often the wall clock has been set, which moves the deadlines that follow it.

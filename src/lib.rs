@@ -69,7 +69,7 @@ pub use clock::Clock;
 pub use equivalent::Equivalent;
 #[cfg(feature = "jemalloc")]
 pub use heap::allocator::Jemalloc;
-pub use heap::{HeapSize, ProcessMemory, Sizer, available_memory};
+pub use heap::{ExemptMemory, HeapSize, ProcessMemory, Sizer, available_memory};
 /// ```
 /// use plimsoll::{HeapSize, Sizer};
 /// use std::sync::Arc;

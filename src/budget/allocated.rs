@@ -3,7 +3,7 @@
 use super::Core;
 use super::ceiling::{Ceiling, share};
 use super::governor::or_default;
-use crate::heap::{AllocatorStats, allocator};
+use crate::heap::{AllocatorStats, allocator, exempt_bytes};
 use crate::ledger::process_backlog_bytes;
 use crate::settings::{Setting, UNLIMITED};
 use crate::sync::Mutex;
@@ -25,13 +25,18 @@ pub(super) fn is_near(allocated: u64, limit: u64) -> bool {
     allocated >= share(limit, BAND_FLOOR)
 }
 
-/// jemalloc's statistics, less the allocated bytes that are about to be freed.
+/// The bytes that no limit on the process counts: those about to be freed, and those that are exempt.
+pub(super) fn discounted_bytes() -> u64 {
+    process_backlog_bytes().saturating_add(exempt_bytes())
+}
+
+/// jemalloc's statistics, less the discounted bytes.
 pub(super) fn measure() -> Option<AllocatorStats> {
     // The greater of before and after, so that bytes freed meanwhile are not missed.
-    let waiting = process_backlog_bytes();
+    let discount = discounted_bytes();
     let heap = allocator::stats()?;
-    let waiting = waiting.max(process_backlog_bytes()).min(heap.allocated);
-    Some(AllocatorStats { allocated: heap.allocated - waiting, active: heap.active.saturating_sub(waiting), ..heap })
+    let discount = discount.max(discounted_bytes()).min(heap.allocated);
+    Some(AllocatorStats { allocated: heap.allocated - discount, active: heap.active.saturating_sub(discount), ..heap })
 }
 
 impl Core {

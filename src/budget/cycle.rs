@@ -77,14 +77,10 @@ impl Core {
         let is_empty = ledger.live().entries == 0;
         let is_pressed = reading.is_some_and(|(_, reading)| reading.is_near(self.process_limits()))
             || self.compaction.is_under_way();
-        // Nothing says when a pinned entry is let go.
-        let awaits_unpinning = ledger.is_over_limit() && roster.has_pinning();
-        let is_busy = was_used
-            || awaits_unpinning
-            || had_garbage
-            || waiting != 0
-            || is_returning_pages
-            || is_pressed && !is_empty;
+        // Nothing says when a pinned or locked entry is let go.
+        let awaits_release = ledger.is_over_limit() && roster.members().any(Member::may_withhold);
+        let is_busy =
+            was_used || awaits_release || had_garbage || waiting != 0 || is_returning_pages || is_pressed && !is_empty;
         if is_urgent || is_busy || !state.activity.rest(is_empty) {
             return Next::After(if is_urgent { self.urgent_gap(roster).min(until_next) } else { until_next });
         }

@@ -15,7 +15,7 @@ pub(super) struct Governor {
 /// Maintenance's measurement of the process, which the budgets that are due share.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Reading {
-    /// Its `allocated` leaves out the backlog.
+    /// Its `allocated` leaves out the backlog and exempt memory.
     pub(super) heap: Option<AllocatorStats>,
     pub(super) resident: Option<Resident>,
 }

@@ -1,7 +1,7 @@
 //! The maintenance thread: one for the process, running each budget's cycle when it is due.
 //!
-//! It waits for no cache's lock, and runs no listener, hook or destructor. A cycle that could run `on_change`
-//! or `pinned_if` goes to the workers. If it has not ended a period later another begins, which
+//! It waits for no cache's lock, and runs no listener, hook or destructor. A cycle that could run `on_change`,
+//! `key_lock` or `pinned_if` goes to the workers. If it has not ended a period later another begins, which
 //! passes over the cache that the first is stuck in.
 //!
 //! Loom models use the manual clock and never start it, so it uses std directly.

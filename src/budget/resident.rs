@@ -11,10 +11,10 @@
 //! ```
 
 use super::Core;
+use super::allocated::discounted_bytes;
 use super::ceiling::{Ceiling, share};
 use super::governor::or_default;
 use crate::heap;
-use crate::ledger::process_backlog_bytes;
 use crate::settings::{Scope, Setting, UNLIMITED};
 use crate::sync::RelaxedU64;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -43,11 +43,11 @@ const PATIENCE_WITH_ALLOCATOR: Duration = Duration::from_millis(250);
 
 const MOST_READINGS_PER_TURNOVER: u64 = 512;
 
-/// The process's resident bytes, less those that are about to be freed.
+/// The process's resident bytes, less those that are about to be freed or are exempt.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Resident {
     pub(super) bytes: u64,
-    backlog: u64,
+    discount: u64,
     taken: Instant,
     /// For a bare reading, how long it took to return the pages.
     return_time: Option<Duration>,
@@ -117,10 +117,10 @@ fn binds(ceiling: &Ceiling, live: u64) -> bool {
 impl Resident {
     pub(super) fn measure(returns_pages: bool) -> Option<Self> {
         // The greater of before and after, so that bytes freed meanwhile are not missed.
-        let (started, waiting) = (Instant::now(), process_backlog_bytes());
+        let (started, before) = (Instant::now(), discounted_bytes());
         let return_time = returns_pages.then(heap::return_pages).map(|()| started.elapsed());
-        let (total, backlog) = (heap::resident()?, waiting.max(process_backlog_bytes()));
-        Some(Self { bytes: total.saturating_sub(backlog), backlog, taken: Instant::now(), return_time })
+        let (total, discount) = (heap::resident()?, before.max(discounted_bytes()));
+        Some(Self { bytes: total.saturating_sub(discount), discount, taken: Instant::now(), return_time })
     }
 }
 
@@ -234,7 +234,7 @@ impl Core {
         let earlier_bare = history.record(reading);
         if !is_near(resident, limit) {
             // With no ceiling, nothing would make writers wait for the backlog.
-            let is_far_off = reading.bytes + reading.backlog < share(limit, FAR_OFF);
+            let is_far_off = reading.bytes.saturating_add(reading.discount) < share(limit, FAR_OFF);
             ceiling.set(if is_far_off { UNLIMITED } else { live.saturating_add(target - resident) });
             (history.is_held, history.last_cut) = (false, None);
         } else if is_bare {

@@ -10,7 +10,7 @@ use crate::clock::Clock;
 use crate::heap::HeapSize;
 use crate::lazyfree::Context;
 use crate::settings::Policy;
-use crate::shard::{Change, ChangeHook, Copier, PinnedIf, RemovalCause, RemovalListener};
+use crate::shard::{Change, ChangeHook, Copier, KeyLock, PinnedIf, RemovalCause, RemovalListener};
 use std::fmt;
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -43,6 +43,7 @@ struct Options<K, V> {
     refresh_after: Option<Duration>,
     ttl_jitter: f64,
     pinned_if: Option<PinnedIf<K, V>>,
+    key_lock: Option<KeyLock<K>>,
     on_removal: Option<RemovalListener<K, V>>,
     loads_after_removal: bool,
     context: Option<Context>,
@@ -113,6 +114,7 @@ impl<K, V> CacheBuilder<K, V> {
             refresh_after: None,
             ttl_jitter: 0.0,
             pinned_if: None,
+            key_lock: None,
             on_removal: None,
             loads_after_removal: false,
             context: None,
@@ -254,6 +256,41 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
     /// ```
     pub fn pinned_if(mut self, is_pinned: impl Fn(&K, &V) -> bool + Send + Sync + 'static) -> Self {
         self.rest.pinned_if = Some(Box::new(is_pinned));
+        self
+    }
+
+    /// Has the cache take the program's own lock on a key before it evicts that key, or removes it as expired. Whoever
+    /// holds the lock can then make several calls with no entry vanishing in between; [`Clock::freeze`] keeps them
+    /// from expiring too.
+    ///
+    /// `try_locked` tries the key's lock, and if it gets it, calls the removal that it is given. Otherwise the entry
+    /// stays for now. It runs under a shard's lock, so it must not wait, nor write to this cache or to another on the
+    /// same budget. A write that finds only locked victims waits for up to a second, and is refused as
+    /// [`Backlog`](crate::RejectReason::Backlog); [`make_room`](Budget::make_room) leaves the excess for later.
+    ///
+    /// A call on a key, such as `insert` or `remove`, does not take that key's lock: its caller should. An entry that one
+    /// thread has seen expired stays live for another whose time is frozen earlier.
+    ///
+    /// ```
+    /// use std::sync::{Arc, Mutex};
+    ///
+    /// let locks = Arc::new([(); 16].map(Mutex::new));
+    /// let shared = locks.clone();
+    /// let cache = plimsoll::Cache::<usize, u64>::builder()
+    ///     .max_entries(2)
+    ///     .key_lock(move |key, remove| {
+    ///         if let Ok(_held) = shared[key % 16].try_lock() {
+    ///             remove();
+    ///         }
+    ///     })
+    ///     .build()?;
+    /// let _held = locks[0].lock().unwrap();
+    /// (0..10).try_for_each(|key| cache.insert(key, 0))?;
+    /// assert!(cache.contains_key(&0));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn key_lock(mut self, try_locked: impl Fn(&K, &mut dyn FnMut()) + Send + Sync + 'static) -> Self {
+        self.rest.key_lock = Some(Box::new(try_locked));
         self
     }
 

@@ -2,7 +2,7 @@
 
 use super::options::Expiry;
 use super::{Inner, InsertOptions};
-use crate::clock::{DEAD, Deadline, LAST, NEVER, Nanos, nanos};
+use crate::clock::{DEAD, Deadline, NEVER, Nanos, after, nanos};
 use crate::policy::scramble;
 use crate::shard::{EntryRef, KeyHash, NewEntry, Stored, Timers, Weight};
 use std::time::Duration;
@@ -79,7 +79,7 @@ impl<K: Stored, V: Stored, S> Inner<K, V, S> {
             let share = (scramble(hash.bits() ^ self.store.seed) >> 32) * u64::from(self.lifetimes.jitter);
             span -= ((u128::from(span) * u128::from(share)) >> 64) as u64;
         }
-        self.store.budget.clock.nanos().saturating_add(span).min(LAST)
+        after(self.store.budget.clock.present(), span)
     }
 
     /// An entry for a cache with timers, or with an idle time of its own. It runs none of users' code.

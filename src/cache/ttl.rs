@@ -1,7 +1,7 @@
 //! Reading and changing deadlines.
 
 use super::Cache;
-use crate::clock::{Deadline, IDLE_ONLY, NEVER, after};
+use crate::clock::{Deadline, IDLE_ONLY, NEVER, after, nanos};
 use crate::shard::RemovalCause;
 use equivalent::Equivalent;
 use std::hash::{BuildHasher, Hash};
@@ -34,7 +34,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
 
     /// Gives a key a new TTL, and says whether it had a value. Zero removes it.
     pub fn expire<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q, ttl: Duration) -> bool {
-        self.set_deadline(key, after(self.inner.store.budget.clock.nanos(), ttl))
+        self.set_deadline(key, after(self.inner.store.budget.clock.present(), nanos(ttl)))
     }
 
     /// Gives a key a deadline on the wall clock, and says whether it had a value. A past one removes it.

@@ -16,6 +16,7 @@ mod cgroup;
 #[cfg(feature = "chrono")]
 mod chrono_types;
 mod collections;
+mod exempt;
 #[cfg(feature = "hashbrown")]
 mod hashbrown_types;
 #[cfg(feature = "http")]
@@ -46,6 +47,8 @@ mod uuid_types;
 pub(crate) use allocator::size_class;
 pub use available::available_memory;
 pub(crate) use available::default_process_limit;
+pub use exempt::ExemptMemory;
+pub(crate) use exempt::exempt_bytes;
 pub use process::ProcessMemory;
 pub(crate) use regions::{Mapping, RegionMap};
 pub use size::{HeapSize, Sizer};

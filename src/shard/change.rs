@@ -54,4 +54,6 @@ pub enum Change<'a, K, V> {
     Clear,
 }
 
+pub(crate) type KeyLock<K> = Box<dyn Fn(&K, &mut dyn FnMut()) + Send + Sync>;
+
 pub(crate) type ChangeHook<K, V> = Box<dyn Fn(Change<'_, K, V>) + Send + Sync>;

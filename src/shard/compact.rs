@@ -135,8 +135,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
                 match (shard.unclaimed_position_of(entry), copier_for(entry)) {
                     (Some(position), Some(copier)) => shard.relocate(position, entry, copier, step.allocator),
                     (Some(position), None) if may_evict(entry) => {
-                        shard.evict_at(position);
-                        compactor.evicted.add(1);
+                        _ = compactor.evicted.add(shard.evict_at(position).into())
                     }
                     _ => {}
                 }

@@ -9,6 +9,9 @@ use crate::policy::{Access, EXPIRED, Score, Survey, adaptive};
 use crate::settings::{Ranking, Scope};
 use crate::table::{Position, RemovalCause, Stored};
 
+/// A visit gives a shard up after this many victims whose keys are locked.
+const MOST_LOCKED: usize = 16;
+
 /// The entries that an eviction must leave.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Spared {
@@ -60,8 +63,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         };
         let Some(victim) = self.choose(Spared { replaced, claimed: true }, is_sure) else { return false };
         self.stats.eviction_quota.set(quota - 1);
-        self.evict(victim, time);
-        true
+        self.evict(victim, time).is_some()
     }
 
     /// Evicts for `room` up to `limit` entries that score at least `floor`.
@@ -78,19 +80,36 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             self.catch_up();
         }
         let time = if self.table.volatile_len() == 0 { DEAD } else { self.store.budget.clock.approximate() };
+        let (mut locked, mut is_barren) = (Vec::new(), true);
         while let Some(victim) = (ranker.scope != Scope::Nothing).then(|| self.choose(spared, |_, _| true)).flatten() {
             let score = if self.has_expired(victim, time) { EXPIRED } else { ranker.score(victim.facts) };
             if score < floor || count == limit || room.is_met() {
-                return Evictions { count, is_barren: false };
+                is_barren = false;
+                break;
             }
-            let freed = self.evict(victim, time);
-            self.pay_into(room, freed);
-            count += 1;
+            match self.evict(victim, time) {
+                Some(freed) => {
+                    self.pay_into(room, freed);
+                    count += 1;
+                }
+                None if locked.len() == MOST_LOCKED => break,
+                None => locked.push(self.pass_over(victim)),
+            }
         }
-        if !self.stats.is_all_pinned(ranker.now) {
+        locked.into_iter().for_each(|position| self.rank_again(position));
+        if is_barren && !self.stats.is_all_pinned(ranker.now) {
             self.stats.forget_hint();
         }
-        Evictions { count, is_barren: true }
+        Evictions { count, is_barren }
+    }
+
+    /// Makes a victim no candidate until it is ranked again.
+    #[cold]
+    fn pass_over(&mut self, victim: Victim) -> Position {
+        if let Some((buckets, state)) = self.table.buckets() {
+            state.sampler.hide(victim, buckets);
+        }
+        victim.position
     }
 
     /// The next victim, which is published as the shard's hint. Where entries can be pinned, `is_sure` must take it.
@@ -131,30 +150,30 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         victim.facts.deadline <= time && (victim.facts.deadline == DEAD || !self.store.is_replica())
     }
 
+    /// `None` if its key is locked.
     #[inline(always)]
-    fn evict(&mut self, victim: Victim, time: Nanos) -> Usage {
+    fn evict(&mut self, victim: Victim, time: Nanos) -> Option<Usage> {
         let cause = if self.has_expired(victim, time) { RemovalCause::Expired } else { RemovalCause::Evicted };
+        let freed = self.unlink_victim(victim.position, victim.facts.access, cause)?;
         self.table.owner_mut().sampler.take(victim);
-        self.unlink_victim(victim.position, victim.facts.access, cause)
+        Some(freed)
     }
 
-    /// Evicts an entry whatever its rank.
-    pub(super) fn evict_at(&mut self, position: Position) {
+    /// Evicts an entry whatever its rank, and says whether it did.
+    pub(super) fn evict_at(&mut self, position: Position) -> bool {
         let entry = self.table.entry(position);
-        let has_expired = !self.store.is_live(entry) && entry.deadline() == DEAD;
-        self.unlink_victim(
-            position,
-            entry.access(),
-            if has_expired { RemovalCause::Expired } else { RemovalCause::Evicted },
-        );
+        let has_expired = !self.store.is_live(entry) && (entry.deadline() == DEAD || !self.store.is_replica());
+        let cause = if has_expired { RemovalCause::Expired } else { RemovalCause::Evicted };
+        self.unlink_victim(position, entry.access(), cause).is_some()
     }
 
     #[inline(always)]
-    fn unlink_victim(&mut self, position: Position, access: Access, cause: RemovalCause) -> Usage {
-        let state = self.table.owner_mut();
-        let leaves_ghost = state.sampler.scale.ranking == Ranking::Adaptive && cause == RemovalCause::Evicted;
+    fn unlink_victim(&mut self, position: Position, access: Access, cause: RemovalCause) -> Option<Usage> {
+        let leaves_ghost =
+            self.table.owner().sampler.scale.ranking == Ranking::Adaptive && cause == RemovalCause::Evicted;
         let reuses = leaves_ghost.then(|| adaptive::reuses(access));
-        reuses.inspect(|&reuses| state.evidence.evicted(reuses));
-        self.unlink(position, cause, reuses)
+        let freed = self.expel(position, cause, reuses)?;
+        reuses.inspect(|&reuses| self.table.owner_mut().evidence.evicted(reuses));
+        Some(freed)
     }
 }

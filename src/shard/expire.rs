@@ -43,12 +43,12 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         for position in positions {
             let entry = self.table.entry(position);
             let due = entry.due(entry.deadline());
-            if due <= now {
-                let freed = self.remove_at(position, RemovalCause::Expired);
+            if let Some(freed) = (due <= now).then(|| self.expel(position, RemovalCause::Expired, None)).flatten() {
                 self.pay_into(room, freed);
                 sweep.expired += 1;
             } else {
-                earliest = earliest.min(due);
+                // One whose key is locked is left to the next sweep.
+                earliest = earliest.min(due.max(now + 1));
             }
         }
         self.table.set_segment_earliest(prefix, earliest);

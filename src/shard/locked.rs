@@ -1,6 +1,6 @@
 //! A locked shard: every change to its entries, with the hooks that go with it.
 
-use super::{Change, ShardStats, State, Store};
+use super::{Change, KeyLock, ShardStats, State, Store};
 use crate::clock::{DEAD, Deadline, NEVER, Nanos};
 use crate::lazyfree::Route;
 use crate::ledger::Usage;
@@ -66,7 +66,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             own_idle_time: entry.own_idle_time(),
             is_live,
         };
-        if found.deadline == DEAD {
+        if found.deadline == DEAD || !is_live && !self.store.is_replica() {
             self.remove_at(position, RemovalCause::Expired);
             return None;
         }
@@ -152,8 +152,8 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     }
 
     #[inline(never)]
-    pub(super) fn remove_at(&mut self, position: Position, cause: RemovalCause) -> Usage {
-        self.unlink(position, cause, None)
+    fn remove_at(&mut self, position: Position, cause: RemovalCause) {
+        self.unlink(position, cause, None, |_, unlink| unlink());
     }
 
     /// Removes an entry that a reader found, if it is still there and no write has claimed it.
@@ -173,14 +173,54 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         self.table.position_of(entry).filter(|_| !self.table.owner().claims.has_entry(entry.address()))
     }
 
-    /// Returns its room, which has become the shard's credit.
+    /// Removes an entry that no caller has named, unless its key is locked. Returns its room, which has become the
+    /// shard's credit.
     #[inline(always)]
-    pub(super) fn unlink(&mut self, position: Position, cause: RemovalCause, ghost_note: Option<u8>) -> Usage {
+    pub(super) fn expel(&mut self, position: Position, cause: RemovalCause, ghost_note: Option<u8>) -> Option<Usage> {
+        match &self.store.key_lock {
+            None => self.unlink(position, cause, ghost_note, |_, unlink| unlink()),
+            Some(key_lock) => self.expel_under(key_lock, position, cause, ghost_note),
+        }
+    }
+
+    /// If `key_lock` panics the entry goes, or it could stay for ever.
+    #[inline(never)]
+    fn expel_under(
+        &mut self,
+        key_lock: &KeyLock<K>,
+        position: Position,
+        cause: RemovalCause,
+        ghost_note: Option<u8>,
+    ) -> Option<Usage> {
         let store = self.store;
-        let (charge, was_volatile) = self.table.remove(position, cause, ghost_note, |entry| {
+        self.unlink(position, cause, ghost_note, |key, unlink| {
+            let mut has_returned = false;
+            store.under_lock(|| {
+                store.reclaimer().stats.shield(|| {
+                    key_lock(key, unlink);
+                    has_returned = true;
+                });
+            });
+            if !has_returned {
+                unlink();
+            }
+        })
+    }
+
+    #[inline(always)]
+    fn unlink(
+        &mut self,
+        position: Position,
+        cause: RemovalCause,
+        ghost_note: Option<u8>,
+        within: impl FnOnce(&K, &mut dyn FnMut()),
+    ) -> Option<Usage> {
+        let store = self.store;
+        let prepare = |entry: EntryRef<'_, K, V>| {
             store.announce(|| Change::Remove { key: entry.key(), cause });
             store.route(cause, entry.is_big(), 1)
-        });
+        };
+        let (charge, was_volatile) = self.table.remove(position, cause, ghost_note, prepare, within)?;
         self.count_out(charge, was_volatile);
         match cause {
             RemovalCause::Evicted => {
@@ -190,7 +230,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             RemovalCause::Expired => self.stats.expired.bump(1),
             _ => {}
         }
-        Usage::entry(charge)
+        Some(Usage::entry(charge))
     }
 
     /// Retires an entry as if it had been stored and then cleared.
@@ -216,7 +256,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         let entry = self.table.entry(found.position);
         store.announce(|| Change::Deadline { key: entry.key(), expires_at: store.wall_deadline(deadline) });
         self.table.set_due(found.position, entry.due(deadline));
-        self.rank_again(found);
+        self.rank_again(found.position);
         self.recount(found, found.charge, deadline);
         true
     }
@@ -232,7 +272,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         let charge = entry.charge();
         store.announce(|| store.put_of(entry, found.deadline));
         self.overdraw(Usage::bytes(charge.saturating_sub(found.charge)));
-        self.rank_again(found);
+        self.rank_again(found.position);
         self.recount(found, charge, found.deadline)
     }
 
@@ -255,9 +295,9 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         self.stats.forget_hint();
     }
 
-    fn rank_again(&mut self, found: Found) {
+    pub(super) fn rank_again(&mut self, position: Position) {
         if let Some((buckets, state)) = self.table.buckets()
-            && let Some(bucket) = buckets.get(found.position)
+            && let Some(bucket) = buckets.get(position)
         {
             state.sampler.note_change(bucket, &self.store.budget, buckets.entries(false));
         }

@@ -31,6 +31,9 @@ pub(crate) trait Member: Send + Sync {
     /// Whether its entries can be pinned.
     fn has_pinning(&self) -> bool;
 
+    /// Whether users' code can keep an entry from eviction, and let it go unannounced.
+    fn may_withhold(&self) -> bool;
+
     /// Takes what it could evict from what `search` lacks, and says whether it did not give up. `keep` is told of each shard
     /// with pinned entries, and of what they keep beyond eviction.
     fn search_unpinned(&self, visitor: Visitor, search: &mut Search, keep: &mut dyn FnMut(usize, Usage)) -> bool;
@@ -107,11 +110,15 @@ impl<K: Stored, V: Stored> Member for Store<K, V> {
     }
 
     fn has_hook(&self) -> bool {
-        self.on_change.is_some() || self.has_pinning()
+        self.on_change.is_some() || self.may_withhold()
     }
 
     fn has_pinning(&self) -> bool {
         self.pinned_if.is_some()
+    }
+
+    fn may_withhold(&self) -> bool {
+        self.has_pinning() || self.key_lock.is_some()
     }
 
     fn search_unpinned(&self, visitor: Visitor, search: &mut Search, keep: &mut dyn FnMut(usize, Usage)) -> bool {

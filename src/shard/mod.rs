@@ -31,7 +31,7 @@ pub(crate) use crate::table::{
 pub(crate) use accounts::Clearance;
 pub(crate) use census::SMALLEST_COUNTED;
 pub use change::Change;
-pub(crate) use change::ChangeHook;
+pub(crate) use change::{ChangeHook, KeyLock};
 pub(crate) use claim::Claim;
 pub(crate) use compact::{Copier, Footprint, Measure, Step, Stepped};
 pub(crate) use evict::{Evictions, Spared};

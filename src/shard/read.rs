@@ -2,7 +2,7 @@
 //! access word has to change.
 
 use super::Store;
-use crate::clock::{DEAD, Deadline, LAST, NEVER, Nanos};
+use crate::clock::{DEAD, Deadline, NEVER, Nanos, after};
 use crate::lazyfree::ReaderSlot;
 use crate::policy::{Touch, scramble};
 use crate::settings::Ranking;
@@ -165,7 +165,8 @@ impl<K: Stored, V: Stored> Store<K, V> {
     }
 
     /// Whoever sees an entry expired marks it dead, so that a racing `persist` cannot revive it.
-    /// A replica does not: its primary may have extended the deadline in time.
+    /// A replica does not: its primary may have extended the deadline in time. Nor does a cache with a key lock: the
+    /// lock keeps out that race, and another holder's time may be frozen before the deadline.
     #[inline(always)]
     fn outlives(&self, entry: EntryRef<'_, K, V>, mut deadline: Deadline, about: Nanos) -> bool {
         while deadline != DEAD {
@@ -178,7 +179,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             if entry.due(deadline) != due {
                 continue;
             }
-            if self.is_replica() {
+            if self.is_replica() || self.key_lock.is_some() {
                 break;
             }
             deadline = entry.swap_deadline(deadline, DEAD).map_or_else(|current| current, |_| DEAD);
@@ -192,7 +193,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             && let Some(idle) = entry.own_idle_time().or(self.time_to_idle)
         {
             let now = if idle < COARSE_IDLE { self.budget.clock.nanos() } else { about() };
-            deadline.raise_to(now.saturating_add(idle).min(LAST));
+            deadline.raise_to(after(now, idle));
         }
     }
 }

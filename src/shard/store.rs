@@ -2,7 +2,7 @@
 
 use super::census::Census;
 use super::compact::Compactor;
-use super::{Change, ChangeHook, Copier, LockedShard, Measure, PinnedIf, ShardStats, State};
+use super::{Change, ChangeHook, Copier, KeyLock, LockedShard, Measure, PinnedIf, ShardStats, State};
 use crate::activity::Activity;
 use crate::budget_state::BudgetState;
 use crate::clock::{Deadline, Horizon, IDLE_ONLY, nanos};
@@ -27,6 +27,7 @@ pub(crate) struct StoreOptions<K, V> {
     pub(crate) is_unweighed: bool,
     pub(crate) callbacks: Callbacks<RemovalListener<K, V>>,
     pub(crate) pinned_if: Option<PinnedIf<K, V>>,
+    pub(crate) key_lock: Option<KeyLock<K>>,
     pub(crate) on_change: Option<ChangeHook<K, V>>,
     pub(crate) measure: Option<Measure<K, V>>,
     pub(crate) copier: Option<Copier<K, V>>,
@@ -45,6 +46,7 @@ pub(crate) struct Store<K: Stored, V: Stored> {
     /// How often the wall clock had been set when every shard last heard of that.
     pub(super) clock_settings_seen: RelaxedU64,
     pub(super) pinned_if: Option<PinnedIf<K, V>>,
+    pub(super) key_lock: Option<KeyLock<K>>,
     /// The shard at which the next search for unpinned entries starts.
     pub(super) search_start: RelaxedU64,
     is_unweighed: bool,
@@ -60,8 +62,18 @@ pub(crate) struct Store<K: Stored, V: Stored> {
 
 impl<K: Stored, V: Stored> Store<K, V> {
     pub(crate) fn new(budget: Arc<BudgetState>, options: StoreOptions<K, V>) -> Self {
-        let StoreOptions { shards, seed, time_to_idle, is_unweighed, callbacks, pinned_if, on_change, measure, copier } =
-            options;
+        let StoreOptions {
+            shards,
+            seed,
+            time_to_idle,
+            is_unweighed,
+            callbacks,
+            pinned_if,
+            key_lock,
+            on_change,
+            measure,
+            copier,
+        } = options;
         let reclaimer =
             Arc::new(Reclaimer::new(budget.ledger.clone(), budget.workers.clone(), budget.activity.clone(), callbacks));
         let horizon = Horizon::new();
@@ -74,6 +86,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             horizon,
             clock_settings_seen: RelaxedU64::new(budget.clock.times_set()),
             pinned_if,
+            key_lock,
             search_start: RelaxedU64::default(),
             activity: budget.activity.clone(),
             budget,

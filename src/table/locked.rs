@@ -203,7 +203,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
 
     /// Unlinks an entry, and leaves a ghost of it if there is a note for one. First it gives
     /// `prepare` the entry, to say who frees it. Returns its charge, and whether it was volatile.
-    /// Other positions stay as they are.
+    /// Other positions stay as they are. Nothing happens unless `within`, which is lent the key, calls for it.
     #[inline(always)]
     pub(crate) fn remove(
         &mut self,
@@ -211,20 +211,26 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         cause: RemovalCause,
         ghost_note: Option<u8>,
         prepare: impl FnOnce(EntryRef<'_, K, V>) -> Route,
-    ) -> (u64, bool) {
+        within: impl FnOnce(&K, &mut dyn FnMut()),
+    ) -> Option<(u64, bool)> {
         let (table, state) = (self.root.0, &mut **self.state);
         let (index, segment, bucket, link) = self.root.occupied(position);
-        let route = prepare(link.entry());
         let (prefix, charge) = (link.prefix(), link.entry().charge());
-        bucket.notes.set_rank(position.slot(), 0);
-        let home = segment.remove(prefix, bucket, position.slot());
-        if let Some(note) = ghost_note {
-            home.notes.leave_ghost(prefix, note);
-        }
+        let (mut prepare, mut route) = (Some(prepare), None);
+        within(link.entry().key(), &mut || {
+            let Some(chosen) = prepare.take().map(|prepare| prepare(link.entry())) else { return };
+            bucket.notes.set_rank(position.slot(), 0);
+            let home = segment.remove(prefix, bucket, position.slot());
+            if let Some(note) = ghost_note {
+                home.notes.leave_ghost(prefix, note);
+            }
+            route = Some(chosen);
+        });
+        let route = route?;
         state.occupancy.count_out(index, link.is_volatile(), segment.len(), prefix);
-        // SAFETY: it has just been unlinked.
+        // SAFETY: it has just been unlinked, and the key is no longer lent.
         state.retire(table, unsafe { OwnedEntry::from_raw(link.pointer()) }, charge, Some(cause), route);
-        (charge, link.is_volatile())
+        Some((charge, link.is_volatile()))
     }
 
     /// Records that an entry's deadline has changed.

@@ -47,6 +47,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
                 context: options.context,
             },
             pinned_if: options.pinned_if,
+            key_lock: options.key_lock,
             on_change: options.on_change,
             measure: options.weigher.measure(),
             copier: options.copier,
