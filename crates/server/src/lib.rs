@@ -22,6 +22,7 @@ pub mod fuzzing;
 mod glob;
 mod keyspace;
 mod listen;
+mod log;
 mod lookahead;
 mod number;
 mod observed;

@@ -97,7 +97,7 @@ impl Listeners {
 }
 
 fn is_denied(peer: IpAddr, limits: &Limits) -> bool {
-    limits.is_protected && limits.password.is_empty() && !peer.to_canonical().is_loopback()
+    limits.is_protected && !limits.has_password() && !peer.to_canonical().is_loopback()
 }
 
 async fn accept_tcp(listener: TcpListener, server: Arc<State>) {

@@ -1,5 +1,6 @@
 //! The kinds of value that a setting can have: reading them, and writing them to a file.
 
+use super::events::Events;
 use crate::number::{parse_count, parse_integer};
 use crate::resp::words::quote;
 use plimsoll::{Budget, Clock, Policy};
@@ -14,6 +15,8 @@ pub(super) enum Kind {
     /// A file's permissions, in octal.
     Mode,
     Policy,
+    Choice(&'static [&'static str]),
+    Events,
     Text,
     Words,
     /// For any classes of client: the class, a hard size, a soft size, and seconds.
@@ -79,6 +82,13 @@ impl Kind {
                 let names: Vec<_> = Policy::ALL.iter().map(Policy::to_string).collect();
                 format!("argument(s) must be one of the following: {}", names.join(", "))
             })?,
+            Self::Choice(names) if names.contains(&&*lower) => lower,
+            Self::Choice(names) => {
+                return Err(format!("argument(s) must be one of the following: {}", names.join(", ")));
+            }
+            Self::Events => {
+                Events::parse(bytes).ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdnocaSTIV'.")?.letters()
+            }
             Self::OutputLimits => merge_output_limits(&lower, &String::from_utf8_lossy(current))?,
         };
         Ok(canonical.into_bytes())

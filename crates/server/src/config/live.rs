@@ -1,14 +1,18 @@
 //! The settings of a running server.
 
 use super::directives::{self, Directive, Role, known};
+use super::events::Events;
 use super::values::Values;
+use crate::log::{Level, Log};
 use parking_lot::{Mutex, RwLock};
 use plimsoll::Budget;
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+use subtle::ConstantTimeEq;
 
 /// Redis's floor, which keeps a tiny limit from locking the operator out.
 const LEAST_CLIENT_MEMORY: u64 = 128 << 10;
@@ -26,9 +30,19 @@ pub(crate) struct Limits {
     pub(crate) longest_bulk: u64,
     pub(crate) query_buffer: u64,
     pub(crate) output: OutputLimit,
+    pub(crate) pubsub_output: OutputLimit,
+    pub(crate) replica_output: OutputLimit,
     pub(crate) process_memory: u64,
     pub(crate) deletes_lazily: bool,
     pub(crate) flushes_lazily: bool,
+    pub(crate) events: Events,
+    pub(crate) busy_threshold: Option<Duration>,
+    pub(crate) slowlog_threshold: Option<Duration>,
+    pub(crate) slowlog_len: usize,
+    pub(crate) latency_threshold: Option<Duration>,
+    pub(crate) tracks_latency: bool,
+    pub(crate) most_tracked_keys: usize,
+    log_level: Option<Level>,
 }
 
 #[derive(Clone, Copy)]
@@ -61,9 +75,16 @@ impl ClientMemory {
 impl Limits {
     pub(crate) fn new(values: &Values, version: u64) -> Self {
         let seconds = |name| Some(Duration::from_secs(values.number(name))).filter(|time| !time.is_zero());
+        let millis = |name| Some(Duration::from_millis(values.number(name))).filter(|time| !time.is_zero());
+        let count = |number| usize::try_from(number).unwrap_or(usize::MAX);
         let is_on = |name| values.text(name) == "yes";
         let output = values.text("client-output-buffer-limit");
         let output: Vec<u64> = output.split(' ').filter_map(|word| word.parse().ok()).collect();
+        let [output, replica_output, pubsub_output] = [0, 3, 6].map(|class| OutputLimit {
+            hard: zero_is_off(output[class]),
+            soft: zero_is_off(output[class + 1]),
+            soft_time: Duration::from_secs(output[class + 2]),
+        });
         Self {
             version,
             password: values.get(known("requirepass")).to_vec(),
@@ -77,16 +98,35 @@ impl Limits {
             keepalive: seconds("tcp-keepalive"),
             longest_bulk: values.number("proto-max-bulk-len"),
             query_buffer: values.number("client-query-buffer-limit"),
-            output: OutputLimit {
-                hard: zero_is_off(output[0]),
-                soft: zero_is_off(output[1]),
-                soft_time: Duration::from_secs(output[2]),
-            },
+            output,
+            pubsub_output,
+            replica_output,
             process_memory: zero_is_off(values.number("maxmemory-process"))
                 .min(zero_is_off(values.number("maxmemory-resident"))),
             deletes_lazily: is_on("lazyfree-lazy-user-del"),
             flushes_lazily: is_on("lazyfree-lazy-user-flush"),
+            events: values.events(),
+            busy_threshold: millis("busy-reply-threshold"),
+            slowlog_threshold: values.text("slowlog-log-slower-than").parse().ok().map(Duration::from_micros),
+            slowlog_len: count(values.number("slowlog-max-len")),
+            latency_threshold: millis("latency-monitor-threshold"),
+            tracks_latency: is_on("latency-tracking"),
+            most_tracked_keys: count(zero_is_off(values.number("tracking-table-max-keys"))),
+            log_level: Level::named(&values.text("loglevel")),
         }
+    }
+
+    #[inline]
+    pub(crate) fn has_password(&self) -> bool {
+        !self.password.is_empty()
+    }
+
+    /// With no password, any guess is right. The time taken depends on the guess's length, and on
+    /// nothing about the password.
+    pub(crate) fn accepts_password(&self, guess: &[u8]) -> bool {
+        let lengths_match = guess.len().ct_eq(&self.password.len());
+        let same = guess.iter().zip(self.password.iter().cycle()).fold(lengths_match, |same, (a, b)| same & a.ct_eq(b));
+        !self.has_password() || same.into()
     }
 }
 
@@ -98,12 +138,15 @@ pub(crate) struct Settings {
     version: AtomicU64,
     budget: Budget,
     is_admin: bool,
+    log: Log,
 }
 
 impl Settings {
     pub(crate) fn new(given: Values, file: Option<PathBuf>, budget: Budget, is_admin: bool) -> Self {
         let limits = RwLock::new(Arc::new(Limits::new(&given, 0)));
-        let settings = Self { file, values: Mutex::default(), limits, version: AtomicU64::new(0), budget, is_admin };
+        let log = Log::new(given.path("logfile"));
+        let settings =
+            Self { file, values: Mutex::default(), limits, version: AtomicU64::new(0), budget, is_admin, log };
         let Ok(()) = settings.change(|values| {
             values.0.extend(given.0);
             Ok::<_, std::convert::Infallible>(())
@@ -155,6 +198,13 @@ impl Settings {
         self.version.store(version, Relaxed);
         *values = after;
         Ok(())
+    }
+
+    /// The message may hold a client's text: it is escaped, and cut if it is long.
+    pub(crate) fn log(&self, level: Level, message: impl Display) {
+        if self.limits().log_level.is_some_and(|least| level >= least) {
+            self.log.write(level, message);
+        }
     }
 
     pub(crate) fn limits(&self) -> Arc<Limits> {

@@ -1,6 +1,7 @@
 //! Settings: from redis.conf, the command line and `CONFIG SET`.
 
 pub(crate) mod directives;
+mod events;
 pub(crate) mod file;
 mod kind;
 mod live;
@@ -10,8 +11,9 @@ mod values;
 
 pub(crate) use directives::Directive;
 use directives::Role;
+pub(crate) use events::Events;
 use file::Loader;
-pub(crate) use live::{Limits, Settings};
+pub(crate) use live::{Limits, OutputLimit, Settings};
 use plimsoll::Clock;
 pub(crate) use rewrite::rewrite_file;
 use std::ffi::OsString;

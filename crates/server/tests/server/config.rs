@@ -67,7 +67,7 @@ fn settings_with_no_effect_get_one_warning() {
     let mut process = Process::plimsoll(&["--save", "--hash-max-ziplist-entries", "5", "--hz", "20"]);
     process
         .client()
-        .script("config set notify-keyspace-events Ex => OK\n config get notify* => notify-keyspace-events Ex");
+        .script("config set notify-keyspace-events Ex => OK\n config get notify* => notify-keyspace-events xE");
     process.client().send("shutdown\r\n");
     let mut log = String::new();
     process.child.stderr.take().unwrap().read_to_string(&mut log).unwrap();
