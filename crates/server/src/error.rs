@@ -32,6 +32,12 @@ impl Error {
         Self::new(format!("ERR wrong number of arguments for '{command}' command"))
     }
 
+    /// For a subcommand that takes at most so many arguments.
+    pub(crate) fn wrong_subcommand(args: &[&[u8]]) -> Self {
+        let (parent, name) = (shown(args[0]).to_uppercase(), shown(args[1]));
+        Self::new(format!("ERR unknown subcommand or wrong number of arguments for '{name}'. Try {parent} HELP."))
+    }
+
     pub(crate) fn code(&self) -> &str {
         self.0.split(' ').next().unwrap_or_default()
     }

@@ -17,10 +17,20 @@ pub(crate) struct Glob {
 }
 
 impl Glob {
-    pub(crate) fn new(mut pattern: &[u8]) -> Outcome<Self> {
+    /// What one for this pattern takes.
+    pub(crate) fn memory_for(pattern: &[u8]) -> usize {
+        257 * (pattern.len() / 64 + 1) * size_of::<u64>()
+    }
+
+    pub(crate) fn check(pattern: &[u8]) -> Outcome {
         if pattern.len() > LONGEST_PATTERN {
             return Err(Error::new(format!("ERR pattern is longer than {LONGEST_PATTERN} bytes")));
         }
+        Ok(())
+    }
+
+    pub(crate) fn new(mut pattern: &[u8]) -> Outcome<Self> {
+        Self::check(pattern)?;
         let words = pattern.len() / 64 + 1;
         let (mut entered_by, mut stars, mut items) = (vec![0; 256 * words], vec![0; words], 0);
         while let [first, rest @ ..] = pattern {

@@ -10,28 +10,34 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#![forbid(unsafe_code)]
-
+mod allowances;
+mod audience;
+mod catalog;
 mod clients;
 mod commands;
 mod config;
 mod connection;
+mod dispatch;
 mod error;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod gate;
 mod glob;
 mod keyspace;
+mod latency;
 mod listen;
 mod log;
-mod lookahead;
 mod number;
 mod observed;
 mod report;
 mod resp;
+mod scripts;
 mod server;
 mod session;
+mod slowlog;
 mod state;
 mod stats;
+mod transaction;
 mod value;
 
 pub use config::{Config, ConfigError};

@@ -1,17 +1,16 @@
 //! Starting and stopping.
 
+use crate::commands::catalog;
 use crate::config::{Config, Settings, directives::known};
 use crate::keyspace::Keyspace;
 use crate::listen::Listeners;
 use crate::observed::Observed;
 use crate::state::State;
-use crate::stats::Stats;
 use plimsoll::{Budget, Cache, Policy};
 use std::hash::{BuildHasher, Hash};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::Instant;
 use std::{fmt, io};
 use tokio::runtime::Builder;
 use tokio::sync::watch;
@@ -114,6 +113,7 @@ impl Server {
                         () = state.keep_house() => {}
                         () = state.stop.notified() => {}
                     }
+                    state.gate.stop();
                 }
             });
         })?;
@@ -137,17 +137,8 @@ fn open(
     }
     let databases = if hosted.is_some() { 0 } else { values.number("databases") as usize };
     let settings = Settings::new(values, file, budget.clone(), hosted.is_some());
-    let state = Arc::new(State {
-        keyspace: Keyspace::new(budget, clock, databases),
-        hosted,
-        settings,
-        clients: Default::default(),
-        stats: Stats::new(threads),
-        stop: Default::default(),
-        started: Instant::now(),
-        run_id: rand::random::<[u8; 20]>().map(|byte| format!("{byte:02x}")).concat(),
-        port,
-    });
+    let (catalog, keyspace) = (catalog(hosted.is_some()), Keyspace::new(budget, clock, databases));
+    let state = Arc::new(State::new(catalog, keyspace, hosted, settings, threads, port));
     listeners.start(&state);
     Ok((state, addresses))
 }

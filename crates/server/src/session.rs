@@ -1,62 +1,135 @@
-//! One connection's state, and the path of a command from its words to its reply.
+//! One connection's state.
 
-use crate::clients::Client;
-use crate::commands::transaction::{Transaction, aborted};
-use crate::commands::{self, Command, Handler};
-use crate::config::Limits;
+use crate::audience::{Topic, Tracker};
+use crate::catalog::Command;
+use crate::clients::{Client, Status, Terms};
+use crate::config::{Limits, OutputLimit};
 use crate::error::{Error, Outcome};
+use crate::gate::Pass;
 use crate::keyspace::{Db, Prefetcher};
 use crate::observed::Observed;
 use crate::resp::{Args, Reply, RequestLimits};
 use crate::state::State;
 use crate::stats::Counters;
+use crate::transaction::Transaction;
+use crate::value::Blob;
+use indexmap::IndexSet;
+use plimsoll::ExemptMemory;
 use std::sync::Arc;
 use std::time::Instant;
 
 /// No reply is longer, whatever the settings, so that one request cannot exhaust memory.
 const LONGEST_REPLY: u64 = 2 << 30;
 
+/// About what a connection's task, socket and place in the register take.
+const CONNECTION_BYTES: usize = 3 << 10;
+
+/// How `EXEC` and scripts run the commands within them, which have been admitted.
+pub(crate) type Run = fn(&mut Session, &'static Command, Args, &mut Reply);
+
+/// Which of a tracking client's reads are remembered.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TrackingMode {
+    Default,
+    Broadcast,
+    OptIn,
+    OptOut,
+}
+
+/// What the running command is part of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Within {
+    Nothing,
+    /// One that holds the stripes of all its commands.
+    Transaction,
+    /// One that has every key held, for a script in it.
+    TransactionWithScript,
+    #[cfg_attr(not(feature = "lua"), expect(dead_code))]
+    Script,
+}
+
 pub(crate) struct Session<'a> {
     pub(crate) server: &'a State,
-    pub(crate) client: &'a Client,
+    pub(crate) client: &'a Arc<Client>,
     pub(crate) limits: Arc<Limits>,
     pub(crate) counters: &'a Counters,
+    pub(crate) pass: Option<Pass<'a>>,
+    pub(crate) within: Within,
     pub(crate) db: usize,
     pub(crate) has_authenticated: bool,
     pub(crate) transaction: Transaction,
+    /// By topic.
+    subscriptions: [IndexSet<Blob>; 3],
+    subscription_bytes: usize,
+    tracking: Option<(TrackingMode, Tracker)>,
+    /// Whether `CLIENT CACHING` has opted in or out for the next command.
+    pub(crate) has_opted: bool,
+    pub(crate) is_monitor: bool,
+    /// Set by `CLIENT NO-EVICT`.
+    pub(crate) is_spared: bool,
+    /// Set by `CLIENT NO-TOUCH`.
+    pub(crate) leaves_no_trace: bool,
     /// Nothing more is read, and the connection closes once its replies are sent.
     pub(crate) is_closing: bool,
-    /// The memory of the request buffers.
-    pub(crate) input_bytes: usize,
-    last_command: &'static str,
+    pub(crate) last_command: Option<&'static str>,
     /// When the last command ended or the batch began, which saves reading the clock twice.
-    last_active: Instant,
+    pub(crate) last_active: Instant,
+    /// The mailbox's copy.
+    terms: Terms,
+    /// As last charged.
+    memory: ExemptMemory,
+    unsent: usize,
 }
 
 impl Drop for Session<'_> {
     fn drop(&mut self) {
-        self.transaction.clear(&self.server.keyspace);
+        self.reset();
         self.server.clients.disconnect(self.client);
     }
 }
 
 impl<'a> Session<'a> {
-    pub(crate) fn new(server: &'a State, client: &'a Client) -> Self {
+    pub(crate) fn new(server: &'a State, client: &'a Arc<Client>) -> Self {
         server.keyspace.review_prefetching();
         let limits = server.settings.limits();
         Self {
             server,
             client,
-            has_authenticated: limits.password.is_empty(),
+            has_authenticated: !limits.has_password(),
             limits,
             counters: server.stats.of_this_thread(),
+            pass: None,
+            within: Within::Nothing,
             db: 0,
             transaction: Transaction::default(),
+            subscriptions: Default::default(),
+            subscription_bytes: 0,
+            tracking: None,
+            has_opted: false,
+            is_monitor: false,
+            is_spared: false,
+            leaves_no_trace: false,
             is_closing: false,
-            input_bytes: 0,
-            last_command: "NULL",
+            last_command: None,
             last_active: Instant::now(),
+            terms: Terms::default(),
+            memory: ExemptMemory::default(),
+            unsent: 0,
         }
+    }
+
+    /// Ends all that it has begun, as a new connection would find it.
+    pub(crate) fn reset(&mut self) {
+        self.transaction.clear(&self.server.keyspace.locks);
+        for topic in Topic::ALL {
+            self.subscribed_to(topic).iter().for_each(|name| self.unsubscribe(topic, name));
+        }
+        self.set_tracking(None);
+        if std::mem::take(&mut self.is_monitor) {
+            self.server.monitors.remove(self.client);
+        }
+        (self.db, self.has_authenticated) = (0, !self.limits.has_password());
+        (self.is_spared, self.leaves_no_trace) = (false, false);
     }
 
     /// Catches up with the settings, the time and the thread, after a wait.
@@ -64,32 +137,75 @@ impl<'a> Session<'a> {
         if !self.server.settings.is_current(&self.limits) {
             self.limits = self.server.settings.limits();
         }
-        let shared_limit = self.server.client_memory_limit(&self.limits);
-        let is_spared = shared_limit != u64::MAX && self.client.details.lock().is_spared;
-        let longest = LONGEST_REPLY.max(self.limits.longest_bulk.saturating_mul(2));
-        out.limit = self.limits.output.hard.min(longest).min(if is_spared { u64::MAX } else { shared_limit }) as usize;
+        self.update_terms(out);
         (self.counters, self.last_active) = (self.server.stats.of_this_thread(), Instant::now());
     }
 
-    /// Keeps the time since the last command out of the next one's statistics.
-    pub(crate) fn restart_timer(&mut self) {
-        self.last_active = Instant::now();
+    /// For when its protocol, class or limits may have changed.
+    pub(crate) fn update_terms(&mut self, out: &mut Reply) {
+        let (limit, longest) =
+            (self.output_limit().hard, LONGEST_REPLY.max(self.limits.longest_bulk.saturating_mul(2)));
+        out.limit = limit.min(longest).min(self.memory_limit()) as usize;
+        let terms =
+            Terms { is_resp3: out.is_resp3, is_subscribed: self.is_subscribed(), is_spared: self.is_spared, limit };
+        if std::mem::replace(&mut self.terms, terms) != terms {
+            self.client.mailbox.set_terms(terms);
+        }
     }
 
-    /// Shows the connection's state to others, and applies `maxmemory-clients`.
+    /// Puts waiting messages ahead of a reply after which they would make no sense. Within another reply there is no place.
+    pub(crate) fn collect_mail(&self, out: &mut Reply) {
+        if self.within == Within::Nothing {
+            self.client.mailbox.collect(out);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn output_limit(&self) -> OutputLimit {
+        if self.is_subscribed() { self.limits.pubsub_output } else { self.limits.output }
+    }
+
+    /// The most that it could hold, were it the only client.
+    #[inline]
+    pub(crate) fn memory_limit(&self) -> u64 {
+        if self.is_spared { u64::MAX } else { self.server.clients.memory.limit() }
+    }
+
+    /// Shows the connection's state to others.
     pub(crate) fn publish(&self, out: &Reply) {
+        let status = Status {
+            db: self.db,
+            is_resp3: out.is_resp3,
+            last_command: self.last_command,
+            queued: self.transaction.queue.as_ref().map(Vec::len),
+            subscriptions: self.subscriptions.each_ref().map(IndexSet::len),
+            is_monitor: self.is_monitor,
+            is_spared: self.is_spared,
+            leaves_no_trace: self.leaves_no_trace,
+            tracking: self.tracking().map(|(mode, tracker)| (tracker.redirect_id(), mode == TrackingMode::Broadcast)),
+        };
         let mut details = self.client.details.lock();
-        (details.db, details.is_resp3, details.is_in_multi) = (self.db, out.is_resp3, self.transaction.is_open());
-        (details.last_command, details.last_active) = (self.last_command, self.last_active);
-        let memory = self.input_bytes + out.buffer.capacity() + self.transaction.bytes;
-        self.server.clients.charge(&mut details, memory as u64);
-        drop(details);
-        self.server.evict_clients(&self.limits);
+        (details.status, details.last_active) = (status, self.last_active);
+    }
+
+    /// Counts its memory, of which the connection holds `buffers`, and applies the limit on all clients'.
+    #[inline]
+    pub(crate) fn charge(&mut self, buffers: usize, unsent: usize) {
+        let prefixes = self.tracking().into_iter().flat_map(|(_, tracker)| &tracker.prefixes);
+        let prefix_bytes: usize = prefixes.map(|prefix| Topic::Channel.charge(prefix)).sum();
+        let bytes =
+            (CONNECTION_BYTES + buffers + self.transaction.bytes + self.subscription_bytes + prefix_bytes) as u64;
+        if (bytes, unsent) != (self.memory.bytes(), self.unsent) {
+            self.memory.set(bytes);
+            self.unsent = unsent;
+            self.server.clients.charge(self.client, bytes, unsent);
+        }
+        self.server.evict_clients();
     }
 
     #[inline]
     pub(crate) fn is_authenticated(&self) -> bool {
-        self.has_authenticated || self.limits.password.is_empty()
+        self.has_authenticated || !self.limits.has_password()
     }
 
     #[inline]
@@ -104,6 +220,8 @@ impl<'a> Session<'a> {
             index: self.db,
             counters: self.counters,
             limits: &self.limits,
+            client: self.client.id,
+            leaves_no_trace: self.leaves_no_trace,
             incoming: 0,
         }
     }
@@ -118,97 +236,65 @@ impl<'a> Session<'a> {
         self.server.caches().into_iter().find(|&(index, _)| index == self.db).map(|(_, cache)| cache)
     }
 
-    #[inline]
-    pub(crate) fn handle(&mut self, args: Args, out: &mut Reply) {
-        match commands::find(args, self.server.is_admin()) {
-            Ok(command) => self.handle_command(command, args, out),
-            // A web page may be making a browser send us commands in a form.
-            Err(_) if [&b"post"[..], b"host:"].iter().any(|word| word.eq_ignore_ascii_case(args[0])) => {
-                self.is_closing = true;
-            }
-            Err(error) => self.refuse(None, &error, out),
-        }
-    }
-
-    /// As [`handle`](Self::handle), for a request whose command has been looked up.
-    #[inline]
-    pub(crate) fn handle_command(&mut self, command: &'static Command, args: Args, out: &mut Reply) {
-        self.last_command = command.name;
-        if let Err(error) = self.admit(command, args) {
-            return self.refuse(Some(command), &error, out);
-        }
-        if self.transaction.is_open()
-            && !matches!(command.name, "exec" | "discard" | "multi" | "watch" | "quit" | "reset")
-        {
-            self.transaction.enqueue(command, args);
-            return out.status("QUEUED");
-        }
-        let locks = &self.server.keyspace.locks;
-        locks.holding(command.stripes(args, locks), command.writes(), || self.run(command, args, out));
-    }
-
-    #[inline]
-    fn admit(&self, command: &Command, args: Args) -> Outcome {
-        if !command.takes(args.len()) {
-            return Err(Error::arity(command.name));
-        }
-        if !self.is_authenticated() && !matches!(command.name, "auth" | "hello" | "quit" | "reset") {
-            return Err(Error::fixed("NOAUTH Authentication required."));
-        }
-        if self.transaction.is_open() && command.name == "shutdown" {
-            return Err(Error::fixed("ERR Command not allowed inside a transaction"));
-        }
-        if command.may_grow() {
-            self.database().check_fits(incoming_bytes(args))?;
-            self.server.make_room()?;
-        }
-        Ok(())
-    }
-
-    /// Answers a command that was not run.
-    #[cold]
-    fn refuse(&mut self, command: Option<&Command>, error: &Error, out: &mut Reply) {
-        self.transaction.fail();
-        if let Some(command) = command {
-            self.counters.commands[command.index].rejected.add(1);
-            if command.name == "exec" {
-                self.transaction.clear(&self.server.keyspace);
-                return self.report(&aborted(error), out);
-            }
-        }
-        self.report(error, out);
-    }
-
     pub(crate) fn report(&self, error: &Error, out: &mut Reply) {
         self.server.stats.count_error(error);
         out.error(error);
     }
 
-    /// The caller has admitted the command, and holds its keys' locks.
     #[inline]
-    pub(crate) fn run(&mut self, command: &Command, args: Args, out: &mut Reply) {
-        let (start, started) = (out.buffer.len(), self.last_active);
-        let outcome = match command.handler {
-            Handler::Data(handler) => {
-                let incoming = if command.may_grow() { incoming_bytes(args).max(1) } else { 0 };
-                handler(Db { incoming, ..self.database() }, args, out)
-            }
-            Handler::Control(handler) | Handler::Standalone(handler) => handler(self, args, out),
-            Handler::Parent => Err(Error::arity(command.name)),
-        };
-        self.last_active = Instant::now();
-        let counters = &self.counters.commands[command.index];
-        counters.calls.add(1);
-        counters.nanos.add((self.last_active - started).as_nanos() as u64);
-        if let Err(error) = outcome {
-            counters.failed.add(1);
-            out.buffer.truncate(start);
-            self.report(&error, out);
+    pub(crate) fn is_subscribed(&self) -> bool {
+        self.subscription_bytes != 0
+    }
+
+    pub(crate) fn subscribed_to(&self, topic: Topic) -> Vec<Blob> {
+        self.subscriptions[topic as usize].iter().cloned().collect()
+    }
+
+    /// As a confirmation counts them: shard channels apart from the rest.
+    pub(crate) fn subscription_count(&self, topic: Topic) -> usize {
+        let [channels, patterns, shard_channels] = self.subscriptions.each_ref().map(IndexSet::len);
+        if topic == Topic::ShardChannel { shard_channels } else { channels + patterns }
+    }
+
+    pub(crate) fn subscribe(&mut self, topic: Topic, name: &[u8]) -> Outcome {
+        self.server.keyspace.audience.pubsub.subscribe(topic, name, self.client)?;
+        if self.subscriptions[topic as usize].insert(name.into()) {
+            self.subscription_bytes += topic.charge(name);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn unsubscribe(&mut self, topic: Topic, name: &[u8]) {
+        let names = &mut self.subscriptions[topic as usize];
+        if names.swap_remove(name) {
+            self.server.keyspace.audience.pubsub.unsubscribe(topic, name, self.client);
+            self.subscription_bytes -= topic.charge(name);
+        }
+        if names.is_empty() {
+            names.shrink_to_fit();
         }
     }
-}
 
-#[inline]
-fn incoming_bytes(args: Args) -> u64 {
-    args[1..].iter().map(|arg| arg.len() as u64).sum()
+    #[inline]
+    pub(crate) fn tracking(&self) -> Option<(TrackingMode, &Tracker)> {
+        self.tracking.as_ref().map(|(mode, tracker)| (*mode, tracker))
+    }
+
+    pub(crate) fn set_tracking(&mut self, tracking: Option<(TrackingMode, Tracker)>) {
+        if tracking.is_some() || self.tracking.is_some() {
+            let tracker = tracking.as_ref().map(|(_, tracker)| tracker.clone());
+            self.server.keyspace.audience.tracking.set(self.client.id, tracker);
+        }
+        (self.tracking, self.has_opted) = (tracking, false);
+    }
+
+    /// Whether the keys that this command reads are to be remembered.
+    #[inline]
+    pub(crate) fn tracks_reads(&self) -> bool {
+        self.tracking().is_some_and(|(mode, _)| match mode {
+            TrackingMode::Default | TrackingMode::OptOut => !self.has_opted,
+            TrackingMode::OptIn => self.has_opted,
+            TrackingMode::Broadcast => false,
+        })
+    }
 }

@@ -1,12 +1,22 @@
 //! What all of a server's connections share.
 
-use crate::clients::Clients;
+use crate::allowances::Allowances;
+use crate::audience::Monitors;
+use crate::catalog::Catalog;
+use crate::clients::{Client, Clients};
 use crate::config::{Limits, Settings};
 use crate::error::{Error, Outcome};
+use crate::gate::{Access, Gate};
 use crate::keyspace::Keyspace;
+use crate::latency::LatencyMonitor;
+use crate::log::Level;
 use crate::observed::Observed;
+use crate::scripts::Scripts;
+use crate::slowlog::SlowLog;
 use crate::stats::Stats;
+use parking_lot::Mutex;
 use plimsoll::Policy;
+use std::fmt::Display;
 use std::time::{Duration, Instant};
 use tokio::sync::Notify;
 
@@ -15,14 +25,26 @@ const HOUSEKEEPING_PERIOD: Duration = Duration::from_millis(500);
 /// Evicting more than this, as after a lowered limit, takes long enough to notice.
 const LARGE_EXCESS: u64 = 4 << 20;
 
+/// Victims cost far less in a batch, so eviction waits for an excess of this share of `maxmemory`, up to so many bytes.
+const EVICTION_BATCH_SHARE: u64 = 4096;
+const LARGEST_EVICTION_BATCH: u64 = 8 << 10;
+
 pub(crate) struct State {
+    pub(crate) catalog: &'static Catalog,
     /// It has no databases on an admin port.
     pub(crate) keyspace: Keyspace,
     /// The cache of an admin port.
-    pub(crate) hosted: Option<Box<dyn Observed>>,
+    hosted: Option<Box<dyn Observed>>,
     pub(crate) settings: Settings,
     pub(crate) clients: Clients,
+    pub(crate) monitors: Monitors,
+    pub(crate) gate: Gate,
+    pub(crate) scripts: Scripts,
     pub(crate) stats: Stats,
+    pub(crate) slowlog: SlowLog,
+    pub(crate) latency: LatencyMonitor,
+    /// Held for a review, so that older settings cannot overwrite newer ones.
+    reviewing: Mutex<()>,
     pub(crate) stop: Notify,
     pub(crate) started: Instant,
     pub(crate) run_id: String,
@@ -30,6 +52,39 @@ pub(crate) struct State {
 }
 
 impl State {
+    pub(crate) fn new(
+        catalog: &'static Catalog,
+        keyspace: Keyspace,
+        hosted: Option<Box<dyn Observed>>,
+        settings: Settings,
+        threads: usize,
+        port: u16,
+    ) -> Self {
+        let (clients, monitors, gate, scripts, slowlog, latency, reviewing, stop) = Default::default();
+        let (stats, started) = (Stats::new(threads, catalog.end()), Instant::now());
+        let run_id = rand::random::<[u8; 20]>().map(|byte| format!("{byte:02x}")).concat();
+        let state = Self {
+            catalog,
+            keyspace,
+            hosted,
+            settings,
+            clients,
+            monitors,
+            gate,
+            scripts,
+            stats,
+            slowlog,
+            latency,
+            reviewing,
+            stop,
+            started,
+            run_id,
+            port,
+        };
+        state.review();
+        state
+    }
+
     #[inline]
     pub(crate) fn is_admin(&self) -> bool {
         self.hosted.is_some()
@@ -50,10 +105,23 @@ impl State {
 
     /// Redis's check before a command that adds data. Only a standalone server has those.
     #[inline]
-    pub(crate) fn make_room(&self) -> Outcome {
-        let evict = || self.keyspace.budget.make_room().map_err(Error::from);
-        // The writer waits, but this thread's other connections move to another.
-        if self.evictable_excess() < LARGE_EXCESS { evict() } else { tokio::task::block_in_place(evict) }
+    pub(crate) fn make_room(&self, limits: &Limits) -> Outcome {
+        let (budget, excess) = (&self.keyspace.budget, self.evictable_excess());
+        let batch = || budget.max_memory().map_or(0, |limit| LARGEST_EVICTION_BATCH.min(limit / EVICTION_BATCH_SHARE));
+        match excess {
+            1.. if excess < batch() => Ok(()),
+            ..LARGE_EXCESS => budget.make_room().map_err(Error::from),
+            _ => self.evict_at_length(limits),
+        }
+    }
+
+    /// The writer waits, but this thread's other connections move to another.
+    #[cold]
+    fn evict_at_length(&self, limits: &Limits) -> Outcome {
+        let started = Instant::now();
+        let outcome = tokio::task::block_in_place(|| self.keyspace.budget.make_room());
+        self.latency.observe("eviction-cycle", started.elapsed(), limits.latency_threshold);
+        outcome.map_err(Error::from)
     }
 
     /// Evicts what the last write left over the limit, as Redis would before showing any figure.
@@ -64,18 +132,33 @@ impl State {
         }
     }
 
-    /// What all clients' buffers may take together.
     #[inline]
-    pub(crate) fn client_memory_limit(&self, limits: &Limits) -> u64 {
-        limits.client_memory.bytes(self.keyspace.budget.max_memory())
+    pub(crate) fn evict_clients(&self) {
+        if self.clients.are_over_limit() {
+            self.clients.evict(|client, bytes| {
+                self.stats.evicted_clients.add(1);
+                let limit = self.clients.memory.limit();
+                self.log_closing(client, format_args!("clients may hold {limit} bytes in all, and it held {bytes}"));
+            });
+        }
     }
 
-    #[inline]
-    pub(crate) fn evict_clients(&self, limits: &Limits) {
-        match self.clients.evict_down_to(self.client_memory_limit(limits)) {
-            0 => {}
-            evicted => self.stats.evicted_clients.add(evicted),
-        }
+    pub(crate) fn log_closing(&self, client: &Client, reason: impl Display) {
+        self.settings.log(Level::Warning, format_args!("Closing client {} at {}: {reason}", client.id, client.address));
+    }
+
+    /// Brings all that follows from the settings, and from the memory in use, up to date.
+    pub(crate) fn review(&self) {
+        let (_turn, limits, audience) = (self.reviewing.lock(), self.settings.limits(), &self.keyspace.audience);
+        audience.set_events(limits.events);
+        let others = audience.tracking.memory() + self.scripts.memory();
+        let allowances = Allowances::measure(&self.caches()[0].1.info(), self.clients.memory.used() + others);
+        self.scripts.set_memory_limit(allowances.scripts);
+        audience.tracking.review(limits.most_tracked_keys as u64, allowances.tracking);
+        self.clients.memory.set_limit(match limits.client_memory.bytes(self.keyspace.budget.max_memory()) {
+            u64::MAX => allowances.for_clients(others),
+            given => given,
+        });
     }
 
     /// Never returns.
@@ -86,9 +169,10 @@ impl State {
             let rate = self.stats.commands().saturating_sub(commands) as f64 / since.elapsed().as_secs_f64();
             self.stats.commands_per_second.set(rate as u64);
             self.keyspace.review_prefetching();
-            let limits = self.settings.limits();
-            self.evict_clients(&limits);
-            if let Some(timeout) = limits.timeout {
+            self.review();
+            self.evict_clients();
+            // Nobody can be served while a script runs, so nobody is idle.
+            if let Some((timeout, _pass)) = self.settings.limits().timeout.zip(self.gate.try_pass(Access::Shared)) {
                 self.clients.disconnect_idle(timeout);
             }
         }

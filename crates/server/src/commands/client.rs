@@ -1,9 +1,9 @@
 //! `CLIENT`.
 
-use super::options::{Options, keyword};
 use crate::clients::Client;
 use crate::error::{Error, Outcome, SYNTAX, shown};
-use crate::number::integer;
+use crate::number::{integer, parse_count};
+use crate::resp::options::{Options, keyword};
 use crate::resp::{Args, Reply};
 use crate::session::Session;
 use std::sync::Arc;
@@ -47,12 +47,23 @@ pub(super) fn setinfo(session: &mut Session, args: Args, out: &mut Reply) -> Out
     Ok(())
 }
 
+fn is_on(word: &[u8]) -> Outcome<bool> {
+    match &*keyword(word) {
+        b"on" => Ok(true),
+        b"off" => Ok(false),
+        _ => Err(SYNTAX),
+    }
+}
+
 pub(super) fn no_evict(session: &mut Session, args: Args, out: &mut Reply) -> Outcome {
-    session.client.details.lock().is_spared = match &*keyword(args[2]) {
-        b"on" => true,
-        b"off" => false,
-        _ => return Err(SYNTAX),
-    };
+    session.is_spared = is_on(args[2])?;
+    session.update_terms(out);
+    out.ok();
+    Ok(())
+}
+
+pub(super) fn no_touch(session: &mut Session, args: Args, out: &mut Reply) -> Outcome {
+    session.leaves_no_trace = is_on(args[2])?;
     out.ok();
     Ok(())
 }
@@ -63,13 +74,15 @@ pub(super) fn info(session: &mut Session, _: Args, out: &mut Reply) -> Outcome {
     Ok(())
 }
 
-/// Every client is of the type `normal`.
-fn is_normal(kind: &[u8]) -> Outcome<bool> {
+fn keep_type(clients: &mut Vec<Arc<Client>>, kind: &[u8]) -> Outcome {
     match &*keyword(kind) {
-        b"normal" => Ok(true),
-        b"master" | b"replica" | b"slave" | b"pubsub" => Ok(false),
-        _ => Err(Error::new(format!("ERR Unknown client type '{}'", shown(kind)))),
+        kind @ (b"normal" | b"pubsub") => {
+            clients.retain(|client| client.status().is_subscribed() == (kind == b"pubsub"))
+        }
+        b"master" | b"replica" | b"slave" => clients.clear(),
+        _ => return Err(Error::new(format!("ERR Unknown client type '{}'", shown(kind)))),
     }
+    Ok(())
 }
 
 pub(super) fn list(session: &mut Session, args: Args, out: &mut Reply) -> Outcome {
@@ -77,8 +90,7 @@ pub(super) fn list(session: &mut Session, args: Args, out: &mut Reply) -> Outcom
     let (mut options, mut clients) = (Options(&args[2..]), session.server.clients.all());
     match (options.keyword().as_deref(), options.0) {
         (None, _) => {}
-        (Some(b"type"), [kind]) if is_normal(kind)? => {}
-        (Some(b"type"), [_]) => clients.clear(),
+        (Some(b"type"), [kind]) => keep_type(&mut clients, kind)?,
         (Some(b"id"), ids @ [_, ..]) => {
             let ids = ids.iter().map(|id| integer(id)).collect::<Outcome<Vec<_>>>()?;
             clients.retain(|client| ids.contains(&(client.id as i64)));
@@ -100,9 +112,9 @@ pub(super) fn kill(session: &mut Session, args: Args, out: &mut Reply) -> Outcom
     }
     for victim in victims {
         if victim.id == session.client.id {
-            session.is_closing = true
+            session.is_closing = true;
         } else {
-            session.server.clients.disconnect(&victim)
+            session.server.clients.disconnect(&victim);
         }
     }
     Ok(())
@@ -115,7 +127,14 @@ fn narrow(clients: &mut Vec<Arc<Client>>, own_id: u64, mut filters: Options) -> 
             (b"id", id) => integer(id).map(|id| clients.retain(|client| client.id as i64 == id))?,
             (b"addr", address) => clients.retain(|client| client.address.as_bytes() == address),
             (b"laddr", address) => clients.retain(|client| client.local_address.as_bytes() == address),
-            (b"type", kind) => is_normal(kind).map(|is_normal| clients.retain(|_| is_normal))?,
+            (b"type", kind) => keep_type(clients, kind)?,
+            (b"user", b"default") => {}
+            (b"user", user) => return Err(Error::new(format!("ERR No such user '{}'", shown(user)))),
+            (b"maxage", seconds) => {
+                let seconds = parse_count(seconds).filter(|&seconds| seconds != 0);
+                let seconds = seconds.ok_or(Error::fixed("ERR maxage should be greater than 0"))? as u64;
+                clients.retain(|client| client.age().as_secs() >= seconds);
+            }
             (b"skipme", yes) if yes.eq_ignore_ascii_case(b"yes") => skips_own = true,
             (b"skipme", no) if no.eq_ignore_ascii_case(b"no") => skips_own = false,
             _ => return Err(SYNTAX),

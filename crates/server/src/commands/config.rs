@@ -48,6 +48,7 @@ pub(super) fn set(session: &mut Session, args: Args, out: &mut Reply) -> Outcome
             .iter()
             .try_for_each(|&(directive, name, value)| values.set(directive, value).map_err(|why| failed(name, &why)))
     })?;
+    session.server.review();
     session.refresh(out);
     out.ok();
     Ok(())

@@ -1,28 +1,44 @@
 //! Commands on the connection itself, and on the server's life.
 
 use super::client::set_name;
-use super::options::{Options, keyword, optional};
 use crate::error::{Error, Outcome, SYNTAX, shown};
 use crate::number::{integer, parse_integer};
+use crate::resp::options::{Options, keyword, optional};
 use crate::resp::{Args, Reply};
-use crate::session::Session;
+use crate::session::{Session, Within};
 use std::time::UNIX_EPOCH;
-use subtle::ConstantTimeEq;
 
 /// The version of Redis whose commands these are. Clients read it to choose what to send.
-pub(super) const REDIS_VERSION: &str = "7.0.0";
+pub(super) const REDIS_VERSION: &str = "7.4.0";
 
 pub(super) fn ok(_: &mut Session, _: Args, out: &mut Reply) -> Outcome {
     out.ok();
     Ok(())
 }
 
-pub(super) fn ping(_: &mut Session, args: Args, out: &mut Reply) -> Outcome {
-    match args {
-        [_] => out.status("PONG"),
-        [_, message] => out.bulk(message),
-        _ => return Err(Error::arity("ping")),
+pub(super) fn ping(session: &mut Session, args: Args, out: &mut Reply) -> Outcome {
+    let message = optional(&args[1..]).map_err(|_| Error::arity("ping"))?;
+    match message {
+        // A RESP2 subscriber expects nothing but arrays.
+        _ if session.is_subscribed() && !out.is_resp3 && session.within != Within::Script => {
+            out.bulks(&[b"pong", message.unwrap_or_default()]);
+        }
+        None => out.status("PONG"),
+        Some(message) => out.bulk(message),
     }
+    Ok(())
+}
+
+pub(super) fn echo(_: &mut Session, args: Args, out: &mut Reply) -> Outcome {
+    out.bulk(args[1]);
+    Ok(())
+}
+
+pub(super) fn role(_: &mut Session, _: Args, out: &mut Reply) -> Outcome {
+    out.array(3);
+    out.bulk("master");
+    out.integer(0);
+    out.array(0);
     Ok(())
 }
 
@@ -42,24 +58,23 @@ pub(super) fn quit(session: &mut Session, args: Args, out: &mut Reply) -> Outcom
     ok(session, args, out)
 }
 
+/// Messages that were written in the old protocol go first.
+fn switch_protocol(session: &mut Session, is_resp3: bool, out: &mut Reply) {
+    out.is_resp3 = is_resp3;
+    session.update_terms(out);
+    session.collect_mail(out);
+}
+
 pub(super) fn reset(session: &mut Session, _: Args, out: &mut Reply) -> Outcome {
-    session.transaction.clear(&session.server.keyspace);
-    (session.db, session.has_authenticated, out.is_resp3) = (0, session.limits.password.is_empty(), false);
-    let mut details = session.client.details.lock();
-    (details.name, details.is_spared) = (String::new(), false);
+    session.reset();
+    session.client.details.lock().name = String::new();
+    switch_protocol(session, false, out);
     out.status("RESET");
     Ok(())
 }
 
-/// The time taken depends on the guess's length, and on nothing about the password.
-fn is_password(guess: &[u8], password: &[u8]) -> bool {
-    let lengths_match = guess.len().ct_eq(&password.len());
-    guess.iter().zip(password.iter().cycle()).fold(lengths_match, |same, (a, b)| same & a.ct_eq(b)).into()
-}
-
 fn authenticate(session: &mut Session, user: &[u8], guess: &[u8]) -> Outcome {
-    let password = &session.limits.password;
-    if user != b"default" || !password.is_empty() && !is_password(guess, password) {
+    if user != b"default" || !session.limits.accepts_password(guess) {
         return Err(Error::fixed("WRONGPASS invalid username-password pair or user is disabled."));
     }
     session.has_authenticated = true;
@@ -68,7 +83,7 @@ fn authenticate(session: &mut Session, user: &[u8], guess: &[u8]) -> Outcome {
 
 pub(super) fn auth(session: &mut Session, args: Args, out: &mut Reply) -> Outcome {
     match args {
-        [_, _] if session.limits.password.is_empty() => Err(Error::fixed(
+        [_, _] if !session.limits.has_password() => Err(Error::fixed(
             "ERR AUTH <password> called without any password configured for the default user. \
              Are you sure your configuration is correct?",
         )),
@@ -101,7 +116,7 @@ pub(super) fn hello(session: &mut Session, args: Args, out: &mut Reply) -> Outco
         ));
     }
     name.map(|name| set_name(session, name)).transpose()?;
-    out.is_resp3 = version == 3;
+    switch_protocol(session, version == 3, out);
     out.map(7);
     ["server", "redis", "version", REDIS_VERSION, "proto"].iter().for_each(|text| out.bulk(text));
     out.integer(version);

@@ -1,12 +1,13 @@
 //! `COMMAND` and the `HELP` subcommands, all drawn from the command table.
 
-use super::{Command, Effect, Keys, find, named, subcommands, table};
+use super::connection::REDIS_VERSION;
+use crate::catalog::{Catalog, Command, Effect, Keys};
 use crate::error::{Error, Outcome, SYNTAX};
 use crate::resp::{Args, Reply};
 use crate::session::Session;
 
 fn served(session: &Session) -> Vec<&'static Command> {
-    table::all().filter(|command| command.is_served(session.server.is_admin()) && !command.name.contains('|')).collect()
+    session.server.catalog.all().filter(|command| !command.name.contains('|')).collect()
 }
 
 /// The commands that are named, or all if none is.
@@ -14,10 +15,10 @@ fn chosen(session: &Session, names: Args) -> Vec<Option<&'static Command>> {
     if names.is_empty() {
         return served(session).into_iter().map(Some).collect();
     }
-    names.iter().map(|name| named(name).filter(|command| command.is_served(session.server.is_admin()))).collect()
+    names.iter().map(|name| session.server.catalog.named(name)).collect()
 }
 
-fn describe(command: &Command, out: &mut Reply) {
+fn describe(catalog: &Catalog, command: &Command, out: &mut Reply) {
     let (flags, category): (&[_], _) = match command.effect {
         Effect::Other => (&[], None),
         Effect::Reads => (&["readonly"], Some("@read")),
@@ -26,7 +27,7 @@ fn describe(command: &Command, out: &mut Reply) {
     };
     let (extra, positions) = match command.keys {
         Keys::Span(first, last, step) => (None, [first as i64, last.into(), step as i64]),
-        Keys::Counted => (Some("movablekeys"), [0; 3]),
+        Keys::Counted(_) => (Some("movablekeys"), [0; 3]),
         Keys::None | Keys::All => (None, [0; 3]),
     };
     out.array(10);
@@ -40,8 +41,8 @@ fn describe(command: &Command, out: &mut Reply) {
     // No tips, and no key specifications beyond the positions.
     out.set(0);
     out.set(0);
-    out.array(subcommands(command.name).count());
-    subcommands(command.name).for_each(|subcommand| describe(subcommand, out));
+    out.array(catalog.subcommands(command.name).count());
+    catalog.subcommands(command.name).for_each(|subcommand| describe(catalog, subcommand, out));
 }
 
 pub(super) fn info(session: &mut Session, args: Args, out: &mut Reply) -> Outcome {
@@ -49,7 +50,7 @@ pub(super) fn info(session: &mut Session, args: Args, out: &mut Reply) -> Outcom
     out.array(commands.len());
     for command in commands {
         match command {
-            Some(command) => describe(command, out),
+            Some(command) => describe(session.server.catalog, command, out),
             None => out.null(),
         }
     }
@@ -65,8 +66,7 @@ pub(super) fn list(session: &mut Session, args: Args, out: &mut Reply) -> Outcom
     if args.len() > 2 {
         return Err(SYNTAX);
     }
-    let commands = table::all().filter(|command| command.is_served(session.server.is_admin()));
-    out.bulks(&commands.map(|command| command.name).collect::<Vec<_>>());
+    out.bulks(&session.server.catalog.all().map(|command| command.name).collect::<Vec<_>>());
     Ok(())
 }
 
@@ -77,14 +77,16 @@ pub(super) fn docs(session: &mut Session, args: Args, out: &mut Reply) -> Outcom
     for command in commands {
         out.bulk(command.name);
         out.map(2);
-        ["summary", "As in Redis 7.0", "group", table::group_of(command)].iter().for_each(|text| out.bulk(text));
+        ["summary", &format!("As in Redis {REDIS_VERSION}"), "group", command.group]
+            .iter()
+            .for_each(|text| out.bulk(text));
     }
     Ok(())
 }
 
 pub(super) fn getkeys(session: &mut Session, args: Args, out: &mut Reply) -> Outcome {
     let args = &args[2..];
-    let command = find(args, session.server.is_admin()).map_err(|_| Error::fixed("ERR Invalid command specified"))?;
+    let command = session.server.catalog.find(args).map_err(|_| Error::fixed("ERR Invalid command specified"))?;
     if matches!(command.keys, Keys::None | Keys::All) {
         return Err(Error::fixed("ERR The command has no key arguments"));
     }
@@ -96,8 +98,8 @@ pub(super) fn getkeys(session: &mut Session, args: Args, out: &mut Reply) -> Out
 }
 
 pub(super) fn help(session: &mut Session, args: Args, out: &mut Reply) -> Outcome {
-    let parent = named(args[0]).map_or("", |command| command.name);
-    let served = subcommands(parent).filter(|command| command.is_served(session.server.is_admin()));
+    let catalog = session.server.catalog;
+    let served = catalog.subcommands(catalog.named(args[0]).map_or("", |command| command.name));
     out.bulks(&served.map(|command| command.name.replace('|', " ").to_uppercase()).collect::<Vec<_>>());
     Ok(())
 }

@@ -1,9 +1,9 @@
 //! What the commands of several collection types have in common.
 
-use super::options::has_flag;
 use crate::error::{Error, Outcome};
 use crate::keyspace::Db;
 use crate::number::signed_count;
+use crate::resp::options::has_flag;
 use crate::resp::{Args, Reply};
 use crate::value::Collection;
 use rand::seq::index;
@@ -20,9 +20,10 @@ pub(super) fn change_each<T: Collection>(
     db: Db,
     args: Args,
     out: &mut Reply,
+    event: &str,
     action: fn(&mut T, &[u8]) -> bool,
 ) -> Outcome {
-    db.edit(args[1], |collection: &mut T| {
+    db.edit(args[1], event, |collection: &mut T| {
         let count = args[2..].iter().filter(|member| action(collection, member)).count();
         out.integer(count);
         Ok(count != 0)

@@ -1,9 +1,10 @@
 //! The `EXPIRE` and `TTL` families.
 
-use super::options::keyword;
+use crate::config::Events;
 use crate::error::{Error, Outcome, shown};
 use crate::keyspace::Db;
 use crate::number::integer;
+use crate::resp::options::keyword;
 use crate::resp::{Args, Reply};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -60,17 +61,22 @@ pub(super) fn deadline_of(db: Db, key: &[u8]) -> Option<Option<i64>> {
     db.inspect(key).map(|entry| entry.expires_at.map(millis))
 }
 
+fn announce(db: Db, event: &str, key: &[u8]) {
+    db.announce_write(key);
+    db.notify(Events::GENERIC, event, key);
+}
+
 /// A deadline that has come deletes the key, which does not count as an expiry.
 pub(super) fn set_deadline(db: Db, key: &[u8], deadline: i64) -> bool {
     if deadline <= db.keyspace.now() {
-        return db.remove(key);
+        return db.delete(key);
     }
     let is_set = db.existing().is_some_and(|store| store.expire_at(key, wall_time(deadline)));
-    is_set.then(|| db.announce_write(key)).is_some()
+    is_set.then(|| announce(db, "expire", key)).is_some()
 }
 
 pub(super) fn lift_deadline(db: Db, key: &[u8]) -> bool {
-    db.existing().is_some_and(|store| store.persist(key)).then(|| db.announce_write(key)).is_some()
+    db.existing().is_some_and(|store| store.persist(key)).then(|| announce(db, "persist", key)).is_some()
 }
 
 pub(super) fn expire(db: Db, args: Args, out: &mut Reply, scale: Scale) -> Outcome {
@@ -103,7 +109,7 @@ pub(super) fn expire(db: Db, args: Args, out: &mut Reply, scale: Scale) -> Outco
 }
 
 pub(super) fn ttl(db: Db, args: Args, out: &mut Reply, scale: Scale) -> Outcome {
-    out.integer(match db.counted(deadline_of(db, args[1])) {
+    out.integer(match db.counted(args[1], deadline_of(db, args[1])) {
         None => -2,
         Some(None) => -1,
         Some(Some(deadline)) => ((deadline - scale.origin(db)).max(0) + scale.unit() / 2) / scale.unit(),

@@ -1,10 +1,10 @@
 //! Hash commands.
 
 use super::elements::{ask_each, draw};
-use super::options::keyword;
 use crate::error::{Error, Outcome, shown};
 use crate::keyspace::Db;
 use crate::number::{add_floats, add_integers, float, integer, parse_float, parse_integer};
+use crate::resp::options::keyword;
 use crate::resp::{Args, Reply};
 use crate::value::Hash;
 
@@ -12,7 +12,7 @@ use crate::value::Hash;
 pub(super) fn set_fields(db: Db, args: Args) -> Outcome<usize> {
     let (pairs, []) = args[2..].as_chunks() else { return Err(Error::arity(&shown(&keyword(args[0])))) };
     let mut added = 0;
-    db.edit(args[1], |hash: &mut Hash| {
+    db.edit(args[1], "hset", |hash: &mut Hash| {
         added = pairs.iter().filter(|[field, value]| hash.insert(field, value)).count();
         Ok(true)
     })?;
@@ -20,7 +20,7 @@ pub(super) fn set_fields(db: Db, args: Args) -> Outcome<usize> {
 }
 
 pub(super) fn hsetnx(db: Db, args: Args, out: &mut Reply) -> Outcome {
-    db.edit(args[1], |hash: &mut Hash| {
+    db.edit(args[1], "hset", |hash: &mut Hash| {
         let is_added = !hash.contains(args[2]) && hash.insert(args[2], args[3]);
         out.flag(is_added);
         Ok(is_added)
@@ -60,7 +60,7 @@ pub(super) fn column(db: Db, args: Args, out: &mut Reply, column: usize) -> Outc
 
 pub(super) fn hincrby(db: Db, args: Args, out: &mut Reply) -> Outcome {
     let increment = integer(args[3])?;
-    db.edit(args[1], |hash: &mut Hash| {
+    db.edit(args[1], "hincrby", |hash: &mut Hash| {
         let old = hash.get(args[2]).map_or(Some(0), parse_integer);
         let sum = add_integers(old.ok_or(Error::fixed("ERR hash value is not an integer"))?, increment)?;
         hash.insert(args[2], itoa::Buffer::new().format(sum).as_bytes());
@@ -74,7 +74,7 @@ pub(super) fn hincrbyfloat(db: Db, args: Args, out: &mut Reply) -> Outcome {
     if increment.is_infinite() {
         return Err(Error::fixed("ERR value is NaN or Infinity"));
     }
-    db.edit(args[1], |hash: &mut Hash| {
+    db.edit(args[1], "hincrbyfloat", |hash: &mut Hash| {
         let old = hash.get(args[2]).map_or(Some(0.0), parse_float);
         let sum = add_floats(old.ok_or(Error::fixed("ERR hash value is not a float"))?, increment)?;
         hash.insert(args[2], sum.as_bytes());

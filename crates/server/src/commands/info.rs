@@ -1,11 +1,11 @@
 //! `INFO`.
 
 use super::connection::REDIS_VERSION;
-use super::options::keyword;
-use super::table;
+use crate::audience::Topic;
 use crate::error::Outcome;
 use crate::keyspace::Store;
 use crate::report::{Figures, cpu_seconds};
+use crate::resp::options::keyword;
 use crate::resp::{Args, Reply};
 use crate::session::Session;
 use crate::state::State;
@@ -68,9 +68,12 @@ pub(super) fn info(session: &mut Session, args: Args, out: &mut Reply) -> Outcom
         match section {
             "Server" => about(server, &mut text),
             "Clients" => {
-                text.line("connected_clients", server.clients.count());
+                let clients = server.clients.all();
+                text.line("connected_clients", clients.len());
                 text.line("maxclients", session.limits.most_clients);
-                text.zeros(&["blocked_clients", "tracking_clients"]);
+                text.zeros(&["blocked_clients"]);
+                text.line("tracking_clients", server.keyspace.audience.tracking.clients());
+                text.line("pubsub_clients", clients.iter().filter(|client| client.status().is_subscribed()).count());
             }
             "Memory" => memory(server, &figures, &mut text),
             "Persistence" => {
@@ -128,7 +131,14 @@ fn memory(server: &State, figures: &Figures, text: &mut Text) {
     text.ratio("mem_fragmentation_ratio", figures.rss, figures.allocated(), "");
     text.line("mem_fragmentation_bytes", figures.rss as i64 - figures.allocated() as i64);
     text.line("mem_not_counted_for_evict", figures.allocated().saturating_sub(used));
-    text.line("mem_clients_normal", server.clients.memory());
+    text.line("mem_clients_normal", server.clients.memory.used());
+    text.line("mem_clients_limit", Some(server.clients.memory.limit()).filter(|&limit| limit != u64::MAX).unwrap_or(0));
+    text.line("mem_tracking_table", server.keyspace.audience.tracking.memory());
+    let scripts = server.scripts.figures();
+    text.size("used_memory_lua", scripts.interpreter_bytes);
+    text.size("used_memory_scripts", scripts.cached_bytes);
+    text.line("number_of_cached_scripts", scripts.cached);
+    text.line("mem_scripts_limit", server.scripts.memory_limit());
 }
 
 fn stats(server: &State, figures: &Figures, text: &mut Text) {
@@ -140,13 +150,22 @@ fn stats(server: &State, figures: &Figures, text: &mut Text) {
     text.line("total_net_output_bytes", stats.sum(|counters| &counters.bytes_out));
     text.line("rejected_connections", stats.rejected_connections.get());
     text.line("evicted_clients", stats.evicted_clients.get());
+    text.line("evicted_scripts", server.scripts.figures().evicted);
+    text.line("client_output_buffer_limit_disconnections", stats.output_limit_disconnections.get());
+    let audience = &server.keyspace.audience;
+    for (name, topic) in ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"].iter().zip(Topic::ALL) {
+        text.line(name, audience.pubsub.count(topic));
+    }
+    text.line("tracking_total_keys", audience.tracking.keys());
+    text.line("tracking_total_prefixes", audience.tracking.prefixes());
     text.line("total_error_replies", stats.errors.lock().values().sum::<u64>());
     figures.section("Stats").for_each(|(name, value)| text.line(name, value));
 }
 
 fn command_stats(server: &State, text: &mut Text) {
-    for command in table::all() {
-        let [calls, nanos, rejected, failed] = server.stats.of_command(command.index);
+    for command in server.catalog.all() {
+        let calls: u64 = server.stats.calls_of(command.index).iter().sum();
+        let [nanos, rejected, failed] = server.stats.of_command(command.index);
         if calls + rejected != 0 {
             let (micros, each) = (nanos / 1000, nanos as f64 / 1000.0 / calls.max(1) as f64);
             text.line(

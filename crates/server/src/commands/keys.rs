@@ -1,13 +1,14 @@
 //! Commands on keys of any type, and on whole databases.
 
-use super::options::{Options, keyword, optional};
+use crate::config::Events;
 use crate::error::{Error, NO_SUCH_KEY, Outcome, SYNTAX};
 use crate::glob::Glob;
 use crate::keyspace::Db;
 use crate::number::integer;
+use crate::resp::options::{Options, keyword, optional};
 use crate::resp::{Args, Reply};
 use crate::session::Session;
-use crate::value::Value;
+use crate::value::{Blob, Value};
 use plimsoll::InsertOptions;
 
 const SAME_OBJECT: Error = Error::fixed("ERR source and destination objects are the same");
@@ -22,19 +23,19 @@ pub(super) fn count_keys(db: Db, args: Args, out: &mut Reply, action: impl Fn(&[
 }
 
 pub(super) fn del(db: Db, args: Args, out: &mut Reply) -> Outcome {
-    count_keys(db, args, out, |key| if db.limits.deletes_lazily { db.remove(key) } else { db.remove_now(key) })
+    count_keys(db, args, out, |key| if db.limits.deletes_lazily { db.delete(key) } else { db.delete_now(key) })
 }
 
 pub(super) fn exists(db: Db, args: Args, out: &mut Reply) -> Outcome {
-    count_keys(db, args, out, |key| db.counted(db.peek(key, |_| ())).is_some())
+    count_keys(db, args, out, |key| db.counted(key, db.peek(key, |_| ())).is_some())
 }
 
 pub(super) fn touch(db: Db, args: Args, out: &mut Reply) -> Outcome {
-    count_keys(db, args, out, |key| db.read(key, |_| ()).is_some())
+    count_keys(db, args, out, |key| Db { leaves_no_trace: false, ..db }.read(key, |_| ()).is_some())
 }
 
 pub(super) fn type_of(db: Db, args: Args, out: &mut Reply) -> Outcome {
-    out.status(db.counted(db.peek(args[1], Value::type_name)).unwrap_or("none"));
+    out.status(db.counted(args[1], db.peek(args[1], Value::type_name)).unwrap_or("none"));
     Ok(())
 }
 
@@ -46,9 +47,16 @@ fn with_deadline(db: Db, key: &[u8], get: impl FnOnce(&Value) -> Value) -> Optio
 }
 
 /// The source goes first, so that the value is never charged twice.
-fn transfer(from: (Db, &[u8]), to: (Db, &[u8]), (value, options): (Value, InsertOptions)) -> Outcome<bool> {
+fn transfer(
+    from: (Db, &[u8]),
+    to: (Db, &[u8]),
+    (value, options): (Value, InsertOptions),
+    events: [&str; 2],
+) -> Outcome {
     from.0.remove(from.1);
-    to.0.put(to.1, value, options)
+    to.0.put(to.1, value, options)?;
+    [from, to].into_iter().zip(events).for_each(|((db, key), event)| db.notify(Events::GENERIC, event, key));
+    Ok(())
 }
 
 pub(super) fn rename(db: Db, args: Args, out: &mut Reply, may_replace: bool) -> Outcome {
@@ -57,7 +65,7 @@ pub(super) fn rename(db: Db, args: Args, out: &mut Reply, may_replace: bool) -> 
     if is_moved {
         // Removed rather than overwritten, so that the target does not inherit its frequency.
         db.remove(args[2]);
-        transfer((db, args[1]), (db, args[2]), source)?;
+        transfer((db, args[1]), (db, args[2]), source, ["rename_from", "rename_to"])?;
     }
     if may_replace {
         out.ok()
@@ -73,8 +81,8 @@ pub(super) fn move_key(db: Db, args: Args, out: &mut Reply) -> Outcome {
         return Err(SAME_OBJECT);
     }
     let source = if target.contains(key) { None } else { with_deadline(db, key, Value::clone) };
-    out.flag(source.map_or(Ok(false), |source| transfer((db, key), (target, key), source))?);
-    Ok(())
+    out.flag(source.is_some());
+    source.map_or(Ok(()), |source| transfer((db, key), (target, key), source, ["move_from", "move_to"]))
 }
 
 pub(super) fn copy(db: Db, args: Args, out: &mut Reply) -> Outcome {
@@ -89,13 +97,15 @@ pub(super) fn copy(db: Db, args: Args, out: &mut Reply) -> Outcome {
     if target.index == db.index && args[1] == args[2] {
         return Err(SAME_OBJECT);
     }
-    let is_wanted = db.counted(db.peek(args[1], |_| ())).is_some() && (may_replace || !target.contains(args[2]));
+    let is_wanted =
+        db.counted(args[1], db.peek(args[1], |_| ())).is_some() && (may_replace || !target.contains(args[2]));
     let copy = if is_wanted { with_deadline(db, args[1], Value::duplicate) } else { None };
     out.flag(copy.is_some());
     if let Some((value, options)) = copy {
         target.check_fits(plimsoll::Sizer::of(&value).bytes())?;
         target.remove(args[2]);
         Db { incoming: 0, ..target }.put(args[2], value, options)?;
+        target.notify(Events::GENERIC, "copy_to", args[2]);
     }
     Ok(())
 }
@@ -104,10 +114,10 @@ pub(super) fn keys(db: Db, args: Args, out: &mut Reply) -> Outcome {
     let (glob, mut found) = (Glob::new(args[1])?, Vec::new());
     let mut cursor = Some(0);
     while let Some((next, page)) = db.existing().zip(cursor).map(|(store, cursor)| store.scan(cursor, PAGE)) {
-        found.extend(page.into_iter().filter(|key| glob.matches(key)));
+        found.extend(page.iter().map(|key| Blob::from(&key.bytes()[..])).filter(|key| glob.matches(key)));
         cursor = (next != 0).then_some(next);
     }
-    // Eviction can reshape the table meanwhile, and a scan may then repeat a key.
+    // Maintenance can reshape the table meanwhile, and a scan may then repeat a key.
     found.sort_unstable_by(|a, b| a[..].cmp(b));
     found.dedup();
     out.bulks(&found);
@@ -115,12 +125,11 @@ pub(super) fn keys(db: Db, args: Args, out: &mut Reply) -> Outcome {
 }
 
 pub(super) fn randomkey(db: Db, _: Args, out: &mut Reply) -> Outcome {
-    out.bulk_or_null(db.existing().and_then(|store| store.random_key()));
+    out.bulk_or_null(db.existing().and_then(|store| store.random_key()).map(|key| key.bytes()));
     Ok(())
 }
 
 pub(super) fn dbsize(session: &mut Session, _: Args, out: &mut Reply) -> Outcome {
-    session.server.shed_overdraft();
     out.integer(session.selected_cache().map_or(0, |cache| cache.stats().entries));
     Ok(())
 }
@@ -135,6 +144,7 @@ pub(super) fn flush(session: &mut Session, args: Args, out: &mut Reply, is_all: 
     let mut caches = session.server.caches();
     caches.retain(|&(index, _)| is_all || index == session.db);
     caches.iter().for_each(|(_, cache)| cache.clear());
+    session.server.keyspace.audience.tracking.invalidate_all();
     if let Some((_, cache)) = caches.first().filter(|_| !is_lazy) {
         cache.settle();
     }

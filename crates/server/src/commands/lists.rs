@@ -1,14 +1,22 @@
 //! List commands.
 
-use super::options::{Options, keyword};
 use crate::error::{Error, NO_SUCH_KEY, Outcome, SYNTAX, shown};
 use crate::keyspace::Db;
 use crate::number::{count, integer, parse_count, signed_count, span};
+use crate::resp::options::{Options, keyword};
 use crate::resp::{Args, Reply};
 use crate::value::{Blob, End, List};
 
+fn push_event(end: End) -> &'static str {
+    if end == End::Front { "lpush" } else { "rpush" }
+}
+
+fn pop_event(end: End) -> &'static str {
+    if end == End::Front { "lpop" } else { "rpop" }
+}
+
 pub(super) fn push(db: Db, args: Args, out: &mut Reply, end: End, may_create: bool) -> Outcome {
-    db.edit(args[1], |list: &mut List| {
+    db.edit(args[1], push_event(end), |list: &mut List| {
         if may_create || list.len() != 0 {
             args[2..].iter().for_each(|item| list.push(end, item));
         }
@@ -22,7 +30,7 @@ pub(super) fn pop(db: Db, args: Args, out: &mut Reply, end: End) -> Outcome {
         return Err(Error::arity(&shown(&keyword(args[0]))));
     }
     let wanted = args.get(2).map(|text| count(text)).transpose()?;
-    db.edit(args[1], |list: &mut List| {
+    db.edit(args[1], pop_event(end), |list: &mut List| {
         let taken = wanted.unwrap_or(1).min(list.len());
         match wanted {
             None => out.bulk_or_null(list.peek(end)),
@@ -61,7 +69,7 @@ pub(super) fn lindex(db: Db, args: Args, out: &mut Reply) -> Outcome {
 }
 
 pub(super) fn lset(db: Db, args: Args, out: &mut Reply) -> Outcome {
-    db.edit(args[1], |list: &mut List| {
+    db.edit(args[1], "lset", |list: &mut List| {
         if list.len() == 0 {
             return Err(NO_SUCH_KEY);
         }
@@ -74,7 +82,7 @@ pub(super) fn lset(db: Db, args: Args, out: &mut Reply) -> Outcome {
 pub(super) fn ltrim(db: Db, args: Args, out: &mut Reply) -> Outcome {
     let (start, stop) = (integer(args[2])?, integer(args[3])?);
     out.ok();
-    db.edit(args[1], |list: &mut List| {
+    db.edit(args[1], "ltrim", |list: &mut List| {
         let kept = span(start, stop, list.len());
         list.discard(End::Back, list.len() - kept.end);
         list.discard(End::Front, kept.start);
@@ -93,7 +101,7 @@ fn zero_is_all(count: usize) -> usize {
 
 pub(super) fn lrem(db: Db, args: Args, out: &mut Reply) -> Outcome {
     let (end, most) = direction(integer(args[2])?);
-    db.edit(args[1], |list: &mut List| {
+    db.edit(args[1], "lrem", |list: &mut List| {
         let removed = list.remove(end, args[3], zero_is_all(most));
         out.integer(removed);
         Ok(removed != 0)
@@ -102,7 +110,7 @@ pub(super) fn lrem(db: Db, args: Args, out: &mut Reply) -> Outcome {
 
 pub(super) fn linsert(db: Db, args: Args, out: &mut Reply) -> Outcome {
     let offset = [&b"before"[..], b"after"].iter().position(|side| side.eq_ignore_ascii_case(args[2])).ok_or(SYNTAX)?;
-    db.edit(args[1], |list: &mut List| {
+    db.edit(args[1], "linsert", |list: &mut List| {
         let pivot = list.from(End::Front).position(|item| item == args[3]);
         if let Some(pivot) = pivot {
             list.insert(pivot + offset, args[4]);
@@ -149,11 +157,11 @@ pub(super) fn lmove(db: Db, args: Args, out: &mut Reply) -> Outcome {
     out.bulk_or_null(item.as_ref().and_then(Option::as_ref));
     let Some(item) = item.flatten() else { return Ok(()) };
     // The push comes first, as only it can be refused.
-    db.edit(args[2], |list: &mut List| {
+    db.edit(args[2], push_event(to), |list: &mut List| {
         list.push(to, &item);
         Ok(true)
     })?;
-    Db { incoming: 0, ..db }.edit(args[1], |list: &mut List| {
+    Db { incoming: 0, ..db }.edit(args[1], pop_event(from), |list: &mut List| {
         list.discard(from, list.len().min(1));
         Ok(true)
     })

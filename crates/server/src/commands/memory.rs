@@ -1,10 +1,10 @@
 //! `MEMORY` and `OBJECT`.
 
-use super::options::Options;
 use crate::error::{Error, Outcome, SYNTAX};
 use crate::keyspace::Db;
 use crate::number::integer;
 use crate::report::Figures;
+use crate::resp::options::Options;
 use crate::resp::{Args, Reply};
 use crate::session::Session;
 use crate::value::Value;
@@ -33,7 +33,7 @@ pub(super) fn stats(session: &mut Session, _: Args, out: &mut Reply) -> Outcome 
         ("startup.allocated", figures.overhead),
         ("replication.backlog", 0),
         ("clients.slaves", 0),
-        ("clients.normal", session.server.clients.memory()),
+        ("clients.normal", session.server.clients.memory.used()),
         ("aof.buffer", 0),
         ("overhead.total", figures.overhead),
         ("keys.count", keys),
@@ -81,7 +81,7 @@ pub(super) fn doctor(session: &mut Session, _: Args, out: &mut Reply) -> Outcome
             findings.push(finding);
         }
     }
-    if server.clients.memory() > LARGE_BUFFERS * server.clients.count() as u64 {
+    if server.clients.memory.used() > LARGE_BUFFERS * server.clients.count() as u64 {
         findings.push(
             "Client buffers average over 200 KiB. Find the slow readers with CLIENT LIST, or set maxmemory-clients."
                 .into(),
@@ -123,13 +123,13 @@ fn jemalloc_report() -> Option<String> {
 }
 
 pub(super) fn encoding(db: Db, args: Args, out: &mut Reply) -> Outcome {
-    out.bulk_or_null(db.counted(db.peek(args[2], Value::encoding)));
+    out.bulk_or_null(db.counted_quietly(db.peek(args[2], Value::encoding)));
     Ok(())
 }
 
 /// `OBJECT FREQ`, or else `OBJECT IDLETIME`. The adaptive policies track both.
 pub(super) fn access(db: Db, args: Args, out: &mut Reply, wants_frequency: bool) -> Outcome {
-    let (entry, policy) = (db.counted(db.inspect(args[2])), db.keyspace.budget.policy());
+    let (entry, policy) = (db.counted_quietly(db.inspect(args[2])), db.keyspace.budget.policy());
     let is_lfu = matches!(policy, Policy::AllKeysLfu | Policy::VolatileLfu);
     if entry.is_some() && is_lfu != wants_frequency && !policy.to_string().ends_with("adaptive") {
         let problem = if is_lfu { "selected, idle time" } else { "not selected, access frequency" };

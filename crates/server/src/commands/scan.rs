@@ -1,28 +1,38 @@
 //! `SCAN`, and the scans of collections.
 
-use super::options::Options;
 use crate::error::{Error, Outcome, SYNTAX};
 use crate::glob::Glob;
 use crate::keyspace::Db;
 use crate::number::{format_score, integer};
+use crate::resp::options::Options;
 use crate::resp::{Args, Reply};
-use crate::value::{Collection, Members, Payload, SortedSet, Value};
+use crate::value::{Collection, Hash, Key, Members, Payload, SortedSet, Value};
 
 struct Filter<'a> {
     count: usize,
     glob: Option<Glob>,
     type_name: Option<&'a [u8]>,
+    skips_values: bool,
 }
 
 impl<'a> Filter<'a> {
-    fn parse(args: Args<'a>, takes_type: bool) -> Outcome<Self> {
-        let (mut options, mut filter) = (Options(args), Self { count: 10, glob: None, type_name: None });
+    /// `scanned` is a collection's type, or `None` for the keys.
+    fn parse(args: Args<'a>, scanned: Option<&str>) -> Outcome<Self> {
+        let (mut options, mut filter) =
+            (Options(args), Self { count: 10, glob: None, type_name: None, skips_values: false });
         let mut pattern = None;
         while let Some(word) = options.keyword() {
+            if *word == *b"novalues" {
+                if scanned != Some(Hash::TYPE_NAME) {
+                    return Err(Error::fixed("ERR NOVALUES option can only be used in HSCAN"));
+                }
+                filter.skips_values = true;
+                continue;
+            }
             match (&*word, options.value()?) {
                 (b"count", count) => filter.count = Some(integer(count)?).filter(|&n| n > 0).ok_or(SYNTAX)? as usize,
                 (b"match", value) => pattern = Some(value),
-                (b"type", name) if takes_type => filter.type_name = Some(name),
+                (b"type", name) if scanned.is_none() => filter.type_name = Some(name),
                 _ => return Err(SYNTAX),
             }
         }
@@ -45,11 +55,12 @@ fn start_reply(out: &mut Reply, cursor: u64, strings: usize) {
 }
 
 pub(super) fn scan(db: Db, args: Args, out: &mut Reply) -> Outcome {
-    let (cursor, filter) = (cursor(args[1])?, Filter::parse(&args[2..], true)?);
-    let (next, mut keys) = db.existing().map(|store| store.scan(cursor, filter.count)).unwrap_or_default();
+    let (cursor, filter) = (cursor(args[1])?, Filter::parse(&args[2..], None)?);
+    let (next, keys) = db.existing().map(|store| store.scan(cursor, filter.count)).unwrap_or_default();
     let has_type = |key: &[u8], name: &[u8]| {
         db.peek(key, Value::type_name).is_some_and(|actual| name.eq_ignore_ascii_case(actual.as_bytes()))
     };
+    let mut keys: Vec<_> = keys.iter().map(Key::bytes).collect();
     keys.retain(|key| filter.admits(key) && filter.type_name.is_none_or(|name| has_type(key, name)));
     start_reply(out, next, keys.len());
     keys.iter().for_each(|key| out.bulk(key));
@@ -66,7 +77,7 @@ fn scan_collection<T: Collection>(
     let cursor = cursor(args[2])?;
     db.view(args[1], |collection: &T| {
         let options = if collection.count() == 0 { &[] } else { &args[3..] };
-        Filter::parse(options, false).map(|filter| step(collection, cursor, &filter, out))
+        Filter::parse(options, Some(T::TYPE_NAME)).map(|filter| step(collection, cursor, &filter, out))
     })?
 }
 
@@ -77,8 +88,9 @@ where
     scan_collection(db, args, out, |members: &Members<V>, cursor, filter, out| {
         let (next, mut page) = members.scan(cursor, filter.count);
         page.retain(|(member, _)| filter.admits(member));
-        start_reply(out, next, page.len() * V::WIDTH);
-        page.into_iter().flat_map(|row| <[_; 2]>::from(row).into_iter().take(V::WIDTH)).for_each(|text| out.bulk(text));
+        let width = if filter.skips_values { 1 } else { V::WIDTH };
+        start_reply(out, next, page.len() * width);
+        page.into_iter().flat_map(|row| <[_; 2]>::from(row).into_iter().take(width)).for_each(|text| out.bulk(text));
     })
 }
 

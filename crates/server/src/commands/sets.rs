@@ -1,10 +1,11 @@
 //! Set commands.
 
 use super::elements::{ask_each, change_each, draw};
-use super::options::{Options, optional};
+use crate::config::Events;
 use crate::error::{Error, Outcome, SYNTAX};
 use crate::keyspace::Db;
 use crate::number::{count, parse_count};
+use crate::resp::options::{Options, optional};
 use crate::resp::{Args, Reply};
 use crate::value::{Blob, Collection, Set, Value};
 use plimsoll::InsertOptions;
@@ -18,7 +19,7 @@ pub(super) enum Algebra {
 }
 
 pub(super) fn sadd(db: Db, args: Args, out: &mut Reply) -> Outcome {
-    change_each(db, args, out, |set: &mut Set, member| set.insert(member, &[]))
+    change_each(db, args, out, "sadd", |set: &mut Set, member| set.insert(member, &[]))
 }
 
 pub(super) fn sismember(db: Db, args: Args, out: &mut Reply) -> Outcome {
@@ -43,7 +44,7 @@ pub(super) fn srandmember(db: Db, args: Args, out: &mut Reply) -> Outcome {
 
 pub(super) fn spop(db: Db, args: Args, out: &mut Reply) -> Outcome {
     let wanted = optional(&args[2..])?.map(count).transpose()?;
-    db.edit(args[1], |set: &mut Set| {
+    db.edit(args[1], "spop", |set: &mut Set| {
         let taken = wanted.unwrap_or(1).min(set.len());
         match wanted {
             Some(_) => out.set(taken),
@@ -67,8 +68,8 @@ pub(super) fn smove(db: Db, args: Args, out: &mut Reply) -> Outcome {
         None => false,
     };
     if is_member && source != target {
-        db.edit(source, |set: &mut Set| Ok(set.remove(member)))?;
-        db.edit(target, |set: &mut Set| Ok(set.insert(member, &[])))?;
+        db.edit(source, "srem", |set: &mut Set| Ok(set.remove(member)))?;
+        db.edit(target, "sadd", |set: &mut Set| Ok(set.insert(member, &[])))?;
     }
     out.flag(is_member);
     Ok(())
@@ -113,10 +114,12 @@ pub(super) fn store_combined(db: Db, args: Args, out: &mut Reply, algebra: Algeb
     combine(db, &args[2..], algebra, |members| members.for_each(|member| _ = result.insert(member, &[])))?;
     out.integer(result.len());
     if result.len() == 0 {
-        db.remove(args[1]);
+        db.delete(args[1]);
         return Ok(());
     }
-    db.put(args[1], result.into_value(), InsertOptions::default()).map(drop)
+    db.put(args[1], result.into_value(), InsertOptions::default())?;
+    db.notify(Events::SET, ["sinterstore", "sunionstore", "sdiffstore"][algebra as usize], args[1]);
+    Ok(())
 }
 
 pub(super) fn sintercard(db: Db, args: Args, out: &mut Reply) -> Outcome {

@@ -1,10 +1,10 @@
 //! Sorted-set commands on ranges of rank, score or member.
 
-use super::options::Options;
 use super::sorted_sets::write_element;
 use crate::error::{Error, Outcome, SYNTAX};
 use crate::keyspace::Db;
 use crate::number::{integer, parse_float, span};
+use crate::resp::options::Options;
 use crate::resp::{Args, Reply};
 use crate::value::SortedSet;
 use std::ops::Range;
@@ -80,7 +80,7 @@ pub(super) fn zcount(db: Db, args: Args, out: &mut Reply, by: By) -> Outcome {
 
 pub(super) fn zremrange(db: Db, args: Args, out: &mut Reply, by: By) -> Outcome {
     let selection = Selection::parse(by, args[2], args[3])?;
-    db.edit(args[1], |set: &mut SortedSet| {
+    db.edit(args[1], ["zremrangebyrank", "zremrangebyscore", "zremrangebylex"][by as usize], |set: &mut SortedSet| {
         let ranks = selection.ranks(set);
         out.integer(ranks.len());
         set.remove_range(ranks.clone());

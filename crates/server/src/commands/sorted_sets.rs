@@ -1,10 +1,10 @@
 //! Sorted-set commands on single members.
 
 use super::elements::{ask_each, draw};
-use super::options::{keyword, optional};
-use crate::error::{Error, Outcome, SYNTAX};
+use crate::error::{Error, Outcome, SYNTAX, shown};
 use crate::keyspace::Db;
 use crate::number::{count, float};
+use crate::resp::options::{has_flag, keyword, optional};
 use crate::resp::{Args, Reply};
 use crate::value::{End, Scored, SortedSet};
 
@@ -44,7 +44,7 @@ pub(super) fn zadd(db: Db, args: Args, out: &mut Reply, mut increments: bool) ->
         return Err(Error::fixed("ERR INCR option supports a single increment-element pair"));
     }
     let elements = pairs.iter().map(|&[score, member]| Ok((float(score)?, member))).collect::<Outcome<Vec<_>>>()?;
-    db.edit(args[1], |set: &mut SortedSet| {
+    db.edit(args[1], if increments { "zincr" } else { "zadd" }, |set: &mut SortedSet| {
         let (mut added, mut moved, mut last_score) = (0, 0, None);
         for &(given, member) in &elements {
             let old = set.score(member);
@@ -82,15 +82,26 @@ pub(super) fn zmscore(db: Db, args: Args, out: &mut Reply) -> Outcome {
 }
 
 pub(super) fn zrank(db: Db, args: Args, out: &mut Reply, from: End) -> Outcome {
+    if args.len() > 4 {
+        return Err(Error::arity(&shown(&keyword(args[0]))));
+    }
+    let with_score = has_flag(&args[3..], "withscore")?;
     db.view(args[1], |set: &SortedSet| {
-        let rank = set.score(args[2]).map(|score| set.count_while(|element| element < (score, args[2])));
-        out.integer_or_null(rank.map(|rank| if from == End::Front { rank } else { set.len() - 1 - rank }));
+        let Some(score) = set.score(args[2]) else { return if with_score { out.null_array() } else { out.null() } };
+        let rank = set.count_while(|element| element < (score, args[2]));
+        if with_score {
+            out.array(2);
+        }
+        out.integer(if from == End::Front { rank } else { set.len() - 1 - rank });
+        if with_score {
+            out.double(score);
+        }
     })
 }
 
 pub(super) fn zpop(db: Db, args: Args, out: &mut Reply, end: End) -> Outcome {
     let wanted = optional(&args[2..])?.map(count).transpose()?;
-    db.edit(args[1], |set: &mut SortedSet| {
+    db.edit(args[1], if end == End::Front { "zpopmin" } else { "zpopmax" }, |set: &mut SortedSet| {
         let taken = wanted.unwrap_or(1).min(set.len());
         let ranks = if end == End::Front { 0..taken } else { set.len() - taken..set.len() };
         let mut elements = set.range(ranks.clone());

@@ -1,18 +1,19 @@
 //! String commands.
 
 use super::expiry::{Scale, lift_deadline, set_deadline, wall_time};
-use super::options::Options;
-use crate::error::{Error, OUT_OF_MEMORY, Outcome, SYNTAX, WRONG_TYPE};
+use crate::config::Events;
+use crate::error::{Error, Outcome, SYNTAX};
 use crate::keyspace::Db;
 use crate::number::{add_floats, add_integers, float, integer};
+use crate::resp::options::Options;
 use crate::resp::{Args, Reply};
-use crate::value::{Object, Value};
+use crate::value::{Text, Value};
 use plimsoll::InsertOptions;
 
 /// Says whether the key had a value.
 #[inline]
 fn reply_with_value(db: Db, key: &[u8], out: &mut Reply) -> Outcome<bool> {
-    let is_found = db.read_string(key, |bytes| out.bulk(bytes))?.is_some();
+    let is_found = db.read(key, |value| value.with_text(|text| out.string(text))).transpose()?.is_some();
     if !is_found {
         out.null();
     }
@@ -33,7 +34,7 @@ pub(super) fn mget(db: Db, args: Args, out: &mut Reply) -> Outcome {
 
 pub(super) fn getdel(db: Db, args: Args, out: &mut Reply) -> Outcome {
     if reply_with_value(db, args[1], out)? {
-        db.remove(args[1]);
+        db.delete(args[1]);
     }
     Ok(())
 }
@@ -75,6 +76,12 @@ pub(super) fn getex(db: Db, args: Args, out: &mut Reply) -> Outcome {
     Ok(())
 }
 
+/// Says whether the options' condition held.
+#[inline]
+fn put_string(db: Db, key: &[u8], bytes: &[u8], options: InsertOptions) -> Outcome<bool> {
+    Ok(db.put(key, Value::string(bytes), options)?.then(|| db.notify(Events::STRING, "set", key)).is_some())
+}
+
 pub(super) fn set(db: Db, args: Args, out: &mut Reply) -> Outcome {
     let (mut options, mut ttl, insert) = (Options(&args[3..]), TtlOption::Unstated, InsertOptions::default());
     let [mut nx, mut xx, mut wants_old] = [false; 3];
@@ -100,7 +107,11 @@ pub(super) fn set(db: Db, args: Args, out: &mut Reply) -> Outcome {
     } else if nx || xx {
         insert = if nx { insert.if_absent() } else { insert.if_present() };
     }
-    match db.put(args[1], Value::string(args[2]), insert)? {
+    let is_stored = put_string(db, args[1], args[2], insert)?;
+    if is_stored && matches!(ttl, TtlOption::Time(..)) {
+        db.notify(Events::GENERIC, "expire", args[1]);
+    }
+    match is_stored {
         _ if wants_old => {}
         true => out.ok(),
         false => out.null(),
@@ -117,7 +128,7 @@ pub(super) fn setex(db: Db, args: Args, out: &mut Reply, unit: &str) -> Outcome 
 }
 
 pub(super) fn setnx(db: Db, args: Args, out: &mut Reply) -> Outcome {
-    out.flag(db.put(args[1], Value::string(args[2]), InsertOptions::default().if_absent())?);
+    out.flag(put_string(db, args[1], args[2], InsertOptions::default().if_absent())?);
     Ok(())
 }
 
@@ -125,7 +136,7 @@ fn put_pairs(db: Db, pairs: &[[&[u8]; 2]]) -> Outcome {
     // The request was weighed as a whole, so no pair can be refused after another is stored.
     let db = Db { incoming: 0, ..db };
     db.prefetching(pairs, |[key, _]| key)
-        .try_for_each(|&[key, value]| db.put(key, Value::string(value), InsertOptions::default()).map(drop))
+        .try_for_each(|&[key, value]| put_string(db, key, value, InsertOptions::default()).map(drop))
 }
 
 pub(super) fn mset(db: Db, args: Args, out: &mut Reply) -> Outcome {
@@ -141,10 +152,10 @@ pub(super) fn msetnx(db: Db, args: Args, out: &mut Reply) -> Outcome {
 }
 
 pub(super) fn incr(db: Db, key: &[u8], increment: i64, out: &mut Reply) -> Outcome {
-    db.replace_string(key, |old| {
+    db.replace_string(key, "incrby", |old| {
         let sum = add_integers(old.map_or(Ok(0), integer)?, increment)?;
         out.integer(sum);
-        Ok(Value::string(itoa::Buffer::new().format(sum)))
+        Ok(Value::string(itoa::Buffer::new().format(sum).as_bytes()))
     })
 }
 
@@ -157,7 +168,7 @@ pub(super) fn decrby(db: Db, args: Args, out: &mut Reply) -> Outcome {
 }
 
 pub(super) fn incrbyfloat(db: Db, args: Args, out: &mut Reply) -> Outcome {
-    db.replace_string(args[1], |old| {
+    db.replace_string(args[1], "incrbyfloat", |old| {
         let sum = add_floats(old.map_or(Ok(0.0), float)?, float(args[2])?)?;
         out.bulk(&sum);
         Ok(Value::string(sum))
@@ -171,56 +182,46 @@ pub(super) fn strlen(db: Db, args: Args, out: &mut Reply) -> Outcome {
 
 pub(super) fn getrange(db: Db, args: Args, out: &mut Reply) -> Outcome {
     let (start, stop) = (integer(args[2])?, integer(args[3])?);
-    let found = db.read_string(args[1], |bytes| {
+    let reply = |text: Text| {
         // Unlike a list's, a string's range that ends before the start still takes the first byte.
-        let clamp = |index: i64| if index < 0 { (index + bytes.len() as i64).max(0) } else { index } as usize;
-        let range = clamp(start)..bytes.len().min(clamp(stop) + 1);
-        out.bulk(bytes.get(range).filter(|_| !(stop < start && start < 0)).unwrap_or_default());
-    })?;
+        let clamp = |index: i64| if index < 0 { (index + text.len() as i64).max(0) } else { index } as usize;
+        let range = clamp(start)..text.len().min(clamp(stop) + 1);
+        out.substring(text, if range.is_empty() || stop < start && start < 0 { 0..0 } else { range });
+    };
+    let found = db.read(args[1], |value| value.with_text(reply)).transpose()?;
     if found.is_none() {
         out.bulk("");
     }
     Ok(())
 }
 
-/// Writes at an offset, or else at the end, and replies with the new length.
-fn write_into(db: Db, key: &[u8], offset: Option<usize>, data: &[u8], out: &mut Reply) -> Outcome {
-    let mut write = |bytes: &mut Vec<u8>| {
-        let start = offset.unwrap_or(bytes.len());
-        let len = bytes.len().max(start + data.len());
-        if len as u64 > db.limits.longest_bulk {
-            return Err(Error::fixed("ERR string exceeds maximum allowed size (proto-max-bulk-len)"));
-        }
-        db.check_fits((key.len() + len) as u64)?;
-        // The allocator's size classes leave room to grow in place.
-        bytes.try_reserve_exact(len - bytes.len()).map_err(|_| OUT_OF_MEMORY)?;
-        bytes.resize(len, 0);
-        bytes[start..][..data.len()].copy_from_slice(data);
-        out.integer(len);
-        Ok(())
-    };
-    if db.peek(key, |value| value.object().is_ok()) == Some(true)
-        && let Some(written) = db.update(key, |value| match &mut *value.object()?.write() {
-            Object::String(bytes) => write(bytes),
-            _ => Err(WRONG_TYPE),
-        })
-    {
-        return written.map(|()| db.announce_write(key));
-    }
-    db.replace_string(key, |old| {
-        let mut bytes = old.unwrap_or_default().to_vec();
-        write(&mut bytes).map(|()| Value::string(bytes))
-    })
-}
-
 pub(super) fn append(db: Db, args: Args, out: &mut Reply) -> Outcome {
-    write_into(db, args[1], None, args[2], out)
+    db.edit_string(
+        args[1],
+        "append",
+        |len| len + args[2].len(),
+        |bytes| {
+            let start = bytes.len() - args[2].len();
+            bytes[start..].copy_from_slice(args[2]);
+            out.integer(bytes.len());
+            true
+        },
+    )
 }
 
 pub(super) fn setrange(db: Db, args: Args, out: &mut Reply) -> Outcome {
     let offset = usize::try_from(integer(args[2])?).map_err(|_| Error::fixed("ERR offset is out of range"))?;
     if !args[3].is_empty() {
-        return write_into(db, args[1], Some(offset), args[3], out);
+        return db.edit_string(
+            args[1],
+            "setrange",
+            |_| offset + args[3].len(),
+            |bytes| {
+                bytes[offset..][..args[3].len()].copy_from_slice(args[3]);
+                out.integer(bytes.len());
+                true
+            },
+        );
     }
     out.integer(db.touch(args[1], |value| value.with_string(<[u8]>::len)).unwrap_or(Ok(0))?);
     Ok(())

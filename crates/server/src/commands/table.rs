@@ -1,19 +1,40 @@
 //! Every command, with its arity, its keys and whether it is refused when memory is out.
 
-use super::Effect::{Grows, Other, Reads, Writes};
-use super::Handler::{Control, Data, Parent, Standalone};
 use super::expiry::Scale;
+#[cfg(feature = "lua")]
+use super::scripting::{self, Source, eval};
 use super::sets::Algebra;
 use super::sorted_ranges::{By, zcount, zrange, zremrange};
 use super::{
-    Command, Effect, Handler, Keys, client, config, connection, describe, elements, expiry, hashes, info, keys, lists,
-    memory, scan, sets, sorted_sets, strings, transaction,
+    bitfield, bits, client, config, connection, describe, diagnostics, elements, expiry, hashes, info, keys, lists,
+    memory, pubsub, scan, sets, sorted_sets, strings, tracking, transaction,
 };
+use crate::audience::Topic::{Channel, Pattern, ShardChannel};
+use crate::catalog::Effect::{self, Grows, Other, Reads, Writes};
+use crate::catalog::Keys;
+use crate::error::Outcome;
+use crate::keyspace::Db;
+use crate::resp::{Args, Reply};
+use crate::session::{Run, Session};
 use crate::value::End::{Back, Front};
 use crate::value::{Blob, Hash, List, Nothing, Set, SortedSet};
-use std::sync::LazyLock;
+use Handler::{Control, Data, Nesting, Parent, Standalone};
 
-type Row = (&'static str, i8, Keys, Effect, Handler);
+/// A handler may fail after it has begun a reply, which is then taken back.
+#[derive(Clone, Copy)]
+pub(crate) enum Handler {
+    /// Works on keys, so an admin port does not have it.
+    Data(fn(Db, Args, &mut Reply) -> Outcome),
+    Control(fn(&mut Session, Args, &mut Reply) -> Outcome),
+    /// As `Control`, but an admin port does not have it.
+    Standalone(fn(&mut Session, Args, &mut Reply) -> Outcome),
+    /// As `Standalone`, and it runs other commands.
+    Nesting(fn(&mut Session, Args, &mut Reply, Run) -> Outcome),
+    /// Only names subcommands.
+    Parent,
+}
+
+pub(super) type Row = (&'static str, i8, Keys, Effect, Handler);
 
 const NONE: Keys = Keys::None;
 const ONE: Keys = Keys::Span(1, 1, 1);
@@ -24,31 +45,21 @@ const SECOND: Keys = Keys::Span(2, 2, 1);
 const ALL: Keys = Keys::All;
 
 /// Named as Redis names its groups.
-const GROUPS: [(&str, &[Row]); 9] = [
+pub(super) const GROUPS: &[(&str, &[Row])] = &[
     ("string", STRINGS),
+    ("bitmap", BITMAPS),
     ("generic", KEYS),
     ("hash", HASHES),
     ("set", SETS),
     ("list", LISTS),
     ("sorted-set", SORTED_SETS),
     ("transactions", TRANSACTIONS),
+    #[cfg(feature = "lua")]
+    ("scripting", SCRIPTING),
+    ("pubsub", PUBSUB),
     ("connection", CONNECTION),
     ("server", SERVER),
 ];
-
-static COMMANDS: LazyLock<Vec<Command>> = LazyLock::new(|| {
-    let rows = GROUPS.iter().flat_map(|(_, rows)| *rows).enumerate();
-    rows.map(|(index, &(name, arity, keys, effect, handler))| Command { name, arity, keys, effect, handler, index })
-        .collect()
-});
-
-pub(crate) fn all() -> std::slice::Iter<'static, Command> {
-    COMMANDS.iter()
-}
-
-pub(super) fn group_of(command: &Command) -> &'static str {
-    GROUPS.iter().find(|(_, rows)| rows.iter().any(|row| row.0 == command.name)).map_or("", |(group, _)| group)
-}
 
 const STRINGS: &[Row] = &[
     ("append", 3, ONE, Grows, Data(strings::append)),
@@ -72,6 +83,16 @@ const STRINGS: &[Row] = &[
     ("setrange", 4, ONE, Grows, Data(strings::setrange)),
     ("strlen", 2, ONE, Reads, Data(strings::strlen)),
     ("substr", 4, ONE, Reads, Data(strings::getrange)),
+];
+
+const BITMAPS: &[Row] = &[
+    ("bitcount", -2, ONE, Reads, Data(bits::bitcount)),
+    ("bitfield", -2, ONE, Grows, Data(|db, args, out| bitfield::bitfield(db, args, out, true))),
+    ("bitfield_ro", -2, ONE, Reads, Data(|db, args, out| bitfield::bitfield(db, args, out, false))),
+    ("bitop", -4, Keys::Span(2, -1, 1), Grows, Data(bits::bitop)),
+    ("bitpos", -3, ONE, Reads, Data(bits::bitpos)),
+    ("getbit", 3, ONE, Reads, Data(bits::getbit)),
+    ("setbit", 4, ONE, Grows, Data(bits::setbit)),
 ];
 
 const KEYS: &[Row] = &[
@@ -100,11 +121,11 @@ const KEYS: &[Row] = &[
     ("touch", -2, MANY, Reads, Data(keys::touch)),
     ("ttl", 2, ONE, Reads, Data(|db, args, out| expiry::ttl(db, args, out, Scale::Ex))),
     ("type", 2, ONE, Reads, Data(keys::type_of)),
-    ("unlink", -2, MANY, Writes, Data(|db, args, out| keys::count_keys(db, args, out, |key| db.remove(key)))),
+    ("unlink", -2, MANY, Writes, Data(|db, args, out| keys::count_keys(db, args, out, |key| db.delete(key)))),
 ];
 
 const HASHES: &[Row] = &[
-    ("hdel", -3, ONE, Writes, Data(|db, args, out| elements::change_each(db, args, out, Hash::remove))),
+    ("hdel", -3, ONE, Writes, Data(|db, args, out| elements::change_each(db, args, out, "hdel", Hash::remove))),
     ("hexists", 3, ONE, Reads, Data(hashes::hexists)),
     ("hget", 3, ONE, Reads, Data(hashes::hget)),
     ("hgetall", 2, ONE, Reads, Data(hashes::hgetall)),
@@ -128,7 +149,7 @@ const SETS: &[Row] = &[
     ("sdiff", -2, MANY, Reads, Data(|db, args, out| sets::reply_combined(db, args, out, Algebra::Difference))),
     ("sdiffstore", -3, MANY, Grows, Data(|db, args, out| sets::store_combined(db, args, out, Algebra::Difference))),
     ("sinter", -2, MANY, Reads, Data(|db, args, out| sets::reply_combined(db, args, out, Algebra::Intersection))),
-    ("sintercard", -3, Keys::Counted, Reads, Data(sets::sintercard)),
+    ("sintercard", -3, Keys::Counted(1), Reads, Data(sets::sintercard)),
     ("sinterstore", -3, MANY, Grows, Data(|db, args, out| sets::store_combined(db, args, out, Algebra::Intersection))),
     ("sismember", 3, ONE, Reads, Data(sets::sismember)),
     ("smembers", 2, ONE, Reads, Data(sets::smembers)),
@@ -136,7 +157,7 @@ const SETS: &[Row] = &[
     ("smove", 4, TWO, Writes, Data(sets::smove)),
     ("spop", -2, ONE, Writes, Data(sets::spop)),
     ("srandmember", -2, ONE, Reads, Data(sets::srandmember)),
-    ("srem", -3, ONE, Writes, Data(|db, args, out| elements::change_each(db, args, out, Set::remove))),
+    ("srem", -3, ONE, Writes, Data(|db, args, out| elements::change_each(db, args, out, "srem", Set::remove))),
     ("sscan", -3, ONE, Reads, Data(scan::scan_members::<Nothing>)),
     ("sunion", -2, MANY, Reads, Data(|db, args, out| sets::reply_combined(db, args, out, Algebra::Union))),
     ("sunionstore", -3, MANY, Grows, Data(|db, args, out| sets::store_combined(db, args, out, Algebra::Union))),
@@ -174,37 +195,96 @@ const SORTED_SETS: &[Row] = &[
     ("zrange", -4, ONE, Reads, Data(|db, args, out| zrange(db, args, out, None))),
     ("zrangebylex", -4, ONE, Reads, Data(|db, args, out| zrange(db, args, out, Some((By::Lex, false))))),
     ("zrangebyscore", -4, ONE, Reads, Data(|db, args, out| zrange(db, args, out, Some((By::Score, false))))),
-    ("zrank", 3, ONE, Reads, Data(|db, args, out| sorted_sets::zrank(db, args, out, Front))),
-    ("zrem", -3, ONE, Writes, Data(|db, args, out| elements::change_each(db, args, out, SortedSet::remove))),
+    ("zrank", -3, ONE, Reads, Data(|db, args, out| sorted_sets::zrank(db, args, out, Front))),
+    ("zrem", -3, ONE, Writes, Data(|db, args, out| elements::change_each(db, args, out, "zrem", SortedSet::remove))),
     ("zremrangebylex", 4, ONE, Writes, Data(|db, args, out| zremrange(db, args, out, By::Lex))),
     ("zremrangebyrank", 4, ONE, Writes, Data(|db, args, out| zremrange(db, args, out, By::Rank))),
     ("zremrangebyscore", 4, ONE, Writes, Data(|db, args, out| zremrange(db, args, out, By::Score))),
     ("zrevrange", -4, ONE, Reads, Data(|db, args, out| zrange(db, args, out, Some((By::Rank, true))))),
     ("zrevrangebylex", -4, ONE, Reads, Data(|db, args, out| zrange(db, args, out, Some((By::Lex, true))))),
     ("zrevrangebyscore", -4, ONE, Reads, Data(|db, args, out| zrange(db, args, out, Some((By::Score, true))))),
-    ("zrevrank", 3, ONE, Reads, Data(|db, args, out| sorted_sets::zrank(db, args, out, Back))),
+    ("zrevrank", -3, ONE, Reads, Data(|db, args, out| sorted_sets::zrank(db, args, out, Back))),
     ("zscan", -3, ONE, Reads, Data(scan::zscan)),
     ("zscore", 3, ONE, Reads, Data(sorted_sets::zscore)),
 ];
 
 const TRANSACTIONS: &[Row] = &[
     ("discard", 1, NONE, Other, Standalone(transaction::discard)),
-    ("exec", 1, NONE, Other, Standalone(transaction::exec)),
+    ("exec", 1, NONE, Other, Nesting(transaction::exec)),
     ("multi", 1, NONE, Other, Standalone(transaction::multi)),
     ("unwatch", 1, NONE, Other, Standalone(transaction::unwatch)),
     ("watch", -2, MANY, Other, Standalone(transaction::watch)),
 ];
 
+#[cfg(feature = "lua")]
+const SCRIPTING: &[Row] = &[
+    ("eval", -3, Keys::Counted(2), Other, Nesting(|it, args, out, run| eval(it, args, out, run, Source::Body, false))),
+    (
+        "eval_ro",
+        -3,
+        Keys::Counted(2),
+        Other,
+        Nesting(|it, args, out, run| eval(it, args, out, run, Source::Body, true)),
+    ),
+    (
+        "evalsha",
+        -3,
+        Keys::Counted(2),
+        Other,
+        Nesting(|it, args, out, run| eval(it, args, out, run, Source::Sha, false)),
+    ),
+    (
+        "evalsha_ro",
+        -3,
+        Keys::Counted(2),
+        Other,
+        Nesting(|it, args, out, run| eval(it, args, out, run, Source::Sha, true)),
+    ),
+    ("script", -2, NONE, Other, Parent),
+    ("script|exists", -3, NONE, Other, Standalone(scripting::exists)),
+    ("script|flush", -2, NONE, Other, Standalone(scripting::flush)),
+    ("script|help", 2, NONE, Other, Control(describe::help)),
+    ("script|kill", 2, NONE, Other, Standalone(scripting::kill)),
+    ("script|load", 3, NONE, Other, Standalone(scripting::load)),
+];
+
+const PUBSUB: &[Row] = &[
+    ("psubscribe", -2, NONE, Other, Standalone(|it, args, out| pubsub::subscribe(it, args, out, Pattern))),
+    ("publish", 3, NONE, Other, Standalone(|it, args, out| pubsub::publish(it, args, out, Channel))),
+    ("pubsub", -2, NONE, Other, Parent),
+    ("pubsub|channels", -2, NONE, Other, Standalone(|it, args, out| pubsub::channels(it, args, out, Channel))),
+    ("pubsub|help", 2, NONE, Other, Control(describe::help)),
+    ("pubsub|numpat", 2, NONE, Other, Standalone(pubsub::numpat)),
+    ("pubsub|numsub", -2, NONE, Other, Standalone(|it, args, out| pubsub::numsub(it, args, out, Channel))),
+    (
+        "pubsub|shardchannels",
+        -2,
+        NONE,
+        Other,
+        Standalone(|it, args, out| pubsub::channels(it, args, out, ShardChannel)),
+    ),
+    ("pubsub|shardnumsub", -2, NONE, Other, Standalone(|it, args, out| pubsub::numsub(it, args, out, ShardChannel))),
+    ("punsubscribe", -1, NONE, Other, Standalone(|it, args, out| pubsub::unsubscribe(it, args, out, Pattern))),
+    ("spublish", 3, NONE, Other, Standalone(|it, args, out| pubsub::publish(it, args, out, ShardChannel))),
+    ("ssubscribe", -2, NONE, Other, Standalone(|it, args, out| pubsub::subscribe(it, args, out, ShardChannel))),
+    ("subscribe", -2, NONE, Other, Standalone(|it, args, out| pubsub::subscribe(it, args, out, Channel))),
+    ("sunsubscribe", -1, NONE, Other, Standalone(|it, args, out| pubsub::unsubscribe(it, args, out, ShardChannel))),
+    ("unsubscribe", -1, NONE, Other, Standalone(|it, args, out| pubsub::unsubscribe(it, args, out, Channel))),
+];
+
 const CONNECTION: &[Row] = &[
     ("auth", -2, NONE, Other, Control(connection::auth)),
     ("client", -2, NONE, Other, Parent),
+    ("client|caching", 3, NONE, Other, Standalone(tracking::caching)),
     ("client|getname", 2, NONE, Other, Control(client::getname)),
+    ("client|getredir", 2, NONE, Other, Standalone(tracking::getredir)),
     ("client|help", 2, NONE, Other, Control(describe::help)),
     ("client|id", 2, NONE, Other, Control(client::id)),
     ("client|info", 2, NONE, Other, Control(client::info)),
     ("client|kill", -3, NONE, Other, Control(client::kill)),
     ("client|list", -2, NONE, Other, Control(client::list)),
     ("client|no-evict", 3, NONE, Other, Control(client::no_evict)),
+    ("client|no-touch", 3, NONE, Other, Standalone(client::no_touch)),
     ("client|setinfo", 4, NONE, Other, Control(client::setinfo)),
     (
         "client|setname",
@@ -213,7 +293,9 @@ const CONNECTION: &[Row] = &[
         Other,
         Control(|session, args, out| client::set_name(session, args[2]).map(|()| out.ok())),
     ),
-    ("echo", 2, NONE, Other, Control(connection::ping)),
+    ("client|tracking", -3, NONE, Other, Standalone(tracking::tracking)),
+    ("client|trackinginfo", 2, NONE, Other, Standalone(tracking::trackinginfo)),
+    ("echo", 2, NONE, Other, Control(connection::echo)),
     ("hello", -1, NONE, Other, Control(connection::hello)),
     ("ping", -1, NONE, Other, Control(connection::ping)),
     ("quit", -1, NONE, Other, Control(connection::quit)),
@@ -243,6 +325,14 @@ const SERVER: &[Row] = &[
     ("function|flush", -2, NONE, Writes, Standalone(connection::function_flush)),
     ("function|help", 2, NONE, Other, Control(describe::help)),
     ("info", -1, NONE, Other, Control(info::info)),
+    ("latency", -2, NONE, Other, Parent),
+    ("latency|doctor", 2, NONE, Other, Control(diagnostics::doctor)),
+    ("latency|graph", 3, NONE, Other, Control(diagnostics::graph)),
+    ("latency|help", 2, NONE, Other, Control(describe::help)),
+    ("latency|histogram", -2, NONE, Other, Control(diagnostics::histogram)),
+    ("latency|history", 3, NONE, Other, Control(diagnostics::history)),
+    ("latency|latest", 2, NONE, Other, Control(diagnostics::latest)),
+    ("latency|reset", -2, NONE, Other, Control(diagnostics::reset)),
     ("memory", -2, NONE, Other, Parent),
     ("memory|doctor", 2, NONE, Other, Control(memory::doctor)),
     ("memory|help", 2, NONE, Other, Control(describe::help)),
@@ -250,6 +340,13 @@ const SERVER: &[Row] = &[
     ("memory|purge", 2, NONE, Other, Control(memory::purge)),
     ("memory|stats", 2, NONE, Other, Control(memory::stats)),
     ("memory|usage", -3, SECOND, Reads, Data(memory::usage)),
+    ("monitor", 1, NONE, Other, Standalone(diagnostics::monitor)),
+    ("role", 1, NONE, Other, Control(connection::role)),
     ("shutdown", -1, NONE, Other, Standalone(connection::shutdown)),
+    ("slowlog", -2, NONE, Other, Parent),
+    ("slowlog|get", -2, NONE, Other, Control(diagnostics::slowlog_get)),
+    ("slowlog|help", 2, NONE, Other, Control(describe::help)),
+    ("slowlog|len", 2, NONE, Other, Control(diagnostics::slowlog_len)),
+    ("slowlog|reset", 2, NONE, Other, Control(diagnostics::slowlog_reset)),
     ("time", 1, NONE, Other, Control(connection::time)),
 ];

@@ -1,15 +1,18 @@
 //! Striped key locks, which make commands atomic to each other, and the watches on keys.
 //!
 //! A key has the same stripe in every database. Stripes are always taken in ascending order, and
-//! all before the command starts, so there is no deadlock. Eviction and expiry take none.
+//! all before the command starts, so there is no deadlock. Eviction and expiry only try a
+//! key's stripe, and leave the key for later if that fails.
 
+use crate::catalog::{Command, Keys};
+use crate::resp::Args;
 use crate::value::Blob;
 use parking_lot::{Mutex, RwLock};
 use std::collections::HashMap;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 /// One bit for each stripe.
 pub(crate) type Stripes = u128;
@@ -30,11 +33,18 @@ pub(crate) struct Locks {
     stripes: Box<[Stripe]>,
     /// Colliding keys only share a lock, so this hasher need not resist flooding.
     hasher: foldhash::fast::RandomState,
+    /// Raised by a script before it takes any stripe, and read under one. So a removal either ends before the script
+    /// comes to its key, or sees this.
+    are_all_held: AtomicBool,
 }
 
 impl Default for Locks {
     fn default() -> Self {
-        Self { stripes: (0..Stripes::BITS).map(|_| Stripe::default()).collect(), hasher: Default::default() }
+        Self {
+            stripes: (0..Stripes::BITS).map(|_| Stripe::default()).collect(),
+            hasher: Default::default(),
+            are_all_held: AtomicBool::new(false),
+        }
     }
 }
 
@@ -47,6 +57,34 @@ impl Locks {
     #[inline]
     pub(crate) fn stripe_of(&self, key: &[u8]) -> Stripes {
         1 << self.index(key)
+    }
+
+    /// A script's commands take their own.
+    #[inline]
+    pub(crate) fn stripes_for(&self, command: &Command, args: Args) -> Stripes {
+        match command.keys {
+            Keys::All => Stripes::MAX,
+            _ if command.is_script => 0,
+            _ => command.keys_in(args).fold(0, |stripes, key| stripes | self.stripe_of(key)),
+        }
+    }
+
+    /// Keeps every key from eviction and expiry. The caller has closed the gate, and still takes stripes.
+    pub(crate) fn holding_all<R>(&self, work: impl FnOnce() -> R) -> R {
+        // SeqCst: it is visible before the caller reads the time, so a removal that missed it has an earlier time.
+        let were_held = self.are_all_held.swap(true, SeqCst);
+        let _release = scopeguard::guard((), |()| self.are_all_held.store(were_held, SeqCst));
+        work()
+    }
+
+    /// Runs `remove` unless a command, a transaction or a script holds the key.
+    #[inline]
+    pub(super) fn unless_held(&self, key: &[u8], remove: &mut dyn FnMut()) {
+        if let Some(_guard) = self.stripes[self.index(key)].lock.try_write()
+            && !self.are_all_held.load(SeqCst)
+        {
+            remove();
+        }
     }
 
     #[inline]

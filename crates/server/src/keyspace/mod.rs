@@ -1,100 +1,11 @@
-//! The numbered databases: one cache each, on one budget.
+//! The keys and their values, and the locks that commands take on them.
 
 mod db;
 mod locks;
 mod prefetch;
+mod stores;
 
-use crate::value::{Blob, Value};
-pub(crate) use db::Db;
+pub(crate) use db::{Db, incoming_bytes};
 pub(crate) use locks::{Alarm, Locks, Stripes};
-use plimsoll::{Budget, Cache, Clock};
 pub(crate) use prefetch::{MANY_KEYS, PREFETCHED_KEYS, Prefetcher};
-use std::hash::RandomState;
-use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::UNIX_EPOCH;
-
-/// Keys come from the network, so they are hashed with std's keyed SipHash.
-pub(crate) type Store = Cache<Blob, Value, RandomState>;
-
-/// Under a smaller limit a database has one shard, since each costs nearly a kilobyte.
-const SHARDED_FROM: u64 = 1 << 20;
-const MOST_SHARDS_OF_FIRST: usize = 32;
-const MOST_SHARDS_OF_OTHERS: usize = 4;
-
-/// More than an entry and the smallest table that could hold it.
-const ENTRY_ALLOWANCE: u64 = 1024;
-
-pub(crate) struct Keyspace {
-    pub(crate) budget: Budget,
-    pub(crate) locks: Locks,
-    clock: Clock,
-    /// Each is built on its first write.
-    stores: Box<[OnceLock<Store>]>,
-    /// What the stores cost when empty. It orders nothing.
-    fixed_bytes: AtomicU64,
-    /// Whether it held enough to be worth prefetching, when that was last reviewed. It orders nothing.
-    prefetches: AtomicBool,
-}
-
-impl Keyspace {
-    pub(crate) fn new(budget: Budget, clock: Clock, databases: usize) -> Self {
-        let stores = (0..databases).map(|_| OnceLock::new()).collect();
-        let keyspace = Self {
-            budget,
-            locks: Locks::default(),
-            clock,
-            stores,
-            fixed_bytes: AtomicU64::new(0),
-            prefetches: AtomicBool::new(false),
-        };
-        if databases != 0 {
-            keyspace.store(0);
-        }
-        keyspace
-    }
-
-    pub(crate) fn databases(&self) -> usize {
-        self.stores.len()
-    }
-
-    /// The databases that have been written to.
-    pub(crate) fn stores(&self) -> impl Iterator<Item = (usize, &Store)> {
-        self.stores.iter().enumerate().filter_map(|(index, store)| Some((index, store.get()?)))
-    }
-
-    #[inline]
-    fn store(&self, index: usize) -> &Store {
-        self.stores[index].get_or_init(|| {
-            let most = match self.budget.max_memory() {
-                Some(..SHARDED_FROM) => 1,
-                _ if index == 0 => MOST_SHARDS_OF_FIRST,
-                _ => MOST_SHARDS_OF_OTHERS,
-            };
-            let cores = std::thread::available_parallelism().map_or(1, usize::from);
-            let builder = Cache::builder().budget(&self.budget).shards((cores * 2).next_power_of_two().min(most));
-            // Objects change only inside `update`, so a copy loses nothing.
-            let builder = builder.defragment_with(|key: &Blob, value: &Value| Some((key.clone(), value.duplicate())));
-            let store = builder.hasher(RandomState::new()).build().expect("the shard count is valid");
-            self.fixed_bytes.fetch_add(store.stats().used_memory, Relaxed);
-            store
-        })
-    }
-
-    pub(crate) fn fixed_bytes(&self) -> u64 {
-        self.fixed_bytes.load(Relaxed)
-    }
-
-    /// The most that one key could own if all others were evicted.
-    #[inline]
-    fn capacity(&self, process_limit: u64) -> u64 {
-        let limit = self.budget.max_memory().unwrap_or(u64::MAX).min(process_limit);
-        limit.saturating_sub(self.fixed_bytes() + ENTRY_ALLOWANCE)
-    }
-
-    /// Unix milliseconds, on the scale of the caches' deadlines.
-    pub(crate) fn now(&self) -> i64 {
-        self.clock.now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
-    }
-}
+pub(crate) use stores::{Keyspace, Store};

@@ -1,6 +1,7 @@
 //! Fetching keys ahead of their use, so that their waits for memory overlap.
 
-use super::{Db, Keyspace, Store};
+use super::db::Db;
+use super::stores::{Keyspace, Store};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Enough keys to keep the memory system busy, and few enough to still be at hand when used.

@@ -3,6 +3,17 @@
 
 use crate::error::Error;
 use crate::number::format_score;
+use crate::value::{Loan, Text};
+use plimsoll::ExemptMemory;
+use std::collections::VecDeque;
+use std::io::IoSlice;
+use std::ops::Range;
+
+/// A shorter string is quicker to copy.
+const SHORTEST_LOAN: usize = 16 << 10;
+
+/// A buffer that grows past this within one command is made exempt at once, or a cache might shrink for it.
+const SUDDEN_GROWTH: usize = 256 << 10;
 
 /// A connection's unsent replies.
 pub(crate) struct Reply {
@@ -11,15 +22,136 @@ pub(crate) struct Reply {
     /// Strings that would take the buffer past this are dropped, and the connection must close.
     pub(crate) limit: usize,
     pub(crate) has_overflowed: bool,
+    /// Whether long strings may stay out of `buffer`, for one who takes them by [`slices`](Self::slices).
+    takes_loans: bool,
+    /// Each with its place in the buffer.
+    loans: VecDeque<(usize, Loan)>,
+    lent: usize,
+    /// How much of the buffer has been sent.
+    sent: usize,
+    /// The buffer's growth since its client was last charged.
+    pub(crate) growth: ExemptMemory,
 }
 
+/// A place between two replies.
+#[derive(Clone, Copy)]
+pub(crate) struct Mark(usize);
+
 impl Reply {
+    /// One whose `buffer` has every byte.
     pub(crate) fn new() -> Self {
-        Self { buffer: Vec::new(), is_resp3: false, limit: usize::MAX, has_overflowed: false }
+        let (buffer, loans, growth) = Default::default();
+        let (is_resp3, has_overflowed, takes_loans) = Default::default();
+        Self { buffer, is_resp3, limit: usize::MAX, has_overflowed, takes_loans, loans, lent: 0, sent: 0, growth }
+    }
+
+    pub(crate) fn with_loans() -> Self {
+        Self { takes_loans: true, ..Self::new() }
+    }
+
+    /// The bytes that are yet to be sent.
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.buffer.len() - self.sent + self.lent
+    }
+
+    /// What it alone keeps allocated, apart from the buffer.
+    pub(crate) fn loan_memory(&self) -> usize {
+        let orphaned: usize = self.loans.iter().map(|(_, loan)| loan.orphaned_bytes()).sum();
+        orphaned + self.loans.capacity() * size_of::<(usize, Loan)>()
     }
 
     #[inline]
-    fn line(&mut self, kind: u8, text: &[u8]) {
+    pub(crate) fn mark(&self) -> Mark {
+        Mark(self.buffer.len())
+    }
+
+    /// Takes back all that was written since.
+    pub(crate) fn truncate(&mut self, Mark(len): Mark) {
+        self.buffer.truncate(len);
+        while let Some((_, loan)) = self.loans.pop_back_if(|(place, _)| *place > len) {
+            self.lent -= loan.len();
+        }
+    }
+
+    /// The unsent bytes, in order.
+    #[inline]
+    pub(crate) fn slices(&self) -> impl Iterator<Item = IoSlice<'_>> {
+        let mut start = self.sent;
+        let loans = self.loans.iter().map(|(place, loan)| (*place, &**loan)).chain([(self.buffer.len(), &[][..])]);
+        let pieces = loans.flat_map(move |(end, loan)| [&self.buffer[std::mem::replace(&mut start, end)..end], loan]);
+        pieces.filter(|piece| !piece.is_empty()).map(IoSlice::new)
+    }
+
+    /// The unsent bytes, if they are in one piece.
+    #[inline]
+    pub(crate) fn contiguous(&self) -> Option<&[u8]> {
+        self.loans.is_empty().then(|| &self.buffer[self.sent..])
+    }
+
+    /// Forgets bytes that have been sent.
+    #[inline]
+    pub(crate) fn advance(&mut self, mut count: usize) {
+        while let Some((place, loan)) = self.loans.front_mut().filter(|(place, _)| self.sent + count > *place) {
+            count -= *place - std::mem::replace(&mut self.sent, *place);
+            let taken = count.min(loan.len());
+            loan.advance(taken);
+            (count, self.lent) = (count - taken, self.lent - taken);
+            self.loans.pop_front_if(|(_, loan)| loan.is_empty());
+        }
+        self.sent += count;
+        if self.sent == self.buffer.len() {
+            self.buffer.clear();
+            (self.sent, self.loans) = (0, VecDeque::new());
+        }
+    }
+
+    /// Makes room for so many bytes, unless they would pass the limit.
+    #[inline]
+    fn admit(&mut self, len: usize) -> bool {
+        self.has_overflowed |= self.buffer.len() + len > self.limit;
+        // With room for the framing.
+        if self.buffer.capacity() - self.buffer.len() < len + 32 && !self.has_overflowed {
+            self.grow(len + 32);
+        }
+        !self.has_overflowed
+    }
+
+    #[cold]
+    fn grow(&mut self, more: usize) {
+        let capacity = (self.buffer.len() + more).max(self.buffer.capacity() / 2 * 3);
+        if capacity > SUDDEN_GROWTH && self.takes_loans {
+            // The old buffer and the new are both there for a moment.
+            self.growth.set((capacity + self.buffer.capacity()) as u64);
+        }
+        self.buffer.reserve_exact(capacity - self.buffer.len());
+    }
+
+    /// Appends replies that another has written.
+    pub(crate) fn append(&mut self, replies: &[u8]) {
+        if self.admit(replies.len()) {
+            self.buffer.extend_from_slice(replies);
+        }
+    }
+
+    /// A stored string.
+    #[inline]
+    pub(crate) fn string(&mut self, text: Text) {
+        self.substring(text, 0..text.len());
+    }
+
+    #[inline]
+    pub(crate) fn substring(&mut self, text: Text, range: Range<usize>) {
+        let may_borrow = range.len() >= SHORTEST_LOAN && self.takes_loans && self.admit(0);
+        let Some(loan) = may_borrow.then(|| text.lend(range.clone())).flatten() else { return self.bulk(&text[range]) };
+        self.header(b'$', loan.len());
+        self.lent += loan.len();
+        self.loans.push_back((self.buffer.len(), loan));
+        self.buffer.extend_from_slice(b"\r\n");
+    }
+
+    #[inline]
+    pub(crate) fn line(&mut self, kind: u8, text: &[u8]) {
         self.buffer.reserve(text.len() + 3);
         self.buffer.push(kind);
         self.buffer.extend_from_slice(text);
@@ -27,7 +159,7 @@ impl Reply {
     }
 
     #[inline]
-    fn header(&mut self, kind: u8, number: impl itoa::Integer) {
+    pub(crate) fn header(&mut self, kind: u8, number: impl itoa::Integer) {
         self.line(kind, itoa::Buffer::new().format(number).as_bytes());
     }
 
@@ -58,10 +190,8 @@ impl Reply {
     #[inline]
     pub(crate) fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
         let bytes = bytes.as_ref();
-        self.has_overflowed |= self.buffer.len() + bytes.len() > self.limit;
-        if !self.has_overflowed {
+        if self.admit(bytes.len()) {
             self.header(b'$', bytes.len());
-            self.buffer.reserve(bytes.len() + 2);
             self.buffer.extend_from_slice(bytes);
             self.buffer.extend_from_slice(b"\r\n");
         }
@@ -126,6 +256,11 @@ impl Reply {
         self.header(if self.is_resp3 { b'~' } else { b'*' }, len);
     }
 
+    /// Starts a message that answers no request, which RESP2 has no mark for.
+    pub(crate) fn push(&mut self, len: usize) {
+        self.header(if self.is_resp3 { b'>' } else { b'*' }, len);
+    }
+
     pub(crate) fn map(&mut self, len: usize) {
         if self.is_resp3 { self.header(b'%', len) } else { self.array(len * 2) }
     }
@@ -139,6 +274,36 @@ impl Reply {
     pub(crate) fn pair(&mut self) {
         if self.is_resp3 {
             self.array(2);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::value::Value;
+
+    #[test]
+    fn borrowed_strings_go_out_as_copies_would_however_the_writes_are_cut() {
+        let value = Value::string((0..40_000).map(|at| (at % 251) as u8).collect::<Vec<_>>());
+        let write = |mut out: Reply| {
+            for range in [0..40_000, 5..10, 7..SHORTEST_LOAN + 7, 0..40_000] {
+                value.with_text(|text| out.substring(text, range)).unwrap();
+                let mark = out.mark();
+                value.with_text(|text| out.string(text)).unwrap();
+                out.truncate(mark);
+            }
+            out
+        };
+        for step in [1, 2, 8, 9, 1000, 40_008, 1 << 20] {
+            let (mut out, mut sent) = (write(Reply::with_loans()), Vec::<u8>::new());
+            assert!(out.buffer.len() < 100);
+            while out.len() != 0 {
+                let before = sent.len();
+                out.slices().for_each(|slice| sent.extend(slice.iter().take(before + step - sent.len())));
+                out.advance(sent.len() - before);
+            }
+            assert!(sent == write(Reply::new()).buffer, "{step}");
         }
     }
 }

@@ -1,10 +1,14 @@
 //! An incremental parser of requests. It resumes where it stopped, and allocates only for
 //! arguments that have arrived.
 
-use super::{ArgList, words};
+use super::words;
 use crate::error::{Error, Outcome};
 use crate::number::parse_integer;
 use std::ops::Range;
+
+/// A command's name and its arguments.
+pub(crate) type Args<'a> = &'a [&'a [u8]];
+pub(crate) type ArgList<'a> = smallvec::SmallVec<[&'a [u8]; 8]>;
 
 const LONGEST_LINE: usize = 64 << 10;
 const MOST_ARGS: i64 = i32::MAX as i64;
@@ -30,6 +34,10 @@ pub(crate) struct Parser {
     bulk_len: Option<usize>,
     bulks: Vec<Range<usize>>,
     inline: Vec<Vec<u8>>,
+    /// The lengths of the arguments so far, whether or not the last has arrived.
+    declared: usize,
+    /// What is left of a request that is being skipped: bytes, and then arguments.
+    skipped: (usize, usize),
 }
 
 fn violation(what: &str) -> Error {
@@ -65,6 +73,7 @@ impl Parser {
         while let Some(missing @ 1..) = self.missing_args {
             if self.bulk_len.is_none() {
                 self.bulk_len = self.parse_bulk_header(input, limits)?;
+                self.declared += self.bulk_len.unwrap_or(0);
             }
             let Some(end) = self.bulk_len.map(|len| self.position + len) else { return Ok(None) };
             match input.get(end..end + 2) {
@@ -130,10 +139,47 @@ impl Parser {
     /// Forgets the request, whole or not.
     #[inline]
     pub(crate) fn reset(&mut self) {
-        (self.position, self.searched, self.missing_args, self.bulk_len) = (0, 0, None, None);
+        (self.position, self.searched, self.missing_args, self.bulk_len, self.declared) = (0, 0, None, None, 0);
         self.inline = Vec::new();
         self.bulks.clear();
         self.bulks.shrink_to(KEPT_ARGS);
+    }
+
+    /// The sum of the lengths that an unfinished request has declared for its words.
+    pub(crate) fn declared(&self) -> usize {
+        self.declared
+    }
+
+    /// The least length that an unfinished request can have.
+    pub(crate) fn least_len(&self) -> usize {
+        self.position + self.bulk_len.map_or(0, |len| len + 2)
+    }
+
+    /// Gives up an unfinished array, all of which is then to be [skipped](Self::skip).
+    pub(crate) fn abandon(&mut self) {
+        self.skipped = (self.least_len(), self.missing_args.unwrap_or(0) - usize::from(self.bulk_len.is_some()));
+        self.reset();
+    }
+
+    #[inline]
+    pub(crate) fn is_skipping(&self) -> bool {
+        self.skipped != (0, 0)
+    }
+
+    /// Says how many bytes of `input` are the abandoned request's.
+    pub(crate) fn skip(&mut self, input: &[u8], limits: RequestLimits) -> Outcome<usize> {
+        let mut passed = 0;
+        loop {
+            let (bytes, args) = self.skipped;
+            let count = bytes.min(input.len() - passed);
+            (passed, self.skipped.0) = (passed + count, bytes - count);
+            if count < bytes || args == 0 {
+                return Ok(passed);
+            }
+            let Some(len) = self.parse_bulk_header(&input[passed..], limits)? else { return Ok(passed) };
+            self.skipped = (self.position + len + 2, args - 1);
+            self.reset();
+        }
     }
 
     pub(crate) fn memory(&self) -> usize {
@@ -159,6 +205,21 @@ mod tests {
             (0..request.len()).for_each(|len| assert_eq!(parser.parse(&request[..len], LIMITS), Ok(None)));
             assert_eq!(parser.parse(request, LIMITS), Ok(Some(request.len())));
             assert_eq!(parser.args(request)[..], [&b"ECHO"[..], b"a\r\n"]);
+        }
+    }
+
+    #[test]
+    fn a_request_can_be_abandoned_anywhere_and_skipped_in_any_steps() {
+        let (input, len) = (b"*3\r\n$3\r\nSET\r\n$0\r\n\r\n$10\r\n$1\r\n*1\r\nab\r\nPING\r\n", 36);
+        for (seen, step) in (4..len).flat_map(|seen| [1, 3, 100].map(|step| (seen, step))) {
+            let (mut parser, mut start, mut end) = (Parser::default(), 0, seen);
+            assert_eq!(parser.parse(&input[..seen], LIMITS), Ok(None));
+            parser.abandon();
+            while parser.is_skipping() {
+                start += parser.skip(&input[start..end], LIMITS).unwrap();
+                end = input.len().min(end + step);
+            }
+            assert_eq!((start, parser.parse(&input[start..], LIMITS)), (len, Ok(Some(6))), "{seen}, {step}");
         }
     }
 

@@ -47,6 +47,20 @@ pub(crate) fn quote(word: &[u8]) -> String {
     if is_plain { word.escape_ascii().to_string() } else { format!("\"{}\"", word.escape_ascii()) }
 }
 
+/// Appends a word in quotes, as `MONITOR` shows it.
+pub(crate) fn show(word: &[u8], line: &mut Vec<u8>) {
+    line.push(b'"');
+    for &byte in word {
+        match byte {
+            0x07 => line.extend(b"\\a"),
+            0x08 => line.extend(b"\\b"),
+            b'\'' => line.push(byte),
+            _ => line.extend(byte.escape_ascii()),
+        }
+    }
+    line.push(b'"');
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -61,6 +75,9 @@ mod tests {
     fn every_byte_survives_quoting() {
         let word: Vec<u8> = (0..=255).collect();
         assert!(!quote(&word).contains(['\r', '\n']));
-        assert_eq!(split(quote(&word).as_bytes()).unwrap(), [word]);
+        let mut shown = Vec::new();
+        show(&word, &mut shown);
+        assert!(shown.iter().all(|byte| (b' '..=b'~').contains(byte)));
+        assert_eq!([split(quote(&word).as_bytes()).unwrap(), split(&shown).unwrap()].concat(), [&word[..]; 2]);
     }
 }

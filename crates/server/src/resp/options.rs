@@ -1,32 +1,32 @@
 //! Reading a command's trailing options.
 
+use super::request::Args;
 use crate::error::{Outcome, SYNTAX};
-use crate::resp::Args;
 use smallvec::SmallVec;
 
-pub(super) type Keyword = SmallVec<[u8; 24]>;
+pub(crate) type Keyword = SmallVec<[u8; 24]>;
 
 /// A word in lower case. Only the start of a long one is kept, which then matches no keyword.
 #[inline]
-pub(super) fn keyword(word: &[u8]) -> Keyword {
+pub(crate) fn keyword(word: &[u8]) -> Keyword {
     word.iter().take(24).map(u8::to_ascii_lowercase).collect()
 }
 
-pub(super) struct Options<'a>(pub(super) Args<'a>);
+pub(crate) struct Options<'a>(pub(crate) Args<'a>);
 
 impl<'a> Options<'a> {
     #[inline]
-    pub(super) fn keyword(&mut self) -> Option<Keyword> {
+    pub(crate) fn keyword(&mut self) -> Option<Keyword> {
         self.0.split_off_first().map(|word| keyword(word))
     }
 
-    pub(super) fn value(&mut self) -> Outcome<&'a [u8]> {
+    pub(crate) fn value(&mut self) -> Outcome<&'a [u8]> {
         self.0.split_off_first().copied().ok_or(SYNTAX)
     }
 }
 
 /// Whether the arguments are exactly this one optional word.
-pub(super) fn has_flag(args: Args, flag: &str) -> Outcome<bool> {
+pub(crate) fn has_flag(args: Args, flag: &str) -> Outcome<bool> {
     match args {
         [] => Ok(false),
         [word] if word.eq_ignore_ascii_case(flag.as_bytes()) => Ok(true),
@@ -35,6 +35,6 @@ pub(super) fn has_flag(args: Args, flag: &str) -> Outcome<bool> {
 }
 
 /// The one optional argument.
-pub(super) fn optional<'a>(args: Args<'a>) -> Outcome<Option<&'a [u8]>> {
+pub(crate) fn optional<'a>(args: Args<'a>) -> Outcome<Option<&'a [u8]>> {
     if args.len() > 1 { Err(SYNTAX) } else { Ok(args.first().copied()) }
 }

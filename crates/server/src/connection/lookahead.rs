@@ -4,7 +4,7 @@
 //! change the database, the limits or the authentication, so each request is parsed just as it
 //! would be in its turn. Whatever a window cannot hold, errors included, is left to that turn.
 
-use crate::commands::{self, Command, Handler};
+use crate::catalog::{Catalog, Command};
 use crate::keyspace::{MANY_KEYS, PREFETCHED_KEYS};
 use crate::resp::{Args, Parser, RequestLimits};
 use smallvec::SmallVec;
@@ -42,7 +42,7 @@ impl<'a> Window<'a> {
     }
 
     /// Takes requests from the start of `input`. The parser may be within the first, and is left reset.
-    pub(crate) fn fill(&mut self, parser: &mut Parser, input: &'a [u8], limits: RequestLimits) {
+    pub(crate) fn fill(&mut self, parser: &mut Parser, input: &'a [u8], limits: RequestLimits, catalog: &Catalog) {
         let mut input = &input[..input.len().min(MOST_BYTES)];
         // The words of an inline request are not slices of the input.
         while self.has_room()
@@ -52,12 +52,11 @@ impl<'a> Window<'a> {
             let start = self.words.len();
             self.words.extend(parser.bulks(input));
             let args = &self.words[start..];
-            // An admin port has no keys to prefetch, so it never gets here.
-            let command = if args.is_empty() { None } else { commands::find(args, false).ok() };
+            let command = if args.is_empty() { None } else { catalog.find(args).ok() };
             self.requests.push(Request { command, len, parser_memory: parser.memory(), words: args.len() });
             parser.reset();
             input = &input[len..];
-            let Some(command) = command.filter(|command| matches!(command.handler, Handler::Data(_))) else { break };
+            let Some(command) = command.filter(|command| command.is_data) else { break };
             if command.takes(args.len()) {
                 let keys = command.keys_in(args);
                 if keys.len() < MANY_KEYS {
@@ -90,6 +89,7 @@ impl<'a> Window<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::commands::catalog;
 
     const LIMITS: RequestLimits = RequestLimits { longest_bulk: 512 << 20, is_authenticated: true };
 
@@ -103,7 +103,7 @@ mod tests {
     /// The number of requests in the first window, and its keys.
     fn first_window(lines: &[&str]) -> (usize, String) {
         let (input, mut window) = (encoded(lines), Window::default());
-        window.fill(&mut Parser::default(), input.as_bytes(), LIMITS);
+        window.fill(&mut Parser::default(), input.as_bytes(), LIMITS, catalog(false));
         (window.requests.len(), String::from_utf8(window.keys().join(&b' ')).unwrap())
     }
 
@@ -128,7 +128,7 @@ mod tests {
             // The batch may have had room for the window's request, or not.
             for (served, next) in [(0, first), (first, input.len() - first)] {
                 let mut parser = Parser::default();
-                Window::default().fill(&mut parser, &input.as_bytes()[..end], LIMITS);
+                Window::default().fill(&mut parser, &input.as_bytes()[..end], LIMITS, catalog(false));
                 assert_eq!(parser.parse(&input.as_bytes()[served..], LIMITS), Ok(Some(next)), "{served}, {end}");
             }
         }

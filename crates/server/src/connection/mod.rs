@@ -1,0 +1,8 @@
+//! One connection, from its bytes to its commands and back.
+
+mod lookahead;
+mod requests;
+mod serve;
+mod spare;
+
+pub(crate) use serve::{Connection, turn_away};

@@ -1,0 +1,172 @@
+//! The requests that have been read from a client, and serving a batch of them.
+
+use super::lookahead::Window;
+use crate::dispatch::{self, Blocked};
+use crate::error::{Error, Outcome};
+use crate::gate::Access;
+use crate::resp::{Parser, Reply};
+use crate::session::Session;
+use std::time::{Duration, Instant};
+
+const REPLY_BATCH: usize = 64 << 10;
+
+/// A batch holds its thread and its pass through the gate, so it takes no new request after this long.
+const BATCH_TIME: Duration = Duration::from_millis(2);
+
+/// A request that declares no more is simply read.
+const SMALL_REQUEST: usize = 64 << 10;
+
+const TOO_LONG: Error = Error::fixed("ERR Protocol error: request exceeds client-query-buffer-limit");
+const NO_ROOM: Error =
+    Error::fixed("OOM command not allowed when it is larger than 'maxmemory-clients' or the memory left for clients.");
+
+/// Why a batch ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pause {
+    ForInput,
+    ForOthers,
+    ForGate(Access),
+}
+
+#[derive(Default)]
+pub(super) struct Requests {
+    pub(super) input: Vec<u8>,
+    /// The length of those in `input` that have been served.
+    served: usize,
+    /// How many requests the last window left unserved. No other looks at them, which keeps the work linear.
+    prefetched: usize,
+    parser: Parser,
+}
+
+impl Requests {
+    #[inline]
+    pub(super) fn unserved(&self) -> usize {
+        self.input.len() - self.served
+    }
+
+    /// The least that `input` must hold before the next request is whole.
+    pub(super) fn awaited_len(&self) -> usize {
+        self.served + self.parser.least_len()
+    }
+
+    #[inline]
+    pub(super) fn memory(&self) -> usize {
+        self.input.capacity() + self.parser.memory()
+    }
+
+    /// Moving the rest down only when it is the smaller part keeps the copying linear.
+    #[inline]
+    pub(super) fn discard_served(&mut self) {
+        if self.served >= self.unserved() {
+            self.input.drain(..std::mem::take(&mut self.served));
+        }
+    }
+
+    /// Serves requests until a batch of replies is ready.
+    pub(super) fn serve_batch(&mut self, session: &mut Session, out: &mut Reply) -> Pause {
+        let deadline = session.last_active + BATCH_TIME;
+        while has_room(session, out, deadline) {
+            match self.serve_next(session, out, deadline) {
+                Ok(None) => {}
+                Ok(Some(pause)) => return pause,
+                Err(error) => {
+                    session.report(&error, out);
+                    session.is_closing = true;
+                }
+            }
+        }
+        Pause::ForOthers
+    }
+
+    /// An error ends the connection.
+    #[inline]
+    fn serve_next(&mut self, session: &mut Session, out: &mut Reply, deadline: Instant) -> Outcome<Option<Pause>> {
+        let (parser, pending) = (&mut self.parser, &self.input[self.served..]);
+        if parser.is_skipping() {
+            self.served += parser.skip(pending, session.request_limits())?;
+            return Ok(parser.is_skipping().then_some(Pause::ForInput));
+        }
+        let Some(len) = parser.parse(pending, session.request_limits())? else {
+            check_held(session, pending.len().max(parser.least_len()) + parser.memory())?;
+            let is_refused = parser.declared() > SMALL_REQUEST && refuse_at_length(parser, pending, session, out);
+            return Ok((!is_refused).then_some(Pause::ForInput));
+        };
+        check_held(session, len + parser.memory())?;
+        if Window::can_open(pending, len) && self.prefetched == 0 && session.prefetcher().is_some() {
+            return Ok(self.serve_window(session, out, deadline).err().map(|Blocked(access)| Pause::ForGate(access)));
+        }
+        let handled = match &*parser.args(pending) {
+            [] => Ok(()),
+            args => dispatch::handle(session, args, out),
+        };
+        parser.reset();
+        if let Err(Blocked(access)) = handled {
+            return Ok(Some(Pause::ForGate(access)));
+        }
+        self.served += len;
+        self.prefetched = self.prefetched.saturating_sub(1);
+        Ok(None)
+    }
+
+    /// Prefetches the keys of the next requests, and serves as many as the batch has room for.
+    #[inline(never)]
+    fn serve_window(&mut self, session: &mut Session, out: &mut Reply, deadline: Instant) -> Result<(), Blocked> {
+        let mut window = Window::default();
+        window.fill(&mut self.parser, &self.input[self.served..], session.request_limits(), session.server.catalog);
+        // One key has no other's wait to overlap with.
+        if let keys @ [_, _, ..] = window.keys()
+            && let Some(prefetcher) = session.prefetcher()
+        {
+            prefetcher.fetch(keys.iter().copied());
+        }
+        // Looking ahead is no part of a command's time.
+        session.last_active = Instant::now();
+        self.prefetched = window.requests().len();
+        for (request, args) in window.requests() {
+            if !has_room(session, out, deadline) || check_held(session, request.len + request.parser_memory).is_err() {
+                break;
+            }
+            match request.command {
+                Some(command) => dispatch::handle_command(session, command, args, out)?,
+                None if args.is_empty() => {}
+                None => dispatch::handle(session, args, out)?,
+            }
+            self.served += request.len;
+            self.prefetched -= 1;
+        }
+        Ok(())
+    }
+}
+
+/// Answers an unfinished request that could not be served if it were whole, so that the rest need not be kept.
+#[cold]
+fn refuse_at_length(parser: &mut Parser, pending: &[u8], session: &mut Session, out: &mut Reply) -> bool {
+    let words: Vec<_> = parser.bulks(pending).take(2).collect();
+    let Some(command) = words.first().and_then(|_| session.server.catalog.find(&words).ok()) else { return false };
+    let incoming = (parser.declared() - words[0].len()) as u64;
+    let fits = if command.may_grow() { session.database().check_fits(incoming) } else { Ok(()) };
+    let Err(error) = fits.and(if incoming < session.memory_limit() { Ok(()) } else { Err(NO_ROOM) }) else {
+        return false;
+    };
+    dispatch::refuse(session, Some(command), &error, out);
+    parser.abandon();
+    true
+}
+
+/// Whether another request may be served before the replies are sent.
+#[inline]
+fn has_room(session: &Session, out: &Reply, deadline: Instant) -> bool {
+    out.len() < REPLY_BATCH.min(out.limit / 2 + 1)
+        && !session.is_closing
+        && !out.has_overflowed
+        && session.last_active < deadline
+}
+
+#[inline]
+fn check_held(session: &Session, request_bytes: usize) -> Outcome {
+    if (request_bytes + session.transaction.bytes) as u64 > session.limits.query_buffer {
+        Err(TOO_LONG)
+    } else {
+        Ok(())
+    }
+}
