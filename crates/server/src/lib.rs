@@ -23,6 +23,8 @@ mod glob;
 mod keyspace;
 mod listen;
 mod lookahead;
+#[cfg(feature = "lua")]
+mod lua;
 mod number;
 mod observed;
 mod report;

@@ -19,7 +19,7 @@ impl Reply {
     }
 
     #[inline]
-    fn line(&mut self, kind: u8, text: &[u8]) {
+    pub(crate) fn line(&mut self, kind: u8, text: &[u8]) {
         self.buffer.reserve(text.len() + 3);
         self.buffer.push(kind);
         self.buffer.extend_from_slice(text);
@@ -27,7 +27,7 @@ impl Reply {
     }
 
     #[inline]
-    fn header(&mut self, kind: u8, number: impl itoa::Integer) {
+    pub(crate) fn header(&mut self, kind: u8, number: impl itoa::Integer) {
         self.line(kind, itoa::Buffer::new().format(number).as_bytes());
     }
 
