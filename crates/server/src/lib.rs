@@ -27,6 +27,8 @@ mod keyspace;
 mod latency;
 mod listen;
 mod log;
+#[cfg(feature = "lua")]
+mod lua;
 mod number;
 mod observed;
 mod report;

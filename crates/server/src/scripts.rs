@@ -55,7 +55,7 @@ impl Scripts {
             cached: usage.cached_scripts,
             evicted: usage.evicted_scripts,
         };
-        exempt.set(usage.vm_bytes + usage.cached_bytes);
+        exempt.set(usage.vm_bytes);
         outcome
     }
 }
