@@ -7,10 +7,9 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn hits_share_one_value_and_are_counted() {
-    let server = Server::start();
+on_each_server!(hits_share_one_value_and_are_counted);
+async fn hits_share_one_value_and_are_counted(kind: Kind) {
+    let server = kind.start();
     server.run("SET k v");
     let cache = connect(server.url()).await;
     let (first, second) = (cache.get("k").await.unwrap().unwrap(), cache.get("k").await.unwrap().unwrap());
@@ -23,10 +22,9 @@ async fn hits_share_one_value_and_are_counted() {
     assert_eq!(server.calls("get"), 2);
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn set_and_remove_reach_the_server_with_any_ttl() {
-    let server = Server::start();
+on_each_server!(set_and_remove_reach_the_server_with_any_ttl);
+async fn set_and_remove_reach_the_server_with_any_ttl(kind: Kind) {
+    let server = kind.start();
     let cache = connect(server.url()).await;
     let ttl = || server.query::<i64>("TTL k");
     cache.set("k", "v", Some(HOUR)).await.unwrap();
@@ -43,10 +41,9 @@ async fn set_and_remove_reach_the_server_with_any_ttl() {
     assert_eq!((cache.remove("k").await.unwrap(), cache.remove("k").await.unwrap()), (true, false));
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn get_many_keeps_order_and_asks_only_for_what_it_lacks() {
-    let server = Server::start();
+on_each_server!(get_many_keeps_order_and_asks_only_for_what_it_lacks);
+async fn get_many_keeps_order_and_asks_only_for_what_it_lacks(kind: Kind) {
+    let server = kind.start();
     let keys: Vec<String> = (0..2000).map(|number| number.to_string()).collect();
     server.run(&keys.iter().step_by(2).fold("MSET".to_owned(), |command, key| format!("{command} {key} v{key}")));
     let cache = connect(server.url()).await;
@@ -58,10 +55,9 @@ async fn get_many_keeps_order_and_asks_only_for_what_it_lacks() {
     assert!(cache.get_many([""; 0]).await.unwrap().is_empty());
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn absent_keys_have_their_own_limit() {
-    let server = Server::start();
+on_each_server!(absent_keys_have_their_own_limit);
+async fn absent_keys_have_their_own_limit(kind: Kind) {
+    let server = kind.start();
     server.run("SET k v");
     let cache = builder(server.url()).max_memory(64 << 10).cache_not_found(32 << 10).connect().await.unwrap();
     get(&cache, "k").await;
@@ -72,19 +68,17 @@ async fn absent_keys_have_their_own_limit() {
     assert!(stats.used_memory <= 96 << 10, "{stats:?}");
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn absent_keys_are_not_cached_unless_asked() {
-    let server = Server::start();
+on_each_server!(absent_keys_are_not_cached_unless_asked);
+async fn absent_keys_are_not_cached_unless_asked(kind: Kind) {
+    let server = kind.start();
     let cache = builder(server.url()).connect().await.unwrap();
     assert_eq!((get(&cache, "k").await, get(&cache, "k").await), (None, None));
     assert_eq!(server.calls("get"), 2);
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn a_shared_budget_is_charged_and_a_value_beyond_it_is_still_returned() {
-    let server = Server::start();
+on_each_server!(a_shared_budget_is_charged_and_a_value_beyond_it_is_still_returned);
+async fn a_shared_budget_is_charged_and_a_value_beyond_it_is_still_returned(kind: Kind) {
+    let server = kind.start();
     let budget = Budget::builder().max_memory(1 << 20).build().unwrap();
     let cache = NearCache::builder(server.url(), Utf8).budget(&budget).timeout(PATIENCE).heartbeat(HOUR, 2 * HOUR);
     let cache = cache.connect().await.unwrap();
@@ -96,10 +90,9 @@ async fn a_shared_budget_is_charged_and_a_value_beyond_it_is_still_returned() {
     assert!((100_000..1 << 20).contains(&budget.used_memory()));
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn keys_and_values_are_any_bytes_and_errors_name_the_key() {
-    let server = Server::start();
+on_each_server!(keys_and_values_are_any_bytes_and_errors_name_the_key);
+async fn keys_and_values_are_any_bytes_and_errors_name_the_key(kind: Kind) {
+    let server = kind.start();
     let bytes = patient(NearCache::builder(server.url(), Bytes)).connect().await.unwrap();
     let text = connect(server.url()).await;
     let key = b"caf\xc3\xa9\r\n\xff";
@@ -121,13 +114,13 @@ async fn keys_and_values_are_any_bytes_and_errors_name_the_key() {
 }
 
 #[cfg(feature = "json")]
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn json_values_are_typed() {
+on_each_server!(json_values_are_typed);
+#[cfg(feature = "json")]
+async fn json_values_are_typed(kind: Kind) {
     use plimsoll_near::Json;
     use std::collections::BTreeMap;
 
-    let server = Server::start();
+    let server = kind.start();
     let codec = Json::<BTreeMap<(u8, u8), u8>>::new();
     let maps = patient(NearCache::builder(server.url(), codec)).connect().await.unwrap();
     assert_eq!(maps.set("k", &[((1, 2), 3)].into(), None).await.unwrap_err().kind(), ErrorKind::Encode);

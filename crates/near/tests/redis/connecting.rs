@@ -95,10 +95,19 @@ async fn the_wrong_kind_of_server_is_refused() {
     assert_refused(cluster(&member), ErrorKind::Unavailable, "no owner").await;
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn the_urls_database_is_used() {
-    let server = Server::start();
+on_each_server!(a_password_alone_is_enough);
+async fn a_password_alone_is_enough(kind: Kind) {
+    let server = kind.start_with(&format!("requirepass {PASSWORD}"));
+    assert_refused(builder(server.url()), ErrorKind::Denied, "NOAUTH").await;
+    assert_refused(builder(url_with(":hunter2", &server)), ErrorKind::Denied, "WRONGPASS").await;
+    let cache = connect(url_with(&format!(":{PASSWORD}"), &server)).await;
+    cache.set("k", "v", None).await.unwrap();
+    await_copy(&cache, "k", Some("v")).await;
+}
+
+on_each_server!(the_urls_database_is_used);
+async fn the_urls_database_is_used(kind: Kind) {
+    let server = kind.start();
     server.run("SET k zero");
     let cache = connect(format!("{}/3", server.url())).await;
     await_copy(&cache, "k", None).await;

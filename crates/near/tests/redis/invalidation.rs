@@ -3,8 +3,8 @@
 use crate::support::*;
 use std::time::Instant;
 
-async fn with_a_copy() -> (Server, Near) {
-    let server = Server::start();
+async fn with_a_copy(kind: Kind) -> (Server, Near) {
+    let server = kind.start();
     server.run("SET k old");
     let cache = connect(server.url()).await;
     await_copy(&cache, "k", Some("old")).await;
@@ -17,47 +17,42 @@ async fn assert_invalidated(cache: &Near, expected: Option<&str>) {
     assert_eq!(cache.stats().disconnects, 0);
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn another_clients_write_reaches_the_copy() {
-    let (server, cache) = with_a_copy().await;
+on_each_server!(another_clients_write_reaches_the_copy);
+async fn another_clients_write_reaches_the_copy(kind: Kind) {
+    let (server, cache) = with_a_copy(kind).await;
     for value in ["new", "newer"] {
         server.run(&format!("SET k {value}"));
         assert_invalidated(&cache, Some(value)).await;
     }
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn another_clients_delete_reaches_the_copy() {
-    let (server, cache) = with_a_copy().await;
+on_each_server!(another_clients_delete_reaches_the_copy);
+async fn another_clients_delete_reaches_the_copy(kind: Kind) {
+    let (server, cache) = with_a_copy(kind).await;
     server.run("DEL k");
     assert_invalidated(&cache, None).await;
     server.run("SET k back");
     assert_invalidated(&cache, Some("back")).await;
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn expiry_reaches_the_copy() {
-    let (server, cache) = with_a_copy().await;
+on_each_server!(expiry_reaches_the_copy);
+async fn expiry_reaches_the_copy(kind: Kind) {
+    let (server, cache) = with_a_copy(kind).await;
     server.run("PEXPIRE k 200");
     assert_invalidated(&cache, None).await;
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn eviction_reaches_the_copy() {
-    let (server, cache) = with_a_copy().await;
+on_each_server!(eviction_reaches_the_copy);
+async fn eviction_reaches_the_copy(kind: Kind) {
+    let (server, cache) = with_a_copy(kind).await;
     server.run("CONFIG SET maxmemory-policy allkeys-lru maxmemory 1");
     assert_invalidated(&cache, None).await;
     assert!(server.query::<String>("INFO stats").contains("evicted_keys:1\r"));
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn flushall_reaches_the_copy() {
-    let (server, cache) = with_a_copy().await;
+on_each_server!(flushall_reaches_the_copy);
+async fn flushall_reaches_the_copy(kind: Kind) {
+    let (server, cache) = with_a_copy(kind).await;
     await_copy(&cache, "absent", None).await;
     server.run("FLUSHALL");
     // The flush made the server forget what we had read, so this write is not reported.
@@ -83,10 +78,9 @@ async fn a_copy_ends_with_its_keys_ttl_though_the_server_says_nothing() {
     assert_eq!(get(&cache, "k").await, None);
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn a_copy_ends_at_the_maximum_age() {
-    let server = Server::start();
+on_each_server!(a_copy_ends_at_the_maximum_age);
+async fn a_copy_ends_at_the_maximum_age(kind: Kind) {
+    let server = kind.start();
     server.run("SET k v EX 3600");
     let cache = builder(server.url()).max_age(millis(300)).connect().await.unwrap();
     await_copy(&cache, "k", Some("v")).await;
@@ -96,10 +90,9 @@ async fn a_copy_ends_at_the_maximum_age() {
     assert_eq!(server.calls("get"), requests + 1);
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn broadcast_keeps_copies_only_under_its_prefixes() {
-    let server = Server::start();
+on_each_server!(broadcast_keeps_copies_only_under_its_prefixes);
+async fn broadcast_keeps_copies_only_under_its_prefixes(kind: Kind) {
+    let server = kind.start();
     server.run("MSET user:1 old other old");
     let cache = builder(server.url()).broadcast(["user:1", "cart:", "user:", "user:"]).connect().await.unwrap();
     await_copy(&cache, "user:1", Some("old")).await;

@@ -23,10 +23,9 @@ async fn blocked_load(cache: &Near) -> (oneshot::Sender<&'static str>, JoinHandl
     (finish, task)
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn the_loader_runs_once_and_redis_keeps_its_value() {
-    let server = Server::start();
+on_each_server!(the_loader_runs_once_and_redis_keeps_its_value);
+async fn the_loader_runs_once_and_redis_keeps_its_value(kind: Kind) {
+    let server = kind.start();
     let cache = builder(server.url()).connect().await.unwrap();
     let runs = AtomicU32::new(0);
     let loader = async || {
@@ -47,10 +46,9 @@ async fn the_loader_runs_once_and_redis_keeps_its_value() {
     assert_eq!((stats.remote_hits, stats.local_hits, stats.misses), (1, 1, 1));
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn a_failed_or_cancelled_loader_leaves_the_key_to_the_next() {
-    let server = Server::start();
+on_each_server!(a_failed_or_cancelled_loader_leaves_the_key_to_the_next);
+async fn a_failed_or_cancelled_loader_leaves_the_key_to_the_next(kind: Kind) {
+    let server = kind.start();
     let cache = connect(server.url()).await;
     let failed = cache.load("k", None, async || Err::<&str, _>("no database")).await;
     assert!(matches!(failed, Err(LoadError::Loader("no database"))));
@@ -59,10 +57,9 @@ async fn a_failed_or_cancelled_loader_leaves_the_key_to_the_next() {
     assert_eq!(value, "second");
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn a_load_does_not_overwrite_another_clients_write() {
-    let server = Server::start();
+on_each_server!(a_load_does_not_overwrite_another_clients_write);
+async fn a_load_does_not_overwrite_another_clients_write(kind: Kind) {
+    let server = kind.start();
     let cache = connect(server.url()).await;
     let (finish, load) = blocked_load(&cache).await;
     server.run("SET k theirs");
@@ -71,10 +68,9 @@ async fn a_load_does_not_overwrite_another_clients_write() {
     assert_eq!(server.query::<String>("GET k"), "theirs");
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn a_load_does_not_undo_a_remove() {
-    let server = Server::start();
+on_each_server!(a_load_does_not_undo_a_remove);
+async fn a_load_does_not_undo_a_remove(kind: Kind) {
+    let server = kind.start();
     let cache = connect(server.url()).await;
     let (finish_early, early) = blocked_load(&cache).await;
     cache.remove("k").await.unwrap();
@@ -87,10 +83,9 @@ async fn a_load_does_not_undo_a_remove() {
     assert_eq!(server.query::<String>("GET k"), "current");
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn a_value_that_redis_refuses_is_an_error() {
-    let server = Server::start_with(|| "maxmemory 1".into());
+on_each_server!(a_value_that_redis_refuses_is_an_error);
+async fn a_value_that_redis_refuses_is_an_error(kind: Kind) {
+    let server = kind.start_with("maxmemory 1");
     let cache = connect(server.url()).await;
     let error = cache.load("k", None, async || Ok::<_, &str>("v")).await.unwrap_err();
     assert!(matches!(error, LoadError::Cache(_)) && error.to_string().contains("OOM"), "{error}");

@@ -1,4 +1,4 @@
-//! The cache against real redis-server processes: `cargo test -p plimsoll-near -- --include-ignored`.
+//! The cache against redis-server and plimsoll-server: `cargo test -p plimsoll-near -- --include-ignored`.
 
 mod calls;
 mod cluster;

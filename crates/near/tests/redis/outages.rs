@@ -23,10 +23,9 @@ async fn await_unavailable(cache: &Near, key: &str) {
     eventually(&format!("{key} is unavailable"), fails).await;
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn a_cut_connection_gives_no_stale_hit_after_the_heartbeat_deadline() {
-    let server = Server::start();
+on_each_server!(a_cut_connection_gives_no_stale_hit_after_the_heartbeat_deadline);
+async fn a_cut_connection_gives_no_stale_hit_after_the_heartbeat_deadline(kind: Kind) {
+    let server = kind.start();
     server.run("SET k old");
     let proxy = Proxy::to(&server);
     let cache = with_short_waits(proxy.url()).await;
@@ -44,10 +43,9 @@ async fn a_cut_connection_gives_no_stale_hit_after_the_heartbeat_deadline() {
     await_copy(&cache, "k", Some("tracked")).await;
 }
 
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn the_deadline_holds_while_the_runtime_is_blocked() {
-    let server = Server::start();
+on_each_server!(the_deadline_holds_while_the_runtime_is_blocked, flavor = "current_thread");
+async fn the_deadline_holds_while_the_runtime_is_blocked(kind: Kind) {
+    let server = kind.start();
     server.run("SET k old");
     let cache = with_short_waits(server.url()).await;
     await_copy(&cache, "k", Some("old")).await;
@@ -58,10 +56,9 @@ async fn the_deadline_holds_while_the_runtime_is_blocked() {
     await_copy(&cache, "k", Some("new")).await;
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn heartbeats_keep_a_copy_past_the_deadline() {
-    let server = Server::start();
+on_each_server!(heartbeats_keep_a_copy_past_the_deadline);
+async fn heartbeats_keep_a_copy_past_the_deadline(kind: Kind) {
+    let server = kind.start();
     server.run("SET k v");
     let cache = with_short_waits(server.url()).await;
     eventually("a copy outlasts the deadline", async || {
@@ -73,10 +70,9 @@ async fn heartbeats_keep_a_copy_past_the_deadline() {
     .await;
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn a_restart_drops_the_copies_and_tracking_resumes() {
-    let mut server = Server::start();
+on_each_server!(a_restart_drops_the_copies_and_tracking_resumes);
+async fn a_restart_drops_the_copies_and_tracking_resumes(kind: Kind) {
+    let mut server = kind.start();
     server.run("SET k old");
     let cache = connect(server.url()).await;
     await_copy(&cache, "k", Some("old")).await;
@@ -92,10 +88,9 @@ async fn a_restart_drops_the_copies_and_tracking_resumes() {
     assert_eq!((cache.stats().disconnects, cache.stats().stale_hits), (1, 0));
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn stale_copies_are_served_by_choice_and_only_while_redis_is_down() {
-    let mut server = Server::start();
+on_each_server!(stale_copies_are_served_by_choice_and_only_while_redis_is_down);
+async fn stale_copies_are_served_by_choice_and_only_while_redis_is_down(kind: Kind) {
+    let mut server = kind.start();
     server.run("MSET k old written old");
     let cache = builder(server.url()).serve_stale(HOUR).connect().await.unwrap();
     await_copy(&cache, "k", Some("old")).await;
@@ -115,10 +110,9 @@ async fn stale_copies_are_served_by_choice_and_only_while_redis_is_down() {
     cache.get("k").await.unwrap_err();
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn stale_copies_end_at_their_limit_and_at_their_ttl() {
-    let mut server = Server::start();
+on_each_server!(stale_copies_end_at_their_limit_and_at_their_ttl);
+async fn stale_copies_end_at_their_limit_and_at_their_ttl(kind: Kind) {
+    let mut server = kind.start();
     server.run("SET k v");
     let brief = builder(server.url()).serve_stale(millis(500)).connect().await.unwrap();
     let lasting = builder(server.url()).serve_stale(HOUR).connect().await.unwrap();
@@ -145,10 +139,9 @@ async fn a_demoted_primary_loses_its_copies() {
     assert_eq!((cache.stats().disconnects, cache.stats().invalidations), (1, 0));
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn the_last_handle_closes_the_connection() {
-    let server = Server::start();
+on_each_server!(the_last_handle_closes_the_connection);
+async fn the_last_handle_closes_the_connection(kind: Kind) {
+    let server = kind.start();
     let tracking_clients = |count| server.query::<String>("INFO").contains(&format!("tracking_clients:{count}\r"));
     let cache = connect(server.url()).await;
     drop(cache.clone());

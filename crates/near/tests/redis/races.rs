@@ -11,16 +11,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 const REPLY: &str = "old\r\n:-1\r\n";
 const INVALIDATION: &str = "invalidate\r\n*1\r\n$1\r\nk\r\n";
 
-async fn behind_a_proxy() -> (Server, Proxy, Near) {
-    let server = Server::start();
+async fn behind_a_proxy(kind: Kind) -> (Server, Proxy, Near) {
+    let server = kind.start();
     server.run("SET k old");
     let proxy = Proxy::to(&server);
     let cache = connect(proxy.url()).await;
     (server, proxy, cache)
 }
 
-async fn overtaken_reply_is_not_stored(write: &str, push: &str, expected: Option<&str>) {
-    let (server, proxy, cache) = behind_a_proxy().await;
+async fn overtaken_reply_is_not_stored(kind: Kind, write: &str, push: &str, expected: Option<&str>) {
+    let (server, proxy, cache) = behind_a_proxy(kind).await;
     proxy.hold();
     let read = spawn_get(&cache, "k");
     proxy.await_held(REPLY).await;
@@ -35,22 +35,19 @@ async fn overtaken_reply_is_not_stored(write: &str, push: &str, expected: Option
     assert_eq!(get(&cache, "k").await.as_deref(), expected);
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn a_reply_that_comes_after_its_invalidation_is_not_stored() {
-    overtaken_reply_is_not_stored("SET k new", INVALIDATION, Some("new")).await;
+on_each_server!(a_reply_that_comes_after_its_invalidation_is_not_stored);
+async fn a_reply_that_comes_after_its_invalidation_is_not_stored(kind: Kind) {
+    overtaken_reply_is_not_stored(kind, "SET k new", INVALIDATION, Some("new")).await;
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn a_reply_that_comes_after_a_flush_is_not_stored() {
-    overtaken_reply_is_not_stored("FLUSHALL", "invalidate\r\n_\r\n", None).await;
+on_each_server!(a_reply_that_comes_after_a_flush_is_not_stored);
+async fn a_reply_that_comes_after_a_flush_is_not_stored(kind: Kind) {
+    overtaken_reply_is_not_stored(kind, "FLUSHALL", "invalidate\r\n_\r\n", None).await;
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn a_reply_that_is_picked_up_after_a_reconnection_is_not_stored() {
-    let (server, proxy, cache) = behind_a_proxy().await;
+on_each_server!(a_reply_that_is_picked_up_after_a_reconnection_is_not_stored);
+async fn a_reply_that_is_picked_up_after_a_reconnection_is_not_stored(kind: Kind) {
+    let (server, proxy, cache) = behind_a_proxy(kind).await;
     proxy.hold();
     let mut read = Box::pin(get(&cache, "k"));
     assert!((&mut read).now_or_never().is_none());
@@ -65,10 +62,9 @@ async fn a_reply_that_is_picked_up_after_a_reconnection_is_not_stored() {
     assert_eq!(get(&cache, "k").await.as_deref(), Some("new"));
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn a_lost_read_is_sent_again_and_a_lost_write_is_not() {
-    let (server, proxy, cache) = behind_a_proxy().await;
+on_each_server!(a_lost_read_is_sent_again_and_a_lost_write_is_not);
+async fn a_lost_read_is_sent_again_and_a_lost_write_is_not(kind: Kind) {
+    let (server, proxy, cache) = behind_a_proxy(kind).await;
     proxy.hold();
     let (read, write, ()) = tokio::join!(get(&cache, "k"), cache.set("written", "v", None), async {
         proxy.await_held(REPLY).await;
@@ -80,10 +76,9 @@ async fn a_lost_read_is_sent_again_and_a_lost_write_is_not() {
     assert_eq!((server.calls("get"), server.calls("set")), (2, 2));
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn concurrent_misses_send_one_request() {
-    let (server, proxy, cache) = behind_a_proxy().await;
+on_each_server!(concurrent_misses_send_one_request);
+async fn concurrent_misses_send_one_request(kind: Kind) {
+    let (server, proxy, cache) = behind_a_proxy(kind).await;
     proxy.hold();
     let reads: Vec<_> = (0..200).map(|_| spawn_get(&cache, "k")).collect();
     proxy.await_held(REPLY).await;
@@ -92,10 +87,9 @@ async fn concurrent_misses_send_one_request() {
     assert_eq!(server.calls("get"), 1);
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn a_waiter_takes_over_from_a_cancelled_read() {
-    let (_server, proxy, cache) = behind_a_proxy().await;
+on_each_server!(a_waiter_takes_over_from_a_cancelled_read);
+async fn a_waiter_takes_over_from_a_cancelled_read(kind: Kind) {
+    let (_server, proxy, cache) = behind_a_proxy(kind).await;
     proxy.hold();
     let leader = spawn_get(&cache, "k");
     proxy.await_held(REPLY).await;
@@ -107,10 +101,9 @@ async fn a_waiter_takes_over_from_a_cancelled_read() {
     assert_eq!(value.as_deref(), Some("old"));
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn a_process_reads_its_own_write_before_the_server_reports_it() {
-    let (_server, proxy, cache) = behind_a_proxy().await;
+on_each_server!(a_process_reads_its_own_write_before_the_server_reports_it);
+async fn a_process_reads_its_own_write_before_the_server_reports_it(kind: Kind) {
+    let (_server, proxy, cache) = behind_a_proxy(kind).await;
     await_copy(&cache, "k", Some("old")).await;
     proxy.hold();
     let (written, ()) = tokio::join!(cache.set("k", "new", None), async {
@@ -158,10 +151,9 @@ pub async fn readers_converge(caches: &[Near], truth: impl Fn(&str) -> String) {
     assert!(caches.iter().all(|cache| cache.stats().disconnects == 0));
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs redis-server"]
-async fn under_concurrent_writers_every_reader_converges() {
-    let server = Server::start();
+on_each_server!(under_concurrent_writers_every_reader_converges);
+async fn under_concurrent_writers_every_reader_converges(kind: Kind) {
+    let server = kind.start();
     let broadcast = builder(server.url()).broadcast([""]).connect().await.unwrap();
     let caches = [connect(server.url()).await, connect(server.url()).await, broadcast];
     readers_converge(&caches, |key| server.query(&format!("GET {key}"))).await;

@@ -2,7 +2,7 @@ mod proxy;
 mod server;
 
 pub use proxy::Proxy;
-pub use server::{PATIENCE, Server, free_port};
+pub use server::{Kind, PATIENCE, Server, free_port};
 
 use plimsoll_near::{Builder, Codec, NearCache, Utf8};
 use std::time::{Duration, Instant};
@@ -11,6 +11,28 @@ use tokio::task::JoinHandle;
 pub type Near = NearCache<Utf8>;
 
 pub const HOUR: Duration = Duration::from_secs(3600);
+
+/// Makes two tests of an `async fn(Kind)`: `name::redis` and `name::plimsoll`.
+macro_rules! on_each_server {
+    ($name:ident) => {
+        on_each_server!($name, flavor = "multi_thread", worker_threads = 2);
+    };
+    ($name:ident, $($runtime:tt)+) => {
+        mod $name {
+            #[tokio::test($($runtime)+)]
+            #[ignore = "needs redis-server"]
+            async fn redis() {
+                super::$name(super::Kind::Redis).await;
+            }
+
+            #[tokio::test($($runtime)+)]
+            async fn plimsoll() {
+                super::$name(super::Kind::Plimsoll).await;
+            }
+        }
+    };
+}
+pub(crate) use on_each_server;
 
 pub fn millis(count: u64) -> Duration {
     Duration::from_millis(count)

@@ -1,8 +1,9 @@
-//! A redis-server process of our own, on a free loopback port.
+//! A server of our own, on a free loopback port.
 
 use redis::{Connection, FromRedisValue, RedisResult};
 use std::fs;
 use std::net::TcpListener;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
@@ -10,32 +11,56 @@ use tempfile::TempDir;
 /// How long anything may take before it counts as never happening.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    Redis,
+    Plimsoll,
+}
+
+impl Kind {
+    pub fn start(self) -> Server {
+        self.start_with("")
+    }
+
+    /// `config` is extra lines of redis.conf.
+    pub fn start_with(self, config: &str) -> Server {
+        Server::of_kind(self, || config.into())
+    }
+}
+
 pub struct Server {
     pub port: u16,
-    child: Child,
+    kind: Kind,
+    /// The server stops when this is dropped.
+    running: Option<Box<dyn Send + Sync>>,
     directory: TempDir,
 }
 
 impl Server {
+    /// Starts a redis-server.
     pub fn start() -> Self {
-        Self::start_with(String::new)
+        Kind::Redis.start()
     }
 
-    /// `config` gives extra lines of redis.conf, anew for each attempt.
+    /// Starts a redis-server. `config` gives extra lines of redis.conf, anew for each attempt.
     pub fn start_with(config: impl Fn() -> String) -> Self {
+        Self::of_kind(Kind::Redis, config)
+    }
+
+    fn of_kind(kind: Kind, config: impl Fn() -> String) -> Self {
         let mut log = String::new();
         // Another process may take a port between our finding it free and the server binding it.
         for _ in 0..10 {
             let (port, directory) = (free_port(), TempDir::new().unwrap());
             let text = format!("bind 127.0.0.1\nport {port}\nsave \"\"\n{}\n", config());
             fs::write(directory.path().join("redis.conf"), text).unwrap();
-            let mut server = Self { port, child: spawn(&directory), directory };
-            match server.await_ready() {
+            let mut server = Self { port, kind, running: None, directory };
+            match server.launch() {
                 Ok(()) => return server,
                 Err(output) => log = output,
             }
         }
-        panic!("redis-server does not start:\n{log}");
+        panic!("{kind:?} does not start:\n{log}");
     }
 
     pub fn url(&self) -> String {
@@ -67,40 +92,29 @@ impl Server {
     }
 
     pub fn kill(&mut self) {
-        self.child.kill().unwrap();
-        self.child.wait().unwrap();
+        self.running = None;
     }
 
     /// Starts a killed server again, empty, on the same port.
     pub fn revive(&mut self) {
         let started = Instant::now();
-        loop {
-            self.child = spawn(&self.directory);
-            let Err(log) = self.await_ready() else { return };
-            assert!(started.elapsed() < PATIENCE, "redis-server does not start again:\n{log}");
-        }
-    }
-
-    /// Goes by the log, as an answer on the port could be another process's.
-    fn await_ready(&mut self) -> Result<(), String> {
-        let started = Instant::now();
-        loop {
-            let has_exited = self.child.try_wait().unwrap().is_some();
-            let log = fs::read_to_string(self.directory.path().join("log")).unwrap();
-            if has_exited {
-                return Err(log);
-            } else if log.contains("Ready to accept connections") {
-                return Ok(());
-            }
-            assert!(started.elapsed() < PATIENCE, "redis-server does not get ready:\n{log}");
+        while let Err(log) = self.launch() {
+            assert!(started.elapsed() < PATIENCE, "{:?} does not start again:\n{log}", self.kind);
             std::thread::sleep(Duration::from_millis(10));
         }
     }
-}
 
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.kill();
+    fn launch(&mut self) -> Result<(), String> {
+        self.running = Some(match self.kind {
+            Kind::Redis => Box::new(Redis::start(self.directory.path())?),
+            // In this process, since cargo builds no other package's program for a test, and one that was left in the
+            // target directory could be out of date. As in a crash, clients only see their sockets close.
+            Kind::Plimsoll => {
+                let config = plimsoll_server::Config::from_file(self.directory.path().join("redis.conf")).unwrap();
+                Box::new(plimsoll_server::Server::start(config).map_err(|error| error.to_string())?)
+            }
+        });
+        Ok(())
     }
 }
 
@@ -108,9 +122,38 @@ pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
-fn spawn(directory: &TempDir) -> Child {
-    let log = fs::File::create(directory.path().join("log")).unwrap();
-    let mut command = Command::new("redis-server");
-    command.arg("redis.conf").current_dir(directory).stdin(Stdio::null()).stderr(log.try_clone().unwrap()).stdout(log);
-    command.spawn().expect("redis-server 7.0 or later must be on the PATH")
+struct Redis(Child);
+
+impl Redis {
+    fn start(directory: &Path) -> Result<Self, String> {
+        let log = fs::File::create(directory.join("log")).unwrap();
+        let mut command = Command::new("redis-server");
+        command
+            .arg("redis.conf")
+            .current_dir(directory)
+            .stdin(Stdio::null())
+            .stderr(log.try_clone().unwrap())
+            .stdout(log);
+        let mut redis = Self(command.spawn().expect("redis-server 7.0 or later must be on the PATH"));
+        let started = Instant::now();
+        // Goes by the log, as an answer on the port could be another process's.
+        loop {
+            let has_exited = redis.0.try_wait().unwrap().is_some();
+            let log = fs::read_to_string(directory.join("log")).unwrap();
+            if has_exited {
+                return Err(log);
+            } else if log.contains("Ready to accept connections") {
+                return Ok(redis);
+            }
+            assert!(started.elapsed() < PATIENCE, "redis-server does not get ready:\n{log}");
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+}
+
+impl Drop for Redis {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
+    }
 }
