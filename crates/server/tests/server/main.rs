@@ -4,10 +4,14 @@ mod admin;
 mod collections;
 mod config;
 mod differential;
+mod exporter;
+mod libraries;
 mod memory;
 mod prefetch;
 mod protocol;
 mod real_clients;
+mod replay;
+mod tap;
 mod transactions;
 mod wire;
 

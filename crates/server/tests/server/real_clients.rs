@@ -1,4 +1,4 @@
-//! Redis's own tools, and the usual client libraries.
+//! Redis's own tools, and the redis crate.
 
 use crate::Local;
 use crate::wire::{Process, wait_until};
@@ -36,24 +36,6 @@ fn the_redis_crate_works_in_both_protocols() -> redis::RedisResult<()> {
         assert!(info.get::<String>("db3").unwrap().starts_with("keys=3,expires=1,"));
     }
     Ok(())
-}
-
-#[test]
-#[ignore = "needs python3-redis"]
-fn redis_py_works() {
-    let process = Process::plimsoll(&["--requirepass", "secret"]);
-    let script = "
-import redis, sys
-r = redis.Redis('127.0.0.1', int(sys.argv[1]), db=2, password='secret', client_name='py', decode_responses=True)
-r.set('k', 'v', ex=100); r.zadd('z', {'m': 1.5}); r.hset('h', mapping={'a': 1})
-print(r.pipeline().incr('n').get('k').hgetall('h').zrange('z', 0, -1, withscores=True).execute())
-print(sorted(r.scan_iter()), r.info()['db2']['keys'], r.memory_stats()['keys.count'], r.client_list()[0]['name'])
-print(r.config_get('maxmemory-policy'), r.command()['mset']['step_count'])
-";
-    assert_eq!(
-        run("/usr/bin/python3", process.port, "- PORT", script),
-        "[1, 'v', {'a': '1'}, [('m', 1.5)]]\n['h', 'k', 'n', 'z'] 4 4 py\n{'maxmemory-policy': 'noeviction'} 2\n"
-    );
 }
 
 #[test]

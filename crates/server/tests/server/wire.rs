@@ -1,14 +1,15 @@
 //! A small client that shows replies exactly as they were sent, and servers in other processes.
 
 use std::collections::HashMap;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// A reply, with the byte that gave its type.
+/// A reply or a push, with the byte that gave its type. Frames are equal only if their bytes were: see [`decode`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Frame {
     Line(char, String),
@@ -17,6 +18,25 @@ pub enum Frame {
 }
 
 impl Frame {
+    pub fn read(input: &mut impl BufRead) -> io::Result<Self> {
+        let mut line = Vec::new();
+        input.read_until(b'\n', &mut line)?;
+        let [kind, text @ .., b'\r', b'\n'] = &line[..] else { return Err(io::ErrorKind::UnexpectedEof.into()) };
+        let (kind, text) = (char::from(*kind), decode(text));
+        Ok(match (kind, text.parse::<usize>()) {
+            ('$' | '=', Ok(len)) => {
+                let mut bytes = vec![0; len + 2];
+                input.read_exact(&mut bytes)?;
+                Self::Bulk(kind, decode(&bytes[..len]))
+            }
+            ('*' | '~' | '%' | '>', Ok(len)) => {
+                let items = (0..if kind == '%' { len * 2 } else { len }).map(|_| Self::read(input));
+                Self::List(kind, items.collect::<io::Result<_>>()?)
+            }
+            _ => Self::Line(kind, text),
+        })
+    }
+
     /// The content alone, with spaces between the items of a list.
     pub fn text(&self) -> String {
         match self {
@@ -24,6 +44,15 @@ impl Frame {
             Self::Line(_, text) | Self::Bulk(_, text) => text.clone(),
             Self::List(_, items) => items.iter().map(Self::text).collect::<Vec<_>>().join(" "),
         }
+    }
+}
+
+/// Text stays as it is. In anything else a byte such as 0xfe becomes U+F7FE, which is for private use.
+fn decode(bytes: &[u8]) -> String {
+    let stand_in = |byte: u8| char::from_u32(0xf700 + u32::from(byte)).unwrap();
+    match str::from_utf8(bytes) {
+        Ok(text) if text.is_ascii() || !text.contains(|it| (stand_in(0)..=stand_in(255)).contains(&it)) => text.into(),
+        _ => bytes.iter().map(|&byte| if byte.is_ascii() { byte.into() } else { stand_in(byte) }).collect(),
     }
 }
 
@@ -50,26 +79,27 @@ impl Client {
     }
 
     pub fn try_receive(&mut self) -> io::Result<Frame> {
-        let mut line = Vec::new();
-        self.0.read_until(b'\n', &mut line)?;
-        let [kind, text @ .., b'\r', b'\n'] = &line[..] else { return Err(io::ErrorKind::UnexpectedEof.into()) };
-        let (kind, text) = (char::from(*kind), String::from_utf8_lossy(text).into_owned());
-        Ok(match (kind, text.parse::<usize>()) {
-            ('$' | '=', Ok(len)) => {
-                let mut bytes = vec![0; len + 2];
-                self.0.read_exact(&mut bytes)?;
-                Frame::Bulk(kind, String::from_utf8_lossy(&bytes[..len]).into_owned())
-            }
-            ('*' | '~' | '%', Ok(len)) => {
-                let items = (0..if kind == '%' { len * 2 } else { len }).map(|_| self.try_receive());
-                Frame::List(kind, items.collect::<io::Result<_>>()?)
-            }
-            _ => Frame::Line(kind, text),
-        })
+        Frame::read(&mut self.0)
     }
 
     pub fn receive(&mut self) -> Frame {
         self.try_receive().unwrap()
+    }
+
+    /// The next frame that is not a RESP3 push. Those that come before it are added to `pushes`.
+    pub fn receive_past(&mut self, pushes: &mut Vec<Frame>) -> Frame {
+        loop {
+            match self.receive() {
+                push @ Frame::List('>', _) => pushes.push(push),
+                reply => return reply,
+            }
+        }
+    }
+
+    /// All that the server sends before it answers a `PING`, which even a subscriber may send.
+    pub fn drain(&mut self) -> Vec<Frame> {
+        self.send(encode(&["ping", "drained"]));
+        std::iter::repeat_with(|| self.receive()).take_while(|frame| !frame.text().ends_with("drained")).collect()
     }
 
     pub fn call(&mut self, words: &[impl AsRef<[u8]>]) -> Frame {
@@ -113,6 +143,15 @@ pub fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
     }
 }
 
+/// Where `.ci/clients` puts a file.
+pub fn installed(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("clients").join(path)
+}
+
+pub fn free_port() -> u16 {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap().port()
+}
+
 /// A server that is killed when this is dropped.
 pub struct Process {
     pub child: Child,
@@ -133,9 +172,11 @@ impl Process {
         process
     }
 
+    /// The program that `PLIMSOLL_REDIS` names, or else the one from `.ci/clients`, or else the one on the path.
     pub fn redis(args: &[&str]) -> Self {
-        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap().port();
-        let mut command = Command::new("redis-server");
+        let named = std::env::var_os("PLIMSOLL_REDIS").map(PathBuf::from);
+        let program = named.or_else(|| Some(installed("redis/bin/redis-server")).filter(|path| path.exists()));
+        let (mut command, port) = (Command::new(program.unwrap_or("redis-server".into())), free_port());
         command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]).args(args);
         let process = Self { child: command.stdout(Stdio::null()).spawn().expect("redis-server is installed"), port };
         wait_until("redis-server listens", || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok());
