@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::thread;
 
-use plimsoll::{Cache, Policy, RejectReason};
+use plimsoll::{Cache, ExemptMemory, Policy, RejectReason};
 
 use crate::support::*;
 use crate::{allocated, alone};
@@ -191,4 +191,18 @@ fn a_budget_at_rest_still_makes_way_for_the_host() {
     thread::sleep(SECOND);
     let _ballast = ballast(LIMIT * 3 / 4);
     wait_until_under(limit);
+}
+
+#[test]
+fn exempt_memory_evicts_nothing_until_it_stops_being_exempt() {
+    let _alone = alone();
+    let mut tenant = Tenant::new(allocated() + LIMIT, 1);
+    tenant.grow_to(LIMIT / 2);
+    let (held, mut exempt) = (tenant.held(), ExemptMemory::default());
+    exempt.set(LIMIT * 3 / 4);
+    let _buffers = ballast(exempt.bytes());
+    tenant.cache.settle();
+    assert_eq!(tenant.held(), held);
+    drop(exempt);
+    wait_until("the cache shrinks", || tenant.held() < LIMIT / 3);
 }

@@ -11,6 +11,7 @@ mod cycles;
 mod hand_over;
 mod idle;
 mod invalidation;
+mod key_locks;
 mod key_types;
 mod lifetimes;
 mod linearizability;

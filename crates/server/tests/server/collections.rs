@@ -89,3 +89,36 @@ fn keys_expire_on_time() {
     client.script("set k v => OK\n pexpireat k 9223372036854775807 => 1\n persist k => 1");
     assert_eq!(client.figure("expired_keys"), 1);
 }
+
+#[test]
+fn hscan_can_leave_the_values_out() {
+    Local::start("").client().script(
+        "hset h f v => 1
+         hscan h 0 novalues => 0 f
+         hscan h 0 novalues match g =>  0 ...
+         scan 0 novalues => ERR NOVALUES option can only be used in HSCAN",
+    );
+}
+
+#[test]
+fn strings_are_arrays_of_bits() {
+    Local::start("").client().script(
+        "setbit a 9 1 => 0
+         setbit a 9 1 => 1
+         setbit long 100003 1 => 0
+         getbit a 9 => 1
+         bitpos a 1 => 9
+         bitpos long 1 5 -1 bit => 100003
+         bitop not b a => 2
+         bitcount b => 15
+         bitcount b 7 10 bit => 3
+         bitpos b 0 0 0 => -1
+         bitop or c a b => 2
+         bitpos c 0 => 16
+         bitop and c a nothing => 2
+         bitcount c => 0
+         bitfield f set i5 #1 -3 get u10 0 overflow sat incrby i5 5 -100 overflow fail incrby u2 20 4 => 0 29 -16 nil
+         bitfield_ro f incrby u8 0 1 => ERR BITFIELD_RO only supports the GET subcommand
+         setbit a 4294967296 1 => ERR bit offset is not an integer or out of range",
+    );
+}

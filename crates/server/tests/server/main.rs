@@ -1,17 +1,24 @@
 //! The server through its sockets. Tests that need Redis's own programs are ignored by default.
 
 mod admin;
+mod client_memory;
 mod collections;
 mod config;
+mod diagnostics;
 mod differential;
 mod exporter;
+mod layers;
 mod libraries;
 mod memory;
 mod prefetch;
 mod protocol;
+mod pubsub;
 mod real_clients;
 mod replay;
+#[cfg(feature = "lua")]
+mod scripts;
 mod tap;
+mod tracking;
 mod transactions;
 mod wire;
 

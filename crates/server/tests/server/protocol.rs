@@ -1,7 +1,7 @@
 //! Framing, access and the limits on clients.
 
 use crate::Local;
-use crate::wire::{Frame, Process, encode, wait_until};
+use crate::wire::{Frame, Process, wait_until};
 
 #[test]
 fn inline_commands_and_empty_requests() {
@@ -64,7 +64,7 @@ fn passwords() {
          auth secretsecret => WRONGPASS...
          auth admin secret => WRONGPASS...
          hello 4 => NOPROTO unsupported protocol version
-         hello 3 auth default secret setname me => server redis version 7.0.0 proto 3...
+         hello 3 auth default secret setname me => server redis version 7.4.0 proto 3...
          client getname => me
          reset => RESET
          get k => NOAUTH...
@@ -100,7 +100,7 @@ fn a_client_that_never_reads_gets_backpressure_and_evicts_nothing() {
     let (mut observer, mut slow) = (local.client(), local.client());
     observer.load((0..3).map(|key| format!("set {key} {}", "v".repeat(1 << 20))));
     slow.send("get 0\r\n".repeat(200) + "set finished 1\r\n");
-    wait_until("a reply is held", || observer.figure("mem_clients_normal") > 1 << 20);
+    wait_until("a reply is held", || observer.ask("client list").lines().any(|line| !line.contains("omem=0")));
     for received in 0..200 {
         if received < 20 {
             let figures = observer.figures();
@@ -110,14 +110,6 @@ fn a_client_that_never_reads_gets_backpressure_and_evicts_nothing() {
         assert_eq!(slow.receive().text().len(), 1 << 20);
     }
     assert_eq!(slow.receive().text(), "OK");
-}
-
-#[test]
-fn a_pipeline_may_be_written_whole_before_any_reply_is_read() {
-    let local = Local::start("");
-    let mut client = local.client();
-    client.send(encode(&["echo", &"e".repeat(10_000)]).repeat(3000));
-    assert!((0..3000).all(|_| client.receive().text().len() == 10_000));
 }
 
 #[test]

@@ -64,3 +64,56 @@ fn running_out_of_memory_aborts_a_transaction() {
          exec => EXECABORT Transaction discarded because of previous errors.",
     );
 }
+
+#[test]
+fn time_stands_still_in_a_transaction() {
+    let local = Local::start("");
+    let (mut client, clock) = (local.client(), local.clock.clone());
+    let rounds = std::thread::spawn(move || {
+        for round in 0..3000 {
+            client.send(format!(
+                "multi\r\nset {round} 0 px 5 nx\r\nincr {round}\r\nmget{}\r\npttl {round}\r\nexec\r\n",
+                format!(" {round}").repeat(3)
+            ));
+            assert_eq!(client.mail()[5], "OK 1 1 1 1 5");
+        }
+    });
+    let mut other = local.client();
+    while !rounds.is_finished() {
+        (0..100).for_each(|_| clock.advance(Duration::from_millis(5)));
+        // It sweeps, as maintenance would under a running clock.
+        other.ask("memory purge");
+    }
+    rounds.join().unwrap();
+}
+
+#[test]
+fn time_stands_still_in_a_command() {
+    let local = Local::start("");
+    let mut client = local.client();
+    for round in 0..20 {
+        client.script("set k v px 5 => OK");
+        client.send(crate::wire::encode(&[&["exists"][..], &["k"; 20_000]].concat()));
+        std::thread::sleep(Duration::from_millis(round));
+        local.clock.advance(Duration::from_millis(5));
+        assert!(["0", "20000"].contains(&&*client.receive().text()));
+    }
+}
+
+#[test]
+fn no_key_is_evicted_in_the_middle_of_a_transaction() {
+    let local = Local::start("--maxmemory 100kb --maxmemory-policy volatile-ttl");
+    let (mut client, mut rival) = (local.client(), local.client());
+    let rounds = std::thread::spawn(move || {
+        let fields: String = (0..49).map(|field| format!("hset h {field} v\r\n")).collect();
+        for _ in 0..500 {
+            client.send(format!("multi\r\ndel h\r\nhset h f v\r\nexpire h 9\r\n{fields}hlen h\r\nttl h\r\nexec\r\n"));
+            let outcome = client.mail().pop().unwrap();
+            assert!(outcome.ends_with(" 50 9"), "{outcome}");
+        }
+    });
+    while !rounds.is_finished() {
+        rival.load((0..1000).map(|key| format!("set {key} {key:0200} ex 1000")));
+    }
+    rounds.join().unwrap();
+}
