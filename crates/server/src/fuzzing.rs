@@ -1,6 +1,6 @@
 //! Entry points for the fuzz targets. Each panics if a property fails.
 
-use crate::config::file::{Loader, lines, words_of};
+use crate::config::file::{lines, load, words_of};
 use crate::config::{directives, rewrite::rewritten};
 use crate::glob::Glob;
 use crate::resp::{Parser, RequestLimits};
@@ -36,18 +36,19 @@ pub fn redis_conf(data: &[u8]) {
     let is_include = |line| {
         words_of(line).is_some_and(|words| words.first().is_some_and(|name| name.eq_ignore_ascii_case(b"include")))
     };
-    let (path, mut loader, mut reloader) = (Path::new("redis.conf"), Loader::default(), Loader::default());
-    if lines(data).any(is_include) || loader.load_text(data, path).is_err() {
-        return;
+    let path = Path::new("redis.conf");
+    let Some(Ok(loaded)) = (!lines(data).any(is_include)).then(|| load(data, path)) else { return };
+    let mut changed = loaded.clone();
+    if changed.set_for_client(directives::known("requirepass"), data).is_err() {
+        changed = loaded.clone();
     }
-    _ = loader.values.set(directives::known("requirepass"), data);
-    for old in [data, b""] {
-        let text = rewritten(old, path, &loader.values).expect("it loaded before");
-        reloader.load_text(&text, path).expect("a rewritten file loads");
+    for (values, old) in [(&loaded, data), (&loaded, b""), (&changed, data), (&changed, b"")] {
+        let text = rewritten(old, path, values).expect("it loaded before");
+        let reloaded = load(&text, path).expect("a rewritten file loads");
         for (name, directive) in directives::names() {
-            assert_eq!(reloader.values.get(directive), loader.values.get(directive), "{name}");
+            assert_eq!(reloaded.get(directive), values.get(directive), "{name}");
         }
-        reloader = Loader::default();
+        assert!(reloaded.passwords() == values.passwords());
     }
 }
 

@@ -29,6 +29,7 @@ mod observed;
 mod report;
 mod resp;
 mod server;
+mod service;
 mod session;
 mod state;
 mod stats;
@@ -36,3 +37,5 @@ mod value;
 
 pub use config::{Config, ConfigError};
 pub use server::{Server, admin};
+#[doc(hidden)]
+pub use service::run_as_process;

@@ -16,6 +16,12 @@ use tokio::net::TcpListener;
 /// The pause after `accept` fails, as it does while file descriptors are short.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
+/// As in Redis, a silent peer is dropped after twice `tcp-keepalive`: once idle, and once in probes.
+const KEEPALIVE_PROBES: u32 = 3;
+
+/// Linux refuses more, and would then use its own two hours.
+const LONGEST_KEEPALIVE: Duration = Duration::from_secs(32_767);
+
 const DENIED: Error = Error::fixed(
     "DENIED This server is in protected mode and has no password, so it serves only the loopback interface. \
      Set requirepass, or on a trusted network set protected-mode to no.",
@@ -71,7 +77,7 @@ impl Listeners {
             "" => {}
             #[cfg(unix)]
             path => {
-                let listener = unix::Listener::open(path, &values.text("unixsocketperm"));
+                let listener = unix::Listener::open(path, values);
                 listeners.unix = Some(listener.map_err(|error| failed(path, error))?);
             }
             #[cfg(not(unix))]
@@ -100,6 +106,15 @@ fn is_denied(peer: IpAddr, limits: &Limits) -> bool {
     limits.is_protected && !limits.has_password() && !peer.to_canonical().is_loopback()
 }
 
+fn keep_alive(socket: &Socket, time: Duration) -> io::Result<()> {
+    let time = time.min(LONGEST_KEEPALIVE);
+    let keepalive = TcpKeepalive::new().with_time(time);
+    #[cfg(any(target_os = "linux", target_os = "macos", target_os = "freebsd", target_os = "netbsd", windows))]
+    let keepalive =
+        keepalive.with_interval((time / KEEPALIVE_PROBES).max(Duration::from_secs(1))).with_retries(KEEPALIVE_PROBES);
+    socket.set_tcp_keepalive(&keepalive)
+}
+
 async fn accept_tcp(listener: TcpListener, server: Arc<State>) {
     loop {
         let Ok((stream, peer)) = listener.accept().await else {
@@ -110,7 +125,7 @@ async fn accept_tcp(listener: TcpListener, server: Arc<State>) {
         // These fail only if the peer has already gone, which its first read will show.
         _ = stream.set_nodelay(true);
         if let Some(time) = limits.keepalive {
-            _ = SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(time));
+            _ = keep_alive(&SockRef::from(&stream), time);
         }
         let local = stream.local_addr().map(|address| address.to_string()).unwrap_or_default();
         let (reader, writer) = stream.into_split();
@@ -144,40 +159,62 @@ where
 
 #[cfg(unix)]
 mod unix {
-    use super::{ACCEPT_PAUSE, Arc, State, admit, io};
+    use super::{ACCEPT_PAUSE, Arc, Domain, Socket, State, Type, Values, admit, io};
+    use nix::unistd::Group;
+    use socket2::SockAddr;
     use std::fs;
-    use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+    use std::os::unix::fs::{FileTypeExt, PermissionsExt, chown};
     use std::os::unix::net::UnixStream;
     use tokio::net::UnixListener;
 
     pub(super) struct Listener {
         socket: UnixListener,
-        path: String,
+        file: SocketFile,
     }
 
-    impl Drop for Listener {
+    pub(super) struct SocketFile(String);
+
+    impl Drop for SocketFile {
         fn drop(&mut self) {
-            _ = fs::remove_file(&self.path);
+            _ = fs::remove_file(&self.0);
         }
     }
 
+    /// Gives the socket its group and permissions while nobody can connect to it.
+    pub(super) fn bind(path: &str, values: &Values) -> io::Result<(Socket, SocketFile)> {
+        // Only a socket that nobody serves is ours to replace.
+        if fs::metadata(path).is_ok_and(|file| file.file_type().is_socket()) && UnixStream::connect(path).is_err() {
+            fs::remove_file(path)?;
+        }
+        let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+        socket.bind(&SockAddr::unix(path)?)?;
+        let (file, name) = (SocketFile(path.to_owned()), values.text("unixsocketgroup"));
+        if !name.is_empty() {
+            let failed = |reason: &dyn std::fmt::Display| io::Error::other(format!("unixsocketgroup {name}: {reason}"));
+            let group = Group::from_name(&name).map_err(|error| failed(&error))?;
+            let group = group.ok_or_else(|| failed(&"there is no such group"))?;
+            chown(path, None, Some(group.gid.as_raw())).map_err(|error| failed(&error))?;
+        }
+        if let Ok(mode @ 1..) = u32::from_str_radix(&values.text("unixsocketperm"), 8) {
+            fs::set_permissions(path, fs::Permissions::from_mode(mode))?;
+        }
+        Ok((socket, file))
+    }
+
     impl Listener {
-        pub(super) fn open(path: &str, mode: &str) -> io::Result<Self> {
-            // Only a socket that nobody serves is ours to replace.
-            if fs::metadata(path).is_ok_and(|file| file.file_type().is_socket()) && UnixStream::connect(path).is_err() {
-                fs::remove_file(path)?;
-            }
-            let listener = Self { socket: UnixListener::bind(path)?, path: path.to_owned() };
-            if let Ok(mode @ 1..) = u32::from_str_radix(mode, 8) {
-                fs::set_permissions(path, fs::Permissions::from_mode(mode))?;
-            }
-            Ok(listener)
+        pub(super) fn open(path: &str, values: &Values) -> io::Result<Self> {
+            let (socket, file) = bind(path, values)?;
+            socket.set_nonblocking(true)?;
+            socket.listen(values.number("tcp-backlog") as i32)?;
+            Ok(Self { socket: UnixListener::from_std(socket.into())?, file })
         }
 
         pub(super) async fn accept(self, server: Arc<State>) {
             loop {
                 match self.socket.accept().await.map(|(stream, _)| stream.into_split()) {
-                    Ok((reader, writer)) => admit(&server, reader, writer, [0, 1].map(|_| format!("{}:0", self.path))),
+                    Ok((reader, writer)) => {
+                        admit(&server, reader, writer, [0, 1].map(|_| format!("{}:0", self.file.0)))
+                    }
                     Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
                 }
             }
@@ -189,6 +226,30 @@ mod unix {
 mod tests {
     use super::*;
     use crate::config::directives::known;
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn keepalive_probes_three_times_in_the_idle_time() {
+        for (setting, idle, interval) in [(300, 300, 100), (1, 1, 1), (100_000, 32_767, 10_922)] {
+            let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+            keep_alive(&socket, Duration::from_secs(setting)).unwrap();
+            assert_eq!(socket.tcp_keepalive_time().unwrap().as_secs(), idle);
+            assert_eq!(socket.tcp_keepalive_interval().unwrap().as_secs(), interval);
+            assert_eq!(socket.tcp_keepalive_retries().unwrap(), 3);
+        }
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn a_unix_socket_has_its_permissions_before_it_listens() {
+        use std::os::unix::{fs::PermissionsExt, net::UnixStream};
+        let (directory, mut values) = (tempfile::tempdir().unwrap(), Values::default());
+        let path = directory.path().join("socket");
+        values.set(known("unixsocketperm"), b"660").unwrap();
+        let _bound = unix::bind(path.to_str().unwrap(), &values).unwrap();
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o660);
+        assert_eq!(UnixStream::connect(&path).unwrap_err().kind(), ErrorKind::ConnectionRefused);
+    }
 
     #[test]
     fn protected_mode_denies_only_remote_peers_with_no_password() {

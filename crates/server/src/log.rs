@@ -63,6 +63,19 @@ impl Log {
         Self { file, owns_stdout: AtomicBool::new(false) }
     }
 
+    /// Whether the file, if there is one, can be written.
+    pub(crate) fn check(&self) -> Result<(), String> {
+        let Some(path) = &self.file else { return Ok(()) };
+        open(path).map(drop).map_err(|error| format!("cannot write the log file {}: {error}", path.display()))
+    }
+
+    /// From now on, lines that reach no file go to standard output, after `first_line`.
+    pub(crate) fn take_stdout(&self, first_line: &str) {
+        let mut stdout = io::stdout().lock();
+        self.owns_stdout.store(true, Relaxed);
+        _ = writeln!(stdout, "{first_line}");
+    }
+
     pub(crate) fn write(&self, level: Level, message: impl Display) {
         let line = line(level, &message.to_string());
         // Opened for each line, so that a rotation needs no signal. One append keeps lines whole.

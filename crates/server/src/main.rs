@@ -1,8 +1,8 @@
 //! `plimsoll-server [redis.conf] [--name value ...]`
 
-use plimsoll_server::{Config, Server};
+use plimsoll_server::{Config, run_as_process};
 use std::error::Error;
-use std::io;
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 #[global_allocator]
@@ -23,8 +23,8 @@ fn main() -> ExitCode {
         Some("-h" | "--help") => println!("{USAGE}"),
         Some("-v" | "--version") => println!("plimsoll-server {}", env!("CARGO_PKG_VERSION")),
         _ => {
-            if let Err(error) = Config::from_args(args).map_err(Into::into).and_then(serve) {
-                eprintln!("plimsoll-server: {error}");
+            if let Err(error) = serve(args) {
+                error.to_string().lines().for_each(|line| eprintln!("plimsoll-server: {line}"));
                 return ExitCode::FAILURE;
             }
         }
@@ -32,46 +32,6 @@ fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn serve(config: Config) -> Result<(), Box<dyn Error>> {
-    if let Some(warning) = config.warning() {
-        eprintln!("Warning: {warning}");
-    }
-    #[cfg(unix)]
-    allow_more_sockets();
-    let signal = stop_signal()?;
-    let server = Server::start(config)?;
-    let addresses: Vec<_> = server.addresses().iter().map(ToString::to_string).collect();
-    let place = if addresses.is_empty() { "the Unix socket".to_owned() } else { addresses.join(" ") };
-    println!("Ready to accept connections on {place}");
-    tokio::select! {
-        () = server.stopped() => {}
-        () = signal => {}
-    }
-    Ok(())
-}
-
-/// The usual soft limit of 1024 files is far below `maxclients`. If it cannot be raised, clients
-/// beyond it wait to be accepted.
-#[cfg(unix)]
-fn allow_more_sockets() {
-    use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
-    _ = getrlimit(RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(RLIMIT_NOFILE, hard, hard));
-}
-
-#[cfg(unix)]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
-#[cfg(not(unix))]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    Ok(async { _ = tokio::signal::ctrl_c().await })
+fn serve(args: Vec<OsString>) -> Result<(), Box<dyn Error>> {
+    Ok(run_as_process(Config::from_args(args)?)?)
 }

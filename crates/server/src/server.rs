@@ -92,6 +92,10 @@ impl Server {
         _ = self.running.clone().changed().await;
     }
 
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.state.settings
+    }
+
     fn launch(config: Config, budget: Budget, hosted: Option<Box<dyn Observed>>) -> io::Result<Self> {
         let (report, started) = mpsc::channel();
         let (alive, running) = watch::channel(());

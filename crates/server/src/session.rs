@@ -47,7 +47,7 @@ impl<'a> Session<'a> {
         Self {
             server,
             client,
-            has_authenticated: limits.password.is_empty(),
+            has_authenticated: !limits.has_password(),
             limits,
             counters: server.stats.of_this_thread(),
             db: 0,
@@ -89,7 +89,7 @@ impl<'a> Session<'a> {
 
     #[inline]
     pub(crate) fn is_authenticated(&self) -> bool {
-        self.has_authenticated || self.limits.password.is_empty()
+        self.has_authenticated || !self.limits.has_password()
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 use crate::config::{Directive, Values, directives, rewrite_file};
 use crate::error::{Error, Outcome, SYNTAX, shown};
 use crate::glob::Glob;
+use crate::log::Level;
 use crate::resp::{Args, Reply};
 use crate::session::Session;
 use std::collections::BTreeMap;
@@ -35,19 +36,27 @@ pub(super) fn set(session: &mut Session, args: Args, out: &mut Reply) -> Outcome
         let directive = directives::named(name).ok_or_else(|| {
             Error::new(format!("ERR Unknown option or number of arguments for CONFIG SET - '{}'", shown(name)))
         })?;
-        if directive.is_fixed() {
-            return Err(failed(name, "can't set immutable config"));
+        if let Some(reason) = directive.lock() {
+            return Err(failed(name, reason));
         }
         if changes.iter().any(|(earlier, ..)| earlier.name == directive.name) {
             return Err(failed(name, "duplicate parameter"));
         }
         changes.push((directive, name, value));
     }
-    session.server.settings.change(|values: &mut Values| {
-        changes
-            .iter()
-            .try_for_each(|&(directive, name, value)| values.set(directive, value).map_err(|why| failed(name, &why)))
+    let settings = &session.server.settings;
+    settings.change(|values: &mut Values| {
+        changes.iter().try_for_each(|&(directive, name, value)| {
+            values.set_for_client(directive, value).map_err(|why| failed(name, &why))
+        })
     })?;
+    for (directive, ..) in changes {
+        if directive.is_inert() {
+            settings.log(Level::Warning, format_args!("CONFIG SET {} has no effect on this server", directive.name));
+        } else if directive.name == "requirepass" && settings.snapshot().overrides_requirepass() {
+            settings.log(Level::Warning, "requirepass was already empty, so the passwords of `user default` remain");
+        }
+    }
     session.refresh(out);
     out.ok();
     Ok(())

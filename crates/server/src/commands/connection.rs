@@ -7,7 +7,6 @@ use crate::number::{integer, parse_integer};
 use crate::resp::{Args, Reply};
 use crate::session::Session;
 use std::time::UNIX_EPOCH;
-use subtle::ConstantTimeEq;
 
 /// The version of Redis whose commands these are. Clients read it to choose what to send.
 pub(super) const REDIS_VERSION: &str = "7.0.0";
@@ -44,22 +43,15 @@ pub(super) fn quit(session: &mut Session, args: Args, out: &mut Reply) -> Outcom
 
 pub(super) fn reset(session: &mut Session, _: Args, out: &mut Reply) -> Outcome {
     session.transaction.clear(&session.server.keyspace);
-    (session.db, session.has_authenticated, out.is_resp3) = (0, session.limits.password.is_empty(), false);
+    (session.db, session.has_authenticated, out.is_resp3) = (0, !session.limits.has_password(), false);
     let mut details = session.client.details.lock();
     (details.name, details.is_spared) = (String::new(), false);
     out.status("RESET");
     Ok(())
 }
 
-/// The time taken depends on the guess's length, and on nothing about the password.
-fn is_password(guess: &[u8], password: &[u8]) -> bool {
-    let lengths_match = guess.len().ct_eq(&password.len());
-    guess.iter().zip(password.iter().cycle()).fold(lengths_match, |same, (a, b)| same & a.ct_eq(b)).into()
-}
-
 fn authenticate(session: &mut Session, user: &[u8], guess: &[u8]) -> Outcome {
-    let password = &session.limits.password;
-    if user != b"default" || !password.is_empty() && !is_password(guess, password) {
+    if user != b"default" || !session.limits.accepts_password(guess) {
         return Err(Error::fixed("WRONGPASS invalid username-password pair or user is disabled."));
     }
     session.has_authenticated = true;
@@ -68,7 +60,7 @@ fn authenticate(session: &mut Session, user: &[u8], guess: &[u8]) -> Outcome {
 
 pub(super) fn auth(session: &mut Session, args: Args, out: &mut Reply) -> Outcome {
     match args {
-        [_, _] if session.limits.password.is_empty() => Err(Error::fixed(
+        [_, _] if !session.limits.has_password() => Err(Error::fixed(
             "ERR AUTH <password> called without any password configured for the default user. \
              Are you sure your configuration is correct?",
         )),

@@ -1,6 +1,7 @@
 //! Every setting: its name, its kind of value, its default and what it does here.
 
 use super::kind::Kind;
+use super::passwords::NO_ACCESS_CONTROL;
 use super::unused;
 use plimsoll::{Budget, Policy};
 use std::collections::BTreeMap;
@@ -28,15 +29,55 @@ pub(crate) struct Directive {
 }
 
 impl Directive {
-    pub(crate) fn is_fixed(&self) -> bool {
-        self.role == Role::Fixed
+    pub(crate) fn is_inert(&self) -> bool {
+        self.role == Role::Inert
+    }
+
+    /// Redis's reason why no client may change it, if there is one.
+    pub(crate) fn lock(&self) -> Option<&'static str> {
+        match self.name {
+            "dir" | "dbfilename" => Some("can't set protected config"),
+            _ => (self.role == Role::Fixed).then_some("can't set immutable config"),
+        }
+    }
+
+    /// Why a checked value promises safety that this server lacks, if it does. Files may have such
+    /// values, as stock ones do, but a client that is told OK would rely on it.
+    pub(super) fn false_promise(&self, value: &[u8]) -> Option<&'static str> {
+        let has = |word: &str| value.split(|&byte| byte == b' ').any(|it| it.eq_ignore_ascii_case(word.as_bytes()));
+        match self.name {
+            "save" if !value.is_empty() => Some(NO_PERSISTENCE),
+            "appendfsync" if has("always") => Some(NO_PERSISTENCE),
+            "shutdown-on-sigint" | "shutdown-on-sigterm" if has("save") => Some(NO_PERSISTENCE),
+            "shutdown-on-sigint" | "shutdown-on-sigterm" if has("failover") => Some(NO_REPLICATION),
+            "min-replicas-to-write" if !has("0") => Some(NO_REPLICATION),
+            "socket-mark-id" if !has("0") => Some("sockets are not marked"),
+            "syslog-enabled" if has("yes") => Some("nothing is sent to syslog"),
+            _ => None,
+        }
+    }
+
+    /// Whether version 0.1 ignored it, and so took any number or text, and rewrote files with that.
+    pub(super) fn was_unchecked(&self) -> bool {
+        let names = [
+            "busy-reply-threshold",
+            "latency-monitor-threshold",
+            "loglevel",
+            "notify-keyspace-events",
+            "slowlog-log-slower-than",
+            "slowlog-max-len",
+            "supervised",
+            "tracking-table-max-keys",
+        ];
+        names.contains(&self.name) || self.name.starts_with("active-defrag-")
     }
 }
 
 const INT_MAX: i64 = i32::MAX as i64;
 const MEBIBYTE: u64 = 1 << 20;
 
-pub(super) const NO_ACCESS_CONTROL: &str = "there are no access control lists; use requirepass";
+const NO_PERSISTENCE: &str = "nothing is persisted";
+const NO_REPLICATION: &str = "there is no replication";
 
 const OWN: &[(&str, Kind, Role, &str)] = &[
     ("bind", Kind::Words, Role::Fixed, "127.0.0.1"),
@@ -44,6 +85,7 @@ const OWN: &[(&str, Kind, Role, &str)] = &[
     ("tcp-backlog", Kind::Number(0, INT_MAX), Role::Fixed, "511"),
     ("unixsocket", Kind::Text, Role::Fixed, ""),
     ("unixsocketperm", Kind::Mode, Role::Fixed, "0"),
+    ("unixsocketgroup", Kind::Text, Role::Fixed, ""),
     ("databases", Kind::Number(1, 65_536), Role::Fixed, "16"),
     ("requirepass", Kind::Text, Role::Live, ""),
     ("protected-mode", Kind::Switch, Role::Live, "yes"),
@@ -68,10 +110,15 @@ const OWN: &[(&str, Kind, Role, &str)] = &[
     ("tracking-table-max-keys", Kind::Number(0, i64::MAX), Role::Live, "1000000"),
     ("loglevel", Kind::Choice(&["debug", "verbose", "notice", "warning", "nothing"]), Role::Live, "notice"),
     ("logfile", Kind::Text, Role::Fixed, ""),
+    ("pidfile", Kind::Text, Role::Fixed, ""),
+    ("dir", Kind::Text, Role::Fixed, ""),
+    ("supervised", Kind::Choice(&["upstart", "systemd", "auto", "no"]), Role::Fixed, "no"),
     ("maxmemory-eviction-tenacity", Kind::Number(0, 100), Role::Inert, "10"),
-    ("appendonly", Kind::Switch, Role::Refused("nothing is persisted"), "no"),
-    ("replicaof", Kind::Words, Role::Refused("there is no replication"), ""),
+    ("appendonly", Kind::Switch, Role::Refused(NO_PERSISTENCE), "no"),
+    ("replicaof", Kind::Words, Role::Refused(NO_REPLICATION), ""),
     ("cluster-enabled", Kind::Switch, Role::Refused("there is no cluster mode"), "no"),
+    ("import-mode", Kind::Switch, Role::Refused("keys would still expire and be evicted"), "no"),
+    ("rdma-port", Kind::Number(0, 65_535), Role::Refused("there is no RDMA"), "0"),
     ("aclfile", Kind::Text, Role::Refused(NO_ACCESS_CONTROL), ""),
 ];
 

@@ -1,24 +1,28 @@
 //! Reading redis.conf.
 
-use super::ConfigError;
-use super::directives::{self, NO_ACCESS_CONTROL};
-use super::kind::Kind;
+use super::directives;
+use super::error::ConfigError;
+use super::include;
+use super::passwords::User;
 use super::values::Values;
 use crate::error::shown;
-use crate::number::parse_integer;
 use crate::resp::words;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 const LARGEST_FILE: u64 = 4 << 20;
 const DEEPEST_INCLUDE: usize = 16;
 const MOST_INCLUDES: usize = 1024;
+const MOST_ERRORS: usize = 50;
 
 pub(super) fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut text = Vec::new();
     if File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut text)? as u64 > LARGEST_FILE {
         return Err(io::Error::other(format!("the file is larger than {} MiB", LARGEST_FILE >> 20)));
+    }
+    if matches!(text[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+        return Err(io::Error::other("the file is in UTF-16; save it as UTF-8"));
     }
     Ok(text)
 }
@@ -38,40 +42,77 @@ pub(crate) fn words_of(line: &[u8]) -> Option<Vec<Vec<u8>>> {
     if line.trim_ascii_start().starts_with(b"#") { Some(Vec::new()) } else { words::split(line) }
 }
 
+/// It reads on past a bad line, so that one attempt shows them all.
 #[derive(Default)]
-pub(crate) struct Loader {
-    pub(crate) values: Values,
+pub(super) struct Loader {
+    values: Values,
+    errors: Vec<String>,
+    /// Set at a limit, past which there would only be more of the same.
+    has_given_up: bool,
     depth: usize,
     includes: usize,
     /// Several `save` lines of one source add up.
     has_seen_save: bool,
 }
 
+/// The settings of one file, whose text has been read.
+pub(crate) fn load(text: &[u8], path: &Path) -> Result<Values, ConfigError> {
+    let mut loader = Loader::default();
+    loader.load_text(text, path);
+    loader.finish()
+}
+
 impl Loader {
-    pub(super) fn load_file(&mut self, path: &Path) -> Result<(), ConfigError> {
-        let text = read(path).map_err(|error| ConfigError(format!("cannot read {}: {error}", path.display())))?;
-        self.load_text(&text, path)
+    /// The error is about the file as a whole. Those of its lines are kept for `finish`.
+    pub(super) fn load_file(&mut self, path: &Path) -> Result<(), String> {
+        let text = read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        self.load_text(&text, path);
+        Ok(())
     }
 
-    pub(crate) fn load_text(&mut self, text: &[u8], path: &Path) -> Result<(), ConfigError> {
+    fn load_text(&mut self, text: &[u8], path: &Path) {
         for (index, line) in lines(text).enumerate() {
-            let words = words_of(line).ok_or_else(|| "Unbalanced quotes in configuration line".to_owned());
-            words.and_then(|words| self.apply(&words)).map_err(|reason| {
-                ConfigError(format!("{}, line {}: {}: {reason}", path.display(), index + 1, quoted(line)))
-            })?;
+            if self.has_given_up {
+                return;
+            }
+            let place = || format!("{}, line {}: {}", path.display(), index + 1, quoted(line));
+            match words_of(line) {
+                Some(words) => self.load_line(&words, &place),
+                None => self.fail(format!("{}: Unbalanced quotes in configuration line", place())),
+            }
         }
-        Ok(())
+    }
+
+    pub(super) fn load_line(&mut self, words: &[Vec<u8>], place: &dyn Fn() -> String) {
+        let reasons = match words {
+            [name, pattern] if name.eq_ignore_ascii_case(b"include") => self.include(&String::from_utf8_lossy(pattern)),
+            _ => Vec::from_iter(self.apply(words).err()),
+        };
+        reasons.iter().for_each(|reason| self.fail(format!("{}: {reason}", place())));
+    }
+
+    pub(super) fn fail(&mut self, error: String) {
+        if self.errors.len() > MOST_ERRORS || self.errors.contains(&error) {
+            return;
+        }
+        let is_full = self.errors.len() == MOST_ERRORS;
+        self.has_given_up |= is_full;
+        self.errors.push(if is_full { format!("there are more errors than these {MOST_ERRORS}") } else { error });
+    }
+
+    pub(super) fn finish(self) -> Result<Values, ConfigError> {
+        if self.errors.is_empty() { Ok(self.values) } else { Err(ConfigError(self.errors.join("\n"))) }
     }
 
     pub(super) fn start_command_line(&mut self) {
         self.has_seen_save = false;
     }
 
-    pub(super) fn apply(&mut self, words: &[Vec<u8>]) -> Result<(), String> {
+    fn apply(&mut self, words: &[Vec<u8>]) -> Result<(), String> {
         let [name, args @ ..] = words else { return Ok(()) };
         let directive = match (&*name.to_ascii_lowercase(), args) {
-            (b"include", [pattern]) => return self.include(&String::from_utf8_lossy(pattern)),
-            (b"user", _) => return Err(format!("not supported: {NO_ACCESS_CONTROL}")),
+            (b"include", _) => return Err(wrong_count(args)),
+            (b"user", _) => return self.define_user(args),
             (b"rename-command", _) => {
                 return Err("not supported: the command would stay available under its own name".into());
             }
@@ -79,43 +120,46 @@ impl Loader {
             (name, _) => directives::named(name).ok_or("Bad directive or wrong number of arguments")?,
         };
         if args.is_empty() || args.len() > 1 && !directive.kind.has_many_words() {
-            let has_comment = args.iter().any(|word| word.starts_with(b"#"));
-            return Err(format!(
-                "wrong number of arguments{}",
-                if has_comment { "; a comment needs a line of its own" } else { "" }
-            ));
+            return Err(wrong_count(args));
         }
         let mut value = args.join(&b' ');
         if directive.name == "save" && std::mem::replace(&mut self.has_seen_save, true) && !value.is_empty() {
             value = [self.values.get(directive), &value].join(&b' ');
         }
-        // Version 0.1 took any number for these, and rewrote files with it.
-        if let (Kind::Number(low, high), Some(number)) = (directive.kind, parse_integer(&value))
-            && directive.name.starts_with("active-defrag-")
-        {
-            value = number.clamp(low, high).to_string().into_bytes();
-        }
-        self.values.set(directive, &value)
+        self.values.load(directive, &value)
     }
 
-    fn include(&mut self, pattern: &str) -> Result<(), String> {
+    fn define_user(&mut self, words: &[Vec<u8>]) -> Result<(), String> {
+        let user = User::parse(words)?;
+        if user.has_all_channels.is_none() {
+            self.values.warn("the `user default` line has no `&*`, but all channels are open to it".into());
+        }
+        self.values.user = Some(user.passwords);
+        Ok(())
+    }
+
+    /// Returns why any of the files could not be read.
+    fn include(&mut self, pattern: &str) -> Vec<String> {
         // Redis has moved into `dir` by now, if that came first.
-        let path = Path::new(&*self.values.text("dir")).join(pattern);
-        let paths: Vec<PathBuf> = if pattern.contains(['*', '?', '[']) {
-            let matches = glob::glob(&path.to_string_lossy()).map_err(|error| error.to_string())?;
-            matches.take(MOST_INCLUDES + 1).collect::<Result<_, _>>().map_err(|error| error.to_string())?
-        } else {
-            vec![path]
+        let paths = match include::paths(&self.values.text("dir"), pattern, MOST_INCLUDES + 1) {
+            Ok(paths) => paths,
+            Err(error) => return vec![error.to_string()],
         };
         self.includes += paths.len();
         if self.depth == DEEPEST_INCLUDE || self.includes > MOST_INCLUDES {
-            return Err(format!("includes nest deeper than {DEEPEST_INCLUDE}, or number over {MOST_INCLUDES}"));
+            self.has_given_up = true;
+            return vec![format!("includes nest deeper than {DEEPEST_INCLUDE}, or number over {MOST_INCLUDES}")];
         }
         self.depth += 1;
-        paths.iter().try_for_each(|path| self.load_file(path)).map_err(|error| format!("\n{error}"))?;
+        let reasons = paths.iter().filter_map(|path| self.load_file(path).err()).collect();
         self.depth -= 1;
-        Ok(())
+        reasons
     }
+}
+
+fn wrong_count(args: &[Vec<u8>]) -> String {
+    let has_comment = args.iter().any(|word| word.starts_with(b"#"));
+    format!("wrong number of arguments{}", if has_comment { "; a comment needs a line of its own" } else { "" })
 }
 
 /// A line as an error shows it. Of one that may hold a password, only the name is shown.

@@ -1,7 +1,8 @@
 //! The settings of a running server.
 
-use super::directives::{self, Directive, Role, known};
+use super::directives::{self, Directive, Role};
 use super::events::Events;
+use super::passwords::Passwords;
 use super::values::Values;
 use crate::log::{Level, Log};
 use parking_lot::{Mutex, RwLock};
@@ -12,7 +13,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-use subtle::ConstantTimeEq;
 
 /// Redis's floor, which keeps a tiny limit from locking the operator out.
 const LEAST_CLIENT_MEMORY: u64 = 128 << 10;
@@ -20,8 +20,7 @@ const LEAST_CLIENT_MEMORY: u64 = 128 << 10;
 /// What connections need of the settings, ready to use. A limit that is off is `u64::MAX`.
 pub(crate) struct Limits {
     version: u64,
-    /// Empty if there is none.
-    pub(crate) password: Vec<u8>,
+    passwords: Passwords,
     pub(crate) is_protected: bool,
     pub(crate) most_clients: usize,
     pub(crate) client_memory: ClientMemory,
@@ -87,7 +86,7 @@ impl Limits {
         });
         Self {
             version,
-            password: values.get(known("requirepass")).to_vec(),
+            passwords: values.passwords(),
             is_protected: is_on("protected-mode"),
             most_clients: values.number("maxclients") as usize,
             client_memory: match values.text("maxmemory-clients").strip_suffix('%').and_then(|text| text.parse().ok()) {
@@ -118,15 +117,12 @@ impl Limits {
 
     #[inline]
     pub(crate) fn has_password(&self) -> bool {
-        !self.password.is_empty()
+        !self.passwords.is_empty()
     }
 
-    /// With no password, any guess is right. The time taken depends on the guess's length, and on
-    /// nothing about the password.
+    /// In constant time. With no password, any guess is right.
     pub(crate) fn accepts_password(&self, guess: &[u8]) -> bool {
-        let lengths_match = guess.len().ct_eq(&self.password.len());
-        let same = guess.iter().zip(self.password.iter().cycle()).fold(lengths_match, |same, (a, b)| same & a.ct_eq(b));
-        !self.has_password() || same.into()
+        self.passwords.accepts(guess)
     }
 }
 
@@ -148,7 +144,8 @@ impl Settings {
         let settings =
             Self { file, values: Mutex::default(), limits, version: AtomicU64::new(0), budget, is_admin, log };
         let Ok(()) = settings.change(|values| {
-            values.0.extend(given.0);
+            values.given.extend(given.given);
+            values.user = given.user;
             Ok::<_, std::convert::Infallible>(())
         });
         settings
@@ -163,7 +160,9 @@ impl Settings {
     /// The budget is asked each time, as a host program may change it.
     fn with_budget(&self, mut values: Values) -> Values {
         for directive in directives::all().filter(|directive| self.is_in_budget(directive)) {
-            values.0.insert(directive.name, self.budget.config_get(directive.name).unwrap_or_default().into_bytes());
+            values
+                .given
+                .insert(directive.name, self.budget.config_get(directive.name).unwrap_or_default().into_bytes());
         }
         values
     }
@@ -205,6 +204,11 @@ impl Settings {
         if self.limits().log_level.is_some_and(|least| level >= least) {
             self.log.write(level, message);
         }
+    }
+
+    /// For a server that is the whole process. Any other writes only to its `logfile`.
+    pub(crate) fn start_logging_to_stdout(&self, first_line: &str) {
+        self.log.take_stdout(first_line);
     }
 
     pub(crate) fn limits(&self) -> Arc<Limits> {

@@ -1,16 +1,19 @@
 //! Settings: from redis.conf, the command line and `CONFIG SET`.
 
 pub(crate) mod directives;
+mod error;
 mod events;
 pub(crate) mod file;
+mod include;
 mod kind;
 mod live;
+mod passwords;
 pub(crate) mod rewrite;
 mod unused;
 mod values;
 
 pub(crate) use directives::Directive;
-use directives::Role;
+pub use error::ConfigError;
 pub(crate) use events::Events;
 use file::Loader;
 pub(crate) use live::{Limits, OutputLimit, Settings};
@@ -31,27 +34,25 @@ pub struct Config {
     pub(crate) clock: Clock,
 }
 
-/// A setting that cannot be used. The message gives its place and the reason.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ConfigError(String);
-
 impl Config {
     /// Reads arguments as redis-server does: an optional redis.conf, then `--name value ...`.
     ///
     /// # Errors
-    /// If the file cannot be read, or a directive is unknown, malformed or dangerous to ignore.
+    /// If the file cannot be read, or directives are unknown, malformed or dangerous to ignore.
     pub fn from_args(args: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Self, ConfigError> {
         let is_option = |arg: &OsString| arg.as_encoded_bytes().starts_with(b"--");
         let (mut args, mut loader) = (args.into_iter().map(Into::into).peekable(), Loader::default());
         let file = args.next_if(|arg| !is_option(arg)).map(PathBuf::from);
-        file.iter().try_for_each(|file| loader.load_file(file))?;
+        if let Some(Err(error)) = file.as_ref().map(|file| loader.load_file(file)) {
+            loader.fail(error);
+        }
         loader.start_command_line();
         while let Some(option) = args.next() {
             let Some(name) = option.as_encoded_bytes().strip_prefix(b"--") else {
-                return Err(ConfigError(format!(
-                    "{} is not an option: give one file, then --name value",
-                    option.display()
-                )));
+                loader.fail(format!("{} is not an option: give one file, then --name value", option.display()));
+                // What follows it may be a password.
+                while args.next_if(|arg| !is_option(arg)).is_some() {}
+                continue;
             };
             // A name and its value may come as one argument.
             let mut words =
@@ -65,12 +66,11 @@ impl Config {
             if words == [b"save"] {
                 words.push(Vec::new());
             }
-            loader.apply(&words).map_err(|reason| {
-                ConfigError(format!("command line: {}: {reason}", file::quoted(&[b"--", &*words.join(&b' ')].concat())))
-            })?;
+            let place = || format!("command line: {}", file::quoted(&[b"--", &*words.join(&b' ')].concat()));
+            loader.load_line(&words, &place);
         }
         let file = file.map(|file| std::path::absolute(&file).unwrap_or(file));
-        Ok(Self { values: loader.values, file, clock: Clock::system() })
+        Ok(Self { values: loader.finish()?, file, clock: Clock::system() })
     }
 
     /// Reads a redis.conf, which `CONFIG REWRITE` then writes to.
@@ -87,7 +87,10 @@ impl Config {
     /// If the name is unknown or the value is not accepted.
     pub fn with(mut self, name: &str, value: &str) -> Result<Self, ConfigError> {
         let directive = directives::named(name.as_bytes()).ok_or_else(|| "unknown setting".to_owned());
-        let outcome = directive.and_then(|directive| self.values.set(directive, value.as_bytes()));
+        let outcome = directive.and_then(|directive| {
+            self.values.make_way_for(directive, value.as_bytes());
+            self.values.load(directive, value.as_bytes())
+        });
         outcome.map(|()| self).map_err(|reason| ConfigError(format!("cannot set `{}`: {reason}", name.escape_debug())))
     }
 
@@ -96,25 +99,19 @@ impl Config {
         Self { clock, ..self }
     }
 
-    /// A warning that lists the given settings which have no effect here, if there are any.
+    /// Warnings, a line each, if there are any: of given settings that have no effect here, and of
+    /// those that were not taken as they were written.
     pub fn warning(&self) -> Option<String> {
-        let inert: Vec<_> = self.values.given().filter(|it| it.role == Role::Inert).map(|it| it.name).collect();
-        (!inert.is_empty())
-            .then(|| format!("nothing is persisted, and these settings have no effect: {}", inert.join(", ")))
+        Some(self.values.warnings().join("\n")).filter(|warnings| !warnings.is_empty())
     }
 }
 
 /// The values are left out, as one may be a password.
 impl fmt::Debug for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Config").field("file", &self.file).field("given", &self.values.0.keys()).finish_non_exhaustive()
+        f.debug_struct("Config")
+            .field("file", &self.file)
+            .field("given", &self.values.given.keys())
+            .finish_non_exhaustive()
     }
 }
-
-impl fmt::Display for ConfigError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for ConfigError {}

@@ -3,6 +3,8 @@
 use super::directives::{Directive, Role, known};
 use super::events::Events;
 use super::kind::{Kind, scratch_budget};
+use super::passwords::Passwords;
+use crate::number::parse_integer;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,13 +12,22 @@ use std::path::{Path, PathBuf};
 /// Even fully escaped, a value then fits a line of the file that it may be rewritten to.
 const LONGEST_VALUE: usize = 8 << 10;
 
-/// Those that were given, each in one spelling. The rest have their defaults.
+/// No more than this many are kept, whatever a file holds.
+const MOST_WARNINGS: usize = 32;
+
 #[derive(Clone, Default)]
-pub(crate) struct Values(pub(super) BTreeMap<&'static str, Vec<u8>>);
+pub(crate) struct Values {
+    /// Each in one spelling. The rest have their defaults.
+    pub(super) given: BTreeMap<&'static str, Vec<u8>>,
+    /// Those of a `user default` line. As in Redis, it beats `requirepass` wherever either stands.
+    pub(super) user: Option<Passwords>,
+    /// What was not taken as it was written.
+    warnings: Vec<String>,
+}
 
 impl Values {
     pub(crate) fn get<'a>(&'a self, directive: &'a Directive) -> &'a [u8] {
-        self.0.get(directive.name).map_or(directive.default.as_bytes(), Vec::as_slice)
+        self.given.get(directive.name).map_or(directive.default.as_bytes(), Vec::as_slice)
     }
 
     /// As `CONFIG GET` gives it.
@@ -46,6 +57,64 @@ impl Values {
         self.text(name).parse().expect("the value was checked")
     }
 
+    pub(crate) fn passwords(&self) -> Passwords {
+        self.user.clone().unwrap_or_else(|| Passwords::from_requirepass(self.get(known("requirepass"))))
+    }
+
+    /// Whether the passwords in force are other than `requirepass` says.
+    pub(crate) fn overrides_requirepass(&self) -> bool {
+        self.passwords() != Passwords::from_requirepass(self.get(known("requirepass")))
+    }
+
+    /// As `CONFIG SET` does it. After an error the values must be discarded.
+    pub(crate) fn set_for_client(&mut self, directive: &'static Directive, value: &[u8]) -> Result<(), String> {
+        self.make_way_for(directive, value);
+        self.set(directive, value)?;
+        directive.false_promise(self.get(directive)).map_or(Ok(()), |reason| Err(format!("not supported: {reason}")))
+    }
+
+    /// A change of `requirepass` after loading replaces all passwords. Setting it back to the empty
+    /// value that `CONFIG GET` gave is no change, or copying settings would open the server to all.
+    pub(super) fn make_way_for(&mut self, directive: &Directive, value: &[u8]) {
+        if directive.name == "requirepass" && !(value.is_empty() && self.get(directive).is_empty()) {
+            self.user = None;
+        }
+    }
+
+    /// As [`set`](Self::set), but what version 0.1 accepted gets only a warning.
+    pub(super) fn load(&mut self, directive: &'static Directive, value: &[u8]) -> Result<(), String> {
+        let Err(reason) = self.set(directive, value) else { return Ok(()) };
+        match (directive.kind, parse_integer(value)) {
+            _ if !directive.was_unchecked() => return Err(reason),
+            (Kind::Number(low, high), Some(number)) => {
+                self.set(directive, number.clamp(low, high).to_string().as_bytes())?;
+            }
+            (Kind::Choice(_) | Kind::Events, _) => {}
+            _ => return Err(reason),
+        }
+        self.warn(format!("{}: {reason}; using '{}'", directive.name, self.text(directive.name)));
+        Ok(())
+    }
+
+    pub(super) fn warn(&mut self, warning: String) {
+        if self.warnings.len() < MOST_WARNINGS && !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let mut warnings = self.warnings.clone();
+        if self.overrides_requirepass() && !self.get(known("requirepass")).is_empty() {
+            let outcome = if self.passwords().is_empty() { "NO PASSWORD IS NEEDED" } else { "its passwords apply" };
+            warnings.push(format!("the `user default` line overrides requirepass, so {outcome}"));
+        }
+        let inert: Vec<_> = self.given().filter(|it| it.is_inert()).map(|it| it.name).collect();
+        if !inert.is_empty() {
+            warnings.push(format!("nothing is persisted, and these settings have no effect: {}", inert.join(", ")));
+        }
+        warnings
+    }
+
     /// Changes nothing if the value is refused, and gives the reason.
     pub(crate) fn set(&mut self, directive: &'static Directive, value: &[u8]) -> Result<(), String> {
         if value.len() > LONGEST_VALUE {
@@ -68,11 +137,11 @@ impl Values {
             }
             _ => {}
         }
-        self.0.insert(directive.name, value);
+        self.given.insert(directive.name, value);
         Ok(())
     }
 
     pub(super) fn given(&self) -> impl Iterator<Item = &'static Directive> {
-        self.0.keys().map(|name| known(name))
+        self.given.keys().map(|name| known(name))
     }
 }

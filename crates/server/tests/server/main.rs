@@ -8,6 +8,8 @@ mod memory;
 mod prefetch;
 mod protocol;
 mod real_clients;
+#[cfg(unix)]
+mod service;
 mod transactions;
 mod wire;
 
