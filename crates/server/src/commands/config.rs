@@ -21,7 +21,7 @@ pub(super) fn get(session: &mut Session, args: Args, out: &mut Reply) -> Outcome
     out.map(found.len());
     for (name, directive) in found.into_values() {
         out.bulk(name);
-        out.bulk(&values.reported(directive));
+        out.bulk(values.reported(directive));
     }
     Ok(())
 }
