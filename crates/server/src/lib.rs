@@ -35,6 +35,7 @@ mod report;
 mod resp;
 mod scripts;
 mod server;
+mod service;
 mod session;
 mod slowlog;
 mod state;
@@ -44,3 +45,5 @@ mod value;
 
 pub use config::{Config, ConfigError};
 pub use server::{Server, admin};
+#[doc(hidden)]
+pub use service::run_as_process;

@@ -17,6 +17,8 @@ mod real_clients;
 mod replay;
 #[cfg(feature = "lua")]
 mod scripts;
+#[cfg(unix)]
+mod service;
 mod tap;
 mod tracking;
 mod transactions;
