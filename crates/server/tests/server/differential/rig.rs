@@ -91,8 +91,9 @@ impl Rig {
             let bytes = encode(&command.iter().map(|word| id(word).unwrap_or(word)).collect::<Vec<_>>());
             self.connections[connection].clients[side].send(bytes);
         }
-        if self.history.len() == COMMANDS_SHOWN {
-            self.history.pop_front();
+        // A transaction is shown whole.
+        if self.connections.iter().all(|other| other.queued.is_none()) {
+            self.history.drain(..self.history.len().saturating_sub(COMMANDS_SHOWN - 1));
         }
         self.history.push_back(format!("  connection {connection}: {:.400}", format!("{command:?}")));
         self.subject.clone_from(&unwrapped(command)[0]);
