@@ -10,6 +10,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#![cfg_attr(not(feature = "lua"), allow(dead_code, reason = "nothing then runs a script"))]
+
 mod allowances;
 mod audience;
 mod catalog;

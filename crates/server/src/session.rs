@@ -44,7 +44,6 @@ pub(crate) enum Within {
     Transaction,
     /// One that has every key held, for a script in it.
     TransactionWithScript,
-    #[cfg_attr(not(feature = "lua"), expect(dead_code))]
     Script,
 }
 

@@ -2,7 +2,7 @@
 
 use crate::clients::Client;
 use crate::error::{Error, Outcome, SYNTAX, shown};
-use crate::number::{integer, parse_count};
+use crate::number::{integer, parse_integer};
 use crate::resp::options::{Options, keyword};
 use crate::resp::{Args, Reply};
 use crate::session::Session;
@@ -131,9 +131,10 @@ fn narrow(clients: &mut Vec<Arc<Client>>, own_id: u64, mut filters: Options) -> 
             (b"user", b"default") => {}
             (b"user", user) => return Err(Error::new(format!("ERR No such user '{}'", shown(user)))),
             (b"maxage", seconds) => {
-                let seconds = parse_count(seconds).filter(|&seconds| seconds != 0);
-                let seconds = seconds.ok_or(Error::fixed("ERR maxage should be greater than 0"))? as u64;
-                clients.retain(|client| client.age().as_secs() >= seconds);
+                match parse_integer(seconds).ok_or(Error::fixed("ERR maxage is not an integer or out of range"))? {
+                    ..=0 => return Err(Error::fixed("ERR maxage should be greater than 0")),
+                    seconds => clients.retain(|client| client.age().as_secs() >= seconds as u64),
+                }
             }
             (b"skipme", yes) if yes.eq_ignore_ascii_case(b"yes") => skips_own = true,
             (b"skipme", no) if no.eq_ignore_ascii_case(b"no") => skips_own = false,

@@ -248,6 +248,7 @@ const SCRIPTING: &[Row] = &[
     ("script|load", 3, NONE, Other, Standalone(scripting::load)),
 ];
 
+/// Shard channels count as keys, since clients route by them.
 const PUBSUB: &[Row] = &[
     ("psubscribe", -2, NONE, Other, Standalone(|it, args, out| pubsub::subscribe(it, args, out, Pattern))),
     ("publish", 3, NONE, Other, Standalone(|it, args, out| pubsub::publish(it, args, out, Channel))),
@@ -265,10 +266,10 @@ const PUBSUB: &[Row] = &[
     ),
     ("pubsub|shardnumsub", -2, NONE, Other, Standalone(|it, args, out| pubsub::numsub(it, args, out, ShardChannel))),
     ("punsubscribe", -1, NONE, Other, Standalone(|it, args, out| pubsub::unsubscribe(it, args, out, Pattern))),
-    ("spublish", 3, NONE, Other, Standalone(|it, args, out| pubsub::publish(it, args, out, ShardChannel))),
-    ("ssubscribe", -2, NONE, Other, Standalone(|it, args, out| pubsub::subscribe(it, args, out, ShardChannel))),
+    ("spublish", 3, ONE, Other, Standalone(|it, args, out| pubsub::publish(it, args, out, ShardChannel))),
+    ("ssubscribe", -2, MANY, Other, Standalone(|it, args, out| pubsub::subscribe(it, args, out, ShardChannel))),
     ("subscribe", -2, NONE, Other, Standalone(|it, args, out| pubsub::subscribe(it, args, out, Channel))),
-    ("sunsubscribe", -1, NONE, Other, Standalone(|it, args, out| pubsub::unsubscribe(it, args, out, ShardChannel))),
+    ("sunsubscribe", -1, MANY, Other, Standalone(|it, args, out| pubsub::unsubscribe(it, args, out, ShardChannel))),
     ("unsubscribe", -1, NONE, Other, Standalone(|it, args, out| pubsub::unsubscribe(it, args, out, Channel))),
 ];
 

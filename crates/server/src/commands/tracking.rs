@@ -65,7 +65,7 @@ fn next_mode(old: Option<TrackingMode>, [broadcasts, opts_in, opts_out]: [bool; 
     match (broadcasts, opts_in, opts_out, old) {
         (true, false, false, _) => Ok(Broadcast),
         (true, ..) => Err(Error::fixed("ERR OPTIN and OPTOUT are not compatible with BCAST")),
-        (_, true, true, _) => Err(Error::fixed("ERR You can't use both OPTIN and OPTOUT")),
+        (_, true, true, _) => Err(Error::fixed("ERR You can't specify both OPTIN mode and OPTOUT mode")),
         (_, true, _, Some(OptOut)) | (_, _, true, Some(OptIn)) => Err(cannot_switch("OPTIN/OPTOUT mode")),
         (_, true, ..) => Ok(OptIn),
         (_, _, true, _) => Ok(OptOut),

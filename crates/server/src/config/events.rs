@@ -23,7 +23,7 @@ impl Events {
     pub(crate) const MISS: Self = Self::of(b"m");
     pub(crate) const NEW: Self = Self::of(b"n");
     /// What `A` stands for.
-    const ALL: Self = Self::of(b"g$lshzxetda");
+    const ALL: Self = Self::of(b"g$lshzxetd");
 
     const fn of(mut letters: &[u8]) -> Self {
         let mut bits = 0;

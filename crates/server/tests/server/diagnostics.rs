@@ -8,7 +8,9 @@ fn the_slow_log_keeps_the_newest_commands_without_passwords() {
     let local = Local::start("--slowlog-log-slower-than 0 --slowlog-max-len 4");
     let mut client = local.client();
     let (long, many) = (format!("get {}", "k".repeat(130)), format!("del{}", " k".repeat(40)));
-    ["ping", "config set requirepass secret", "hello 2 auth default secret", &long, &many].map(|line| client.ask(line));
+    for line in ["ping", "config set requirepass secret", "hello 2 auth default secret", &long, &many] {
+        client.ask(line);
+    }
     let Frame::List(_, entries) = client.call(&["slowlog", "get"]) else { panic!() };
     let words = |entry: &Frame| if let Frame::List(_, fields) = entry { fields[3].text() } else { panic!() };
     let expected = [
@@ -48,7 +50,9 @@ fn a_monitor_sees_each_command_as_one_line() {
     monitor.script("monitor => OK");
     let address = client.0.get_ref().local_addr().unwrap();
     client.call(&[&b"set"[..], b"k", b"a\r\n+\"\xff"]);
-    ["auth secret", "config get hz", "select 3", "multi", "get k", "exec"].map(|line| client.ask(line));
+    for line in ["auth secret", "config get hz", "select 3", "multi", "get k", "exec"] {
+        client.ask(line);
+    }
     for (db, words) in [
         (0, r#""set" "k" "a\r\n+\"\xff""#),
         (0, r#""auth" "(redacted)""#),

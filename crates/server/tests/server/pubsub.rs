@@ -52,7 +52,9 @@ fn a_subscriber_that_does_not_read_is_closed_at_either_limit() {
     for limit in ["1mb 0 0", "0 1mb 0"] {
         let local = Local::start(&format!("--client-output-buffer-limit pubsub {limit}"));
         let [mut publisher, mut deaf, mut keen] = [(); 3].map(|()| local.client());
-        [&mut deaf, &mut keen].map(|subscriber| subscriber.ask("subscribe c"));
+        for subscriber in [&mut deaf, &mut keen] {
+            subscriber.ask("subscribe c");
+        }
         let message = format!("publish c {}", "m".repeat(200_000));
         wait_until("one of them is left", || {
             let deliveries = publisher.ask(&message);

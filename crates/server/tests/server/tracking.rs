@@ -31,6 +31,15 @@ fn a_reader_hears_once_of_any_way_that_a_key_changes() {
 }
 
 #[test]
+fn a_bitfield_whose_writes_all_fail_still_invalidates_the_key_that_it_creates() {
+    let local = Local::start("");
+    let mut reader = tracker(&local, "");
+    reader.script("get k => nil");
+    local.client().script("bitfield k overflow fail set u1 0 2 => nil\n strlen k => 1");
+    assert_eq!(reader.mail(), ["invalidate k"]);
+}
+
+#[test]
 fn each_mode_chooses_its_keys() {
     for (options, commands, heard) in [
         (" optin", "get a;client caching yes;get b;get c", "b"),
@@ -40,6 +49,8 @@ fn each_mode_chooses_its_keys() {
         (" noloop", "mget a b;set a 1", "b"),
         #[cfg(feature = "lua")]
         ("", "eval return(redis.call('get','c')) 1 a", "c"),
+        #[cfg(feature = "lua")]
+        (" bcast prefix own noloop", "eval return(redis.call('set','own',1)) 0", ""),
     ] {
         let local = Local::start("");
         let mut reader = tracker(&local, options);

@@ -6,6 +6,7 @@ use rand::{RngExt, SeedableRng};
 
 /// `a|b` is a choice, `x?` is optional, `x+` repeats, and a comma joins words. Capitals stand for
 /// random values: see [`Generator::word`]. Every TTL is far off or already past, so time plays no part.
+/// A `BITFIELD` always has a write that succeeds: otherwise Redis can create the key and tell nobody.
 pub const DATA: &str = "
     set STR VALUE nx|xx? get? ex,TTL|px,MILLIS|exat,AT|pxat,AT_MILLIS|keepttl? ; set STR INT ; set STR FLOAT
     set STR VALUE nx|xx|get|keepttl|persist|ex,TTL|px,MILLIS+ ; setnx|getset|append STR VALUE
@@ -37,8 +38,9 @@ pub const DATA: &str = "
     zrangebylex|zrevrangebylex lex LEX LEX limit,INDEX,INDEX? withscores?
     setbit BITS OFFSET BIT ; getbit BITS OFFSET ; get|del BITS ; bitop and|or|xor|not|nand BITS BITS+
     bitcount BITS INDEX,INDEX|INDEX,INDEX|INDEX? byte|bit|nibble? ; bitpos BITS BIT INDEX? INDEX? byte|bit?
-    bitfield BITS get,FIELD,PLACE|set,FIELD,PLACE,WIDE|incrby,FIELD,PLACE,WIDE|overflow,OVERFLOW+ get?
-    bitfield BITS overflow OVERFLOW set|incrby FIELD PLACE WIDE ; bitfield_ro BITS get,FIELD,PLACE+ set,u8,0,1?
+    bitfield BITS get,FIELD,PLACE|set,FIELD,PLACE,WIDE|incrby,FIELD,PLACE,WIDE|overflow,wrap|overflow,sat+ get?
+    bitfield BITS incrby u1 0 0 overflow OVERFLOW set|incrby FIELD PLACE WIDE
+    bitfield_ro BITS get,FIELD,PLACE+ set,u8,0,1?
     bitfield|bitfield_ro BITS ; bitcount BITS INDEX OFFSET bit ; bitpos BITS BIT OFFSET INDEX|OFFSET bit
     multi ; exec ; exec ; exec ; discard ; watch KEY+ ; unwatch ; ping VALUE? ; echo VALUE ; nosuch VALUE+ ; function flush
     get|set|hset|zadd|lpop|mset|expire|object|config|getex|spop|zpopmin KEY? nosuch? nosuch? nosuch?
@@ -128,7 +130,7 @@ impl Generator {
             }
             "WIDE" => self.word("INT"),
             "OVERFLOW" => self.pick("wrap sat fail SAT FAIL x"),
-            "CHANNEL" => self.pick("news news:1 news:2 other "),
+            "CHANNEL" => self.pick("news news:1 news:2 other"),
             "CHANNELS" => self.pick("* news* news:? n[a-e]ws other"),
             "PREFIX" => self.pick("s str set hash1 l z "),
             "DB" => self.pick("0 1 1 16 -1"),

@@ -41,7 +41,10 @@ fn compare_run(rig: &mut Rig, seed: u64, options: &str, protocols: [u64; 3]) -> 
         }
         let command = match generator.below(200) {
             0 => generator.command("flushall|flushdb"),
-            1..20 => generator.script(&digests),
+            // In this mode alone, Redis does not count a script's writes as its caller's own.
+            1..20 if !(sender == READER && options.starts_with("bcast") && options.ends_with("noloop")) => {
+                generator.script(&digests)
+            }
             _ => generator.command(DATA),
         };
         rig.call(sender, &command);
