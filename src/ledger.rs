@@ -165,6 +165,12 @@ impl Ledger {
         Some(Usage { bytes: limit.bytes.checked_sub(live.bytes)?, entries: limit.entries.checked_sub(live.entries)? })
     }
 
+    /// Whether less than a sixteenth of the bytes are free.
+    #[inline]
+    pub(crate) fn is_memory_short(&self) -> bool {
+        self.live().bytes > self.limit().bytes / 16 * 15
+    }
+
     /// How much must be freed before `more` can be taken.
     #[inline(always)]
     pub(crate) fn shortfall(&self, more: Usage) -> Usage {

@@ -134,7 +134,7 @@ impl<K: Eq + Stored, V: Stored, S> Inner<K, V, S> {
         // Declared before the lock, so that they are dropped after it.
         let (owned, role) = (key.to_key(), &mut None);
         let mut shard = self.store.try_lock_home(hash)?;
-        let found = shard.find(hash, key).filter(|&found| found.is_live && self.is_refresh_due(shard.entry(found)))?;
+        let found = shard.peek(hash, key).filter(|&found| found.is_live && self.is_refresh_due(shard.entry(found)))?;
         if self.awaits_listener(&mut shard, hash) {
             self.put_off_refresh(shard.entry(found), false);
             return None;
@@ -152,9 +152,9 @@ impl<K: Eq + Stored, V: Stored, S> Inner<K, V, S> {
         self.counters.refresh_failures.add(1);
         // A second panic, in the key's `Eq`, would abort.
         if !std::thread::panicking()
-            && let Some(mut shard) = self.store.try_lock_home(flight.hash)
+            && let Some(shard) = self.store.try_lock_home(flight.hash)
             && self.flights.is_current(flight)
-            && let Some(found) = shard.find(flight.hash, &flight.key)
+            && let Some(found) = shard.peek(flight.hash, &flight.key)
         {
             self.put_off_refresh(shard.entry(found), false);
         }

@@ -99,8 +99,8 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         let flights = self.current_flights();
         // `keep` has not seen a value that was evicted after a `compute_async` had read it.
         for compute in flights.iter().filter(|flight| flight.has_old_value()) {
-            let mut shard = store.lock_home(compute.hash);
-            if shard.find(compute.hash, &compute.key).is_none() {
+            let shard = store.lock_home(compute.hash);
+            if shard.peek(compute.hash, &compute.key).is_none() {
                 compute.make_stale();
             }
         }

@@ -75,10 +75,8 @@ impl Drop for Offloading {
 
 /// Runs users' code under a shard lock of the budget at address `budget`.
 pub(crate) fn locked<R>(budget: usize, run: impl FnOnce() -> R) -> R {
-    let mut inner = STATE.with(|state| state.locked.get());
-    inner.rotate_right(1);
-    inner[0] = budget;
-    with_locks(inner, || serving(run))
+    let [first, second, third, _] = STATE.with(|state| state.locked.get());
+    with_locks([budget, first, second, third], || serving(run))
 }
 
 /// Runs code that takes only locks which this thread cannot be holding.

@@ -2,7 +2,7 @@
 
 use super::{Counters, Finding, Stats};
 use crate::budget::{Budget, is_near_resident_limit};
-use crate::heap::{AllocatorStats, ProcessMemory, allocator, available_memory};
+use crate::heap::{AllocatorStats, ProcessMemory, allocator, available_memory, exempt_bytes};
 use crate::ledger::process_backlog_bytes;
 use crate::settings::{OUT_OF_REACH, Scope, Setting, Settings};
 use crate::shard::{SMALLEST_COUNTED, Store, Stored};
@@ -46,15 +46,15 @@ pub(crate) fn examine<K: Stored, V: Stored>(store: &Store<K, V>, counters: &Coun
 
 fn host_over_process_limit(process: ProcessMemory, budget: &Budget) -> Option<Finding> {
     let limit = budget.core().process_limit()?;
-    let host_bytes =
-        process.allocated.saturating_sub(budget.used_memory() + process_backlog_bytes() + process.thread_caches);
+    let discount = process_backlog_bytes() + process.thread_caches;
+    let host_bytes = process.allocated.saturating_sub(budget.used_memory() + discount).saturating_sub(exempt_bytes());
     (host_bytes > limit).then_some(Finding::HostOverProcessLimit { host_bytes, limit })
 }
 
 fn host_over_resident_limit(process: ProcessMemory, budget: &Budget) -> Option<Finding> {
     let limit = budget.core().resident_limit()?;
     let ours = budget.used_memory() + process_backlog_bytes() + process.fragmentation + process.dirty;
-    let host_bytes = process.resident.saturating_sub(ours);
+    let host_bytes = process.resident.saturating_sub(ours).saturating_sub(exempt_bytes());
     is_near_resident_limit(host_bytes, limit).then_some(Finding::HostOverResidentLimit { host_bytes, limit })
 }
 

@@ -36,7 +36,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         let need = match old {
             Some(old) => Usage::bytes(charge.saturating_sub(old.charge)),
             None => {
-                growth = self.table.plan(hash);
+                growth = self.table.plan(hash, || self.store.budget.ledger.is_memory_short());
                 Usage::entry(charge + growth.map_or(0, |growth| growth.bytes))
             }
         };

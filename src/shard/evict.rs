@@ -63,7 +63,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         };
         let Some(victim) = self.choose(Spared { replaced, claimed: true }, is_sure) else { return false };
         self.stats.eviction_quota.set(quota - 1);
-        self.evict(victim, time).is_some()
+        self.evict(victim, time).inspect(|_| self.table.owner_mut().sampler.take(victim)).is_some()
     }
 
     /// Evicts for `room` up to `limit` entries that score at least `floor`.
@@ -87,13 +87,18 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
                 is_barren = false;
                 break;
             }
+            if let Some((buckets, state)) = self.table.buckets() {
+                state.sampler.take_and_look_ahead(victim, buckets, &self.store.budget);
+            }
             match self.evict(victim, time) {
                 Some(freed) => {
                     self.pay_into(room, freed);
                     count += 1;
                 }
-                None if locked.len() == MOST_LOCKED => break,
-                None => locked.push(self.pass_over(victim)),
+                None => locked.push(victim.position),
+            }
+            if locked.len() == MOST_LOCKED {
+                break;
             }
         }
         locked.into_iter().for_each(|position| self.rank_again(position));
@@ -101,15 +106,6 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             self.stats.forget_hint();
         }
         Evictions { count, is_barren }
-    }
-
-    /// Makes a victim no candidate until it is ranked again.
-    #[cold]
-    fn pass_over(&mut self, victim: Victim) -> Position {
-        if let Some((buckets, state)) = self.table.buckets() {
-            state.sampler.hide(victim, buckets);
-        }
-        victim.position
     }
 
     /// The next victim, which is published as the shard's hint. Where entries can be pinned, `is_sure` must take it.
@@ -154,9 +150,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     #[inline(always)]
     fn evict(&mut self, victim: Victim, time: Nanos) -> Option<Usage> {
         let cause = if self.has_expired(victim, time) { RemovalCause::Expired } else { RemovalCause::Evicted };
-        let freed = self.unlink_victim(victim.position, victim.facts.access, cause)?;
-        self.table.owner_mut().sampler.take(victim);
-        Some(freed)
+        self.unlink_victim(victim.position, victim.facts.access, cause)
     }
 
     /// Evicts an entry whatever its rank, and says whether it did.

@@ -56,21 +56,36 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     /// Finds a key's entry. One that has expired is removed on the way.
     #[inline(always)]
     pub(crate) fn find<Q: Equivalent<K> + ?Sized>(&mut self, hash: KeyHash, key: &Q) -> Option<Found> {
+        let found = self.locate(hash, key)?;
+        if self.has_lapsed(found) {
+            self.remove_at(found.position, RemovalCause::Expired);
+            return None;
+        }
+        Some(found)
+    }
+
+    /// As [`find`](Self::find), but it removes nothing, so it is for callers who may not hold the key's lock.
+    pub(crate) fn peek<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q) -> Option<Found> {
+        self.locate(hash, key).filter(|&found| !self.has_lapsed(found))
+    }
+
+    #[inline(always)]
+    fn has_lapsed(&self, found: Found) -> bool {
+        found.deadline == DEAD || !found.is_live && !self.store.is_replica()
+    }
+
+    #[inline(always)]
+    fn locate<Q: Equivalent<K> + ?Sized>(&self, hash: KeyHash, key: &Q) -> Option<Found> {
         let (position, entry) = self.table.find(hash, key)?;
         let is_live = self.store.is_live(entry);
-        let found = Found {
+        Some(Found {
             position,
             address: entry.address(),
             charge: entry.charge(),
             deadline: entry.deadline(),
             own_idle_time: entry.own_idle_time(),
             is_live,
-        };
-        if found.deadline == DEAD || !is_live && !self.store.is_replica() {
-            self.remove_at(position, RemovalCause::Expired);
-            return None;
-        }
-        Some(found)
+        })
     }
 
     #[inline]

@@ -354,6 +354,25 @@ impl Sampler {
         self.pool.vacate(victim.place);
     }
 
+    /// Takes the chosen victim, which is no candidate until it is ranked again, and starts fetching the next. That wait
+    /// then overlaps this one's removal.
+    #[inline(always)]
+    pub(super) fn take_and_look_ahead<K, V>(
+        &mut self,
+        victim: Victim,
+        buckets: Buckets<'_, K, V>,
+        budget: &BudgetState,
+    ) {
+        buckets.get(victim.position).inspect(|bucket| bucket.set_rank(0));
+        self.take(victim);
+        if self.samples_ahead {
+            self.walk(buckets, budget);
+            if let Some(entry) = self.pool.best().and_then(|(best, _)| buckets.get(best.position())?.entry()) {
+                entry.prefetch();
+            }
+        }
+    }
+
     /// For when the chosen victim goes.
     #[inline(always)]
     pub(super) fn take(&mut self, victim: Victim) {

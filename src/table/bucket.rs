@@ -112,6 +112,12 @@ impl<'a, K, V> Link<'a, K, V> {
         crate::arch::prefetch(self.0.as_ptr());
     }
 
+    /// For when its key will be read too.
+    #[inline(always)]
+    pub(super) fn prefetch_whole(self) {
+        super::entry::prefetch_whole::<K, V>(self.0.as_ptr());
+    }
+
     #[inline]
     pub(super) fn is_volatile(self) -> bool {
         self.0.addr().get() & 1 != 0

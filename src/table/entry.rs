@@ -69,6 +69,15 @@ pub(crate) enum Timers {
     All,
 }
 
+/// Starts fetching the entry at or a byte before `start`, with a second line if its key and value reach into one.
+#[inline(always)]
+pub(super) fn prefetch_whole<K, V>(start: *const u8) {
+    crate::arch::prefetch(start);
+    if !size_of::<Entry<K, V>>().is_power_of_two() {
+        crate::arch::prefetch(start.wrapping_add(size_of::<Entry<K, V>>().min(64) - 2));
+    }
+}
+
 /// A borrowed entry.
 pub(crate) struct EntryRef<'a, K, V> {
     /// Raw, since a reference to the entry would not reach the words behind it.
@@ -85,6 +94,11 @@ impl<K, V> Clone for EntryRef<'_, K, V> {
 impl<K, V> Copy for EntryRef<'_, K, V> {}
 
 impl<'a, K, V> EntryRef<'a, K, V> {
+    #[inline(always)]
+    pub(crate) fn prefetch(self) {
+        prefetch_whole::<K, V>(self.pointer.as_ptr().cast());
+    }
+
     /// # Safety
     /// `pointer` is an entry of these types that stays alive for `'a`.
     #[inline(always)]

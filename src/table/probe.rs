@@ -101,7 +101,7 @@ impl<K: Stored, V: Stored, X> Tables<K, V, X> {
             });
         }
         let start_on_entry = |bucket: &Bucket<K, V>, tag| {
-            bucket.tags().matching(tag).next().and_then(|slot| bucket.link(slot)).map(Link::prefetch).is_some()
+            bucket.tags().matching(tag).next().and_then(|slot| bucket.link(slot)).map(Link::prefetch_whole).is_some()
         };
         let (mut further, mut len) = ([None; PREFETCH_BATCH], 0);
         for (&hash, home) in hashes.iter().zip(&homes) {

@@ -10,7 +10,7 @@ use crate::heap::{Sizer, size_class};
 use crate::lazyfree::Route;
 use std::ops::Range;
 
-/// A full segment of this many buckets splits. Copying its 360 entries is the longest step.
+/// A full segment of this many buckets splits. Copying its 420 entries at most is the longest step.
 pub(super) const SPLIT_BUCKETS: usize = if cfg!(plimsoll_loom) { 3 } else { 96 };
 
 /// Neighbours merge once they hold no more than this together: well short of splitting again.
@@ -22,9 +22,15 @@ const POINTERS_PER_SEGMENT: usize = 8;
 /// The length of a new table's directory, and of its one segment.
 const SHORTEST: usize = 2;
 
-/// A segment is full at 75%, sparse below 25%, and made for at most two thirds.
+/// A segment is full at 80%, sparse below 25%, and made for at most 75%.
 fn full_at(buckets: usize) -> usize {
-    buckets * SLOTS * 3 / 4
+    buckets * SLOTS * 4 / 5
+}
+
+/// Where memory is short it takes more. In a full cache each segment's count wanders, and would otherwise
+/// make it grow at every peak, for good, at the cost of entries.
+fn crammed_at(buckets: usize) -> usize {
+    buckets * SLOTS * 7 / 8
 }
 
 fn is_sparse(buckets: usize, len: usize) -> bool {
@@ -32,7 +38,7 @@ fn is_sparse(buckets: usize, len: usize) -> bool {
 }
 
 fn buckets_for(len: usize) -> usize {
-    Segment::<(), ()>::length_for((len * 3).div_ceil(SLOTS * 2))
+    Segment::<(), ()>::length_for((len * 4).div_ceil(SLOTS * 3))
 }
 
 fn segment_bytes(buckets: usize) -> u64 {
@@ -157,14 +163,15 @@ const EXISTS: &str = "only a table that exists is resized";
 impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     /// The growth that one more entry of this hash needs. Removals leave the plan valid.
     #[inline]
-    pub(crate) fn plan(&self, hash: KeyHash) -> Option<Growth> {
+    pub(crate) fn plan(&self, hash: KeyHash, is_memory_short: impl FnOnce() -> bool) -> Option<Growth> {
         let Some(directory) = self.root.directory() else {
             return Some(Growth { bytes: smallest_table_bytes(), step: Step::Create });
         };
         let (index, segment) = directory.segment_for(hash.prefix());
         let span = self.state.occupancy.span(index);
-        let is_full = self.state.occupancy.summaries[span.start].len as usize >= full_at(segment.len());
-        is_full.then(|| self.plan_for_full(directory, span))
+        let len = self.state.occupancy.summaries[span.start].len as usize;
+        let must_grow = len >= full_at(segment.len()) && (len >= crammed_at(segment.len()) || !is_memory_short());
+        must_grow.then(|| self.plan_for_full(directory, span))
     }
 
     #[cold]
@@ -180,7 +187,10 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
             let high = len - low;
             // A lopsided split means colliding hashes, which only a longer segment can hold.
             if low.min(high) > len / 8 {
-                let sizes = [low, high].map(|len| buckets_for(len + 1));
+                // The halves are a little less full than the whole has become.
+                let size_for =
+                    |half: usize| Segment::<K, V>::length_for((segment.len() * half * 16).div_ceil(len * 15));
+                let sizes = [low, high].map(|half| size_for(half + 1));
                 let doubling =
                     if span.len() == 1 { directory_bytes(pointers * 2) - directory_bytes(pointers) } else { 0 };
                 let bytes = segment_bytes(sizes[0]) + segment_bytes(sizes[1]) + doubling - old_bytes;

@@ -85,3 +85,22 @@ fn a_panic_thaws_the_clock_and_one_in_the_lock_does_not_keep_the_entry() {
     (0..3).for_each(|key| cache.insert(key, key).unwrap());
     assert_eq!((cache.len(), cache.stats().panics), (1, 2));
 }
+
+#[test]
+fn retain_removes_no_expired_entry_whose_key_is_locked() {
+    let clock = Clock::manual();
+    let (cache, locks) = locked(builder(&clock).max_entries(10));
+    cache.insert_with_ttl(0, 7, std::time::Duration::from_secs(1)).unwrap();
+    let _held = locks[0].read().unwrap();
+    clock.freeze(|| {
+        let mut compute = std::pin::pin!(cache.compute_async(0, |_| std::future::pending::<(plimsoll::Op<u64>, ())>()));
+        assert!(compute.as_mut().poll(&mut std::task::Context::from_waker(std::task::Waker::noop())).is_pending());
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                clock.advance(std::time::Duration::from_secs(2));
+                cache.retain(|_, _| true);
+            });
+        });
+        assert_eq!(cache.get(&0), Some(7));
+    });
+}

@@ -1,7 +1,7 @@
 //! Measures plimsoll-server beside redis-server, each in a process of its own.
 //!
-//! `cargo bench -p plimsoll-server -- [throughput] [large-keyspace] [small-keyspace] [bytes-per-key] [big-hash]
-//! [defrag]`
+//! `cargo bench -p plimsoll-server -- [throughput] [large-keyspace] [small-keyspace] [bytes-per-key] [capacity]
+//! [clients] [scripts] [big-hash] [defrag]`
 
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/server/wire.rs"]
@@ -14,22 +14,23 @@ use wire::{Client, Process};
 type Start = fn(&[&str]) -> Process;
 
 const SERVERS: [(&str, Start); 2] = [("plimsoll-server", Process::plimsoll), ("redis-server", Process::redis)];
-const MEASUREMENTS: [(&str, fn()); 6] = [
+const MEASUREMENTS: [(&str, fn()); 9] = [
     ("throughput", throughput),
     ("large-keyspace", || batches(1_000_000)),
     ("small-keyspace", || batches(1000)),
     ("bytes-per-key", bytes_per_key),
+    ("capacity", capacity),
+    ("clients", clients),
+    ("scripts", scripts),
     ("big-hash", big_hash),
     ("defrag", defrag),
 ];
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
 
 fn main() -> ExitCode {
     let (flags, names): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
     if let Some(name) = names.iter().find(|name| MEASUREMENTS.iter().all(|(known, _)| known != name)) {
-        eprintln!(
-            "{name} is not one of throughput, large-keyspace, small-keyspace, bytes-per-key, big-hash and defrag"
-        );
+        eprintln!("{name} is not one of {}", MEASUREMENTS.map(|(known, _)| known).join(", "));
         return ExitCode::FAILURE;
     }
     // `cargo test --benches` runs this too, without the flag.
@@ -140,6 +141,77 @@ fn bytes_per_key() {
                 ["used_memory", "allocator_allocated"].map(|field| (full[field] - empty[field]) as f64 / keys as f64);
             println!("| {name} | {keys} | {used:.1} | {allocated:.1} |");
         }
+    }
+    println!();
+}
+
+fn capacity() {
+    println!("Keys of 16 bytes with 100-byte values that a 256mb allkeys-lru limit holds\n");
+    println!("| Keys written | plimsoll-server | redis-server | Ratio |\n|---|---|---|---|");
+    let servers = SERVERS.map(|(_, start)| start(&["--maxmemory", "256mb", "--maxmemory-policy", "allkeys-lru"]));
+    let (value, mut written) = ("v".repeat(100), 0);
+    for keys in [2_000_000, 5_000_000, 15_000_000] {
+        let [ours, theirs] = servers.each_ref().map(|server| {
+            let mut client = server.client();
+            for start in (written..keys).step_by(100_000) {
+                client.load((start..start + 100_000).map(|key| format!("set key:{key:012} {value}")));
+            }
+            client.ask("dbsize").parse::<f64>().expect("it is a count")
+        });
+        println!("| {keys} | {ours} | {theirs} | {:.3} |", ours / theirs);
+        written = keys;
+    }
+    println!();
+}
+
+/// It needs a limit of over 5,000 open files.
+fn clients() {
+    type Burden = fn(&Process) -> Vec<Client>;
+    let idle: Burden = |server| {
+        server.client().ask("setrange k 99999 x");
+        (0..5000).map(|_| server.client()).map(|mut client| (client.ask("get k"), client).1).collect()
+    };
+    let half_sent: Burden = |server| {
+        let half = [&b"*3\r\n$3\r\nset\r\n$1\r\nk\r\n$400000000\r\n"[..], &vec![b'x'; 200_000_000]].concat();
+        (0..4).map(|_| server.client()).map(|mut client| (client.send(&half), client).1).collect()
+    };
+    let unread: Burden = |server| {
+        let mut client = server.client();
+        // `SET`, since Redis copies a string that has been changed in place.
+        client.call(&["set", "k", &"v".repeat(10_000_000)]);
+        client.send(format!("mget{}\r\n", " k".repeat(100)));
+        vec![client]
+    };
+    println!("Resident megabytes, five seconds on\n\n| Clients | plimsoll-server | redis-server |\n|---|---|---|");
+    for (name, limit, burden) in [
+        ("5,000 that each read 100 kB, and are idle", "0", idle),
+        ("Four that each send half of a 400 MB SET, under 64mb", "64mb", half_sent),
+        ("One that does not read an MGET of 100 × 10 MB", "0", unread),
+    ] {
+        let [ours, theirs] = SERVERS.map(|(_, start)| {
+            let server = start(&["--maxmemory", limit]);
+            let _clients = burden(&server);
+            std::thread::sleep(Duration::from_secs(5));
+            server.client().figure("used_memory_rss") / 1_000_000
+        });
+        println!("| {name} | {ours} | {theirs} |");
+    }
+    println!();
+}
+
+fn scripts() {
+    const LIMITER: &str =
+        "local n = redis.call('incr', KEYS[1]) if n == 1 then redis.call('expire', KEYS[1], 60) end return n";
+    println!("Calls per second of a rate limiter's script, median of {ROUNDS} alternating rounds\n");
+    println!("| Pipeline | plimsoll-server | redis-server | Ratio |\n|---|---|---|---|");
+    let servers = SERVERS.map(|(_, start)| start(&[]));
+    let [sha, _] = servers.each_ref().map(|server| server.client().call(&["script", "load", LIMITER]).text());
+    let command = format!("evalsha {sha} 1 key:__rand_int__");
+    for (pipeline, requests) in [(16, 200_000), (1, 50_000)] {
+        let rounds = [(); ROUNDS]
+            .map(|()| servers.each_ref().map(|server| rate_of(server, &command, 10_000, pipeline, requests)));
+        let [ours, theirs] = [0, 1].map(|server| median(rounds.iter().map(|round| round[server])));
+        println!("| {pipeline} | {ours:.0} | {theirs:.0} | {:.2} |", ours / theirs);
     }
     println!();
 }

@@ -27,8 +27,10 @@ pub(crate) struct Command {
     /// It is an operator's, and `MONITOR` leaves it out.
     pub(crate) is_administrative: bool,
     pub(crate) is_allowed_in_script: bool,
-    /// It looks at keys more than once, or sets a deadline.
-    pub(crate) freezes_time: bool,
+    /// It can store far more bytes than it brings.
+    pub(crate) amplifies: bool,
+    /// With no more words than this it makes one lookup at most, and sets no deadline.
+    pub(crate) timeless_words: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -55,6 +57,11 @@ impl Command {
     pub(crate) fn takes(&self, words: usize) -> bool {
         let arity = usize::from(self.arity.unsigned_abs());
         words == arity || self.arity < 0 && words > arity
+    }
+
+    #[inline]
+    pub(crate) fn freezes_time(&self, args: Args) -> bool {
+        args.len() > self.timeless_words
     }
 
     #[inline]
@@ -99,12 +106,23 @@ pub(crate) struct Catalog {
     commands: Vec<&'static Command>,
     /// The names are fixed, so the hasher cannot be flooded.
     by_name: foldhash::HashMap<&'static [u8], &'static Command>,
+    /// Those with short names and no subcommands, which are most of the traffic.
+    by_code: foldhash::HashMap<u64, &'static Command>,
+}
+
+/// A name of up to seven bytes, in lower case, as one number.
+#[inline]
+fn code_of(name: &[u8]) -> Option<u64> {
+    (name.len() < 8).then(|| name.iter().fold(1, |code, byte| code << 8 | u64::from(byte.to_ascii_lowercase())))
 }
 
 impl Catalog {
     pub(crate) fn new(commands: impl Iterator<Item = &'static Command>) -> Self {
         let commands: Vec<_> = commands.collect();
-        Self { by_name: commands.iter().map(|&command| (command.name.as_bytes(), command)).collect(), commands }
+        let by_name = commands.iter().map(|&command| (command.name.as_bytes(), command)).collect();
+        let plain = commands.iter().filter(|command| !command.has_subcommands && !command.name.contains('|'));
+        let by_code = plain.filter_map(|&command| Some((code_of(command.name.as_bytes())?, command))).collect();
+        Self { commands, by_name, by_code }
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &'static Command> {
@@ -128,6 +146,13 @@ impl Catalog {
     /// The command or subcommand that a request names.
     #[inline]
     pub(crate) fn find(&self, args: Args) -> Outcome<&'static Command> {
+        match code_of(args[0]).and_then(|code| self.by_code.get(&code)) {
+            Some(command) => Ok(command),
+            None => self.find_by_name(args),
+        }
+    }
+
+    fn find_by_name(&self, args: Args) -> Outcome<&'static Command> {
         let command = self.named(args[0]).filter(|_| !args[0].contains(&b'|')).ok_or_else(|| unknown(args))?;
         let Some(word) = args.get(1).filter(|_| command.has_subcommands) else { return Ok(command) };
         self.named(&[args[0], b"|", &keyword(word)].concat()).ok_or_else(|| {

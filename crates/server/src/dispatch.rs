@@ -48,10 +48,16 @@ pub(crate) fn handle_command(
         }
         Ok(()) => run(session, command, args, out),
     }
-    if session.has_opted && !session.transaction.is_open() && !command.name.starts_with("client|") {
-        session.has_opted = false;
-    }
+    end_opting(session, Some(command));
     Ok(())
+}
+
+/// `CLIENT CACHING` covers the next command, served or not, or the next transaction.
+#[inline]
+fn end_opting(session: &mut Session, command: Option<&Command>) {
+    if session.has_opted && !session.transaction.is_open() {
+        session.has_opted = command.is_some_and(|command| command.name.starts_with("client|"));
+    }
 }
 
 fn ends_or_defies_transaction(command: &Command) -> bool {
@@ -126,6 +132,7 @@ fn make_room(session: &Session, command: &Command, args: Args) -> Outcome {
 #[cold]
 pub(crate) fn refuse(session: &mut Session, command: Option<&Command>, error: &Error, out: &mut Reply) {
     session.transaction.fail();
+    end_opting(session, command);
     if let Some(command) = command {
         session.counters.commands[command.index].rejected.add(1);
         if command.name == "exec" {
@@ -144,7 +151,7 @@ fn run(session: &mut Session, command: &'static Command, args: Args, out: &mut R
     // In this order, or a key could be removed as expired after the frozen instant, and before it was locked.
     keyspace.locks.holding(stripes, command.writes(), || {
         let mut call = || call(session, command, args, out);
-        if command.freezes_time { keyspace.clock.freeze(call) } else { call() }
+        if command.freezes_time(args) { keyspace.clock.freeze(call) } else { call() }
     });
 }
 

@@ -3,7 +3,7 @@
 use crate::config::file::{lines, load, words_of};
 use crate::config::{directives, rewrite::rewritten};
 use crate::glob::Glob;
-use crate::resp::{Parser, RequestLimits};
+use crate::resp::{Parser, RequestLimits, split_whole};
 use std::path::Path;
 
 /// The requests in `input` and the error that ends them, when it arrives `step` bytes at a time.
@@ -27,7 +27,11 @@ fn requests(input: &[u8], step: usize, limits: RequestLimits) -> (Vec<Vec<Vec<u8
 pub fn resp(data: &[u8]) {
     let [mode, input @ ..] = data else { return };
     let limits = RequestLimits { longest_bulk: 1 << 20, is_authenticated: mode & 1 == 0 };
-    assert_eq!(requests(input, usize::from(mode >> 1) + 1, limits), requests(input, input.len(), limits));
+    let (whole, mut words) = (requests(input, input.len(), limits), Vec::new());
+    assert_eq!(requests(input, usize::from(mode >> 1) + 1, limits), whole);
+    if limits.is_authenticated && split_whole(input, |word| words.push(word.to_vec())).is_some() {
+        assert_eq!(whole.0[0], words);
+    }
 }
 
 /// A file that loads can be rewritten, and any password survives that without changing a setting.

@@ -63,6 +63,11 @@ impl Gate {
         }
     }
 
+    /// A shared pass, however long a script takes.
+    pub(crate) async fn pass_patiently(&self) -> Pass<'_> {
+        Pass::Shared { _guard: self.lock.read().await }
+    }
+
     pub(crate) fn is_busy(&self) -> bool {
         *self.is_busy.borrow()
     }

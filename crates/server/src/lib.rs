@@ -42,6 +42,7 @@ mod session;
 mod slowlog;
 mod state;
 mod stats;
+mod threads;
 mod transaction;
 mod value;
 

@@ -6,13 +6,13 @@ use crate::keyspace::Keyspace;
 use crate::listen::Listeners;
 use crate::observed::Observed;
 use crate::state::State;
+use crate::threads;
 use plimsoll::{Budget, Cache, Policy};
 use std::hash::{BuildHasher, Hash};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::{fmt, io};
-use tokio::runtime::Builder;
 use tokio::sync::watch;
 
 /// A running server or admin port. Dropping it closes its sockets and ends its threads.
@@ -102,9 +102,7 @@ impl Server {
         let thread = thread::Builder::new().name("plimsoll-server".into()).spawn(move || {
             let _alive = alive;
             let threads = if hosted.is_some() { 1 } else { thread::available_parallelism().map_or(1, usize::from) };
-            let mut builder =
-                if hosted.is_some() { Builder::new_current_thread() } else { Builder::new_multi_thread() };
-            let runtime = match builder.worker_threads(threads).thread_name("plimsoll-io").enable_all().build() {
+            let runtime = match threads::runtime(hosted.is_none().then_some(threads)) {
                 Ok(runtime) => runtime,
                 Err(error) => return drop(report.send(Err(error))),
             };
@@ -115,6 +113,7 @@ impl Server {
                 if let Some(state) = state {
                     tokio::select! {
                         () = state.keep_house() => {}
+                        () = state.expire_overdue() => {}
                         () = state.stop.notified() => {}
                     }
                     state.gate.stop();

@@ -6,7 +6,7 @@ use crate::clients::{Client, Status, Terms};
 use crate::config::{Limits, OutputLimit};
 use crate::error::{Error, Outcome};
 use crate::gate::Pass;
-use crate::keyspace::{Db, Prefetcher};
+use crate::keyspace::Db;
 use crate::observed::Observed;
 use crate::resp::{Args, Reply, RequestLimits};
 use crate::state::State;
@@ -75,9 +75,9 @@ pub(crate) struct Session<'a> {
     pub(crate) last_active: Instant,
     /// The mailbox's copy.
     terms: Terms,
-    /// As last charged.
     memory: ExemptMemory,
-    unsent: usize,
+    /// Its memory and its unsent bytes, as the register last heard.
+    charged: (u64, usize),
 }
 
 impl Drop for Session<'_> {
@@ -113,7 +113,7 @@ impl<'a> Session<'a> {
             last_active: Instant::now(),
             terms: Terms::default(),
             memory: ExemptMemory::default(),
-            unsent: 0,
+            charged: (0, 0),
         }
     }
 
@@ -187,17 +187,18 @@ impl<'a> Session<'a> {
         (details.status, details.last_active) = (status, self.last_active);
     }
 
-    /// Counts its memory, of which the connection holds `buffers`, and applies the limit on all clients'.
+    /// Counts its memory, with `input` bytes for its requests, and applies the limit on all clients'.
     #[inline]
-    pub(crate) fn charge(&mut self, buffers: usize, unsent: usize) {
+    pub(crate) fn charge(&mut self, input: usize, out: &Reply) {
         let prefixes = self.tracking().into_iter().flat_map(|(_, tracker)| &tracker.prefixes);
         let prefix_bytes: usize = prefixes.map(|prefix| Topic::Channel.charge(prefix)).sum();
         let bytes =
-            (CONNECTION_BYTES + buffers + self.transaction.bytes + self.subscription_bytes + prefix_bytes) as u64;
-        if (bytes, unsent) != (self.memory.bytes(), self.unsent) {
-            self.memory.set(bytes);
-            self.unsent = unsent;
-            self.server.clients.charge(self.client, bytes, unsent);
+            CONNECTION_BYTES + input + out.memory() + self.transaction.bytes + self.subscription_bytes + prefix_bytes;
+        // Orphaned strings make themselves exempt.
+        self.memory.set(bytes as u64);
+        let charge = ((bytes + out.orphaned_bytes()) as u64, out.len());
+        if std::mem::replace(&mut self.charged, charge) != charge {
+            self.server.clients.charge(self.client, charge.0, charge.1);
         }
         self.server.evict_clients();
     }
@@ -223,12 +224,6 @@ impl<'a> Session<'a> {
             leaves_no_trace: self.leaves_no_trace,
             incoming: 0,
         }
-    }
-
-    /// `None` where looking ahead in a pipeline is not worth it, or not the client's due.
-    #[inline]
-    pub(crate) fn prefetcher(&self) -> Option<Prefetcher<'_>> {
-        self.database().worth_prefetching().filter(|_| self.is_authenticated())
     }
 
     pub(crate) fn selected_cache(&self) -> Option<&'a dyn Observed> {
@@ -284,7 +279,8 @@ impl<'a> Session<'a> {
             let tracker = tracking.as_ref().map(|(_, tracker)| tracker.clone());
             self.server.keyspace.audience.tracking.set(self.client.id, tracker);
         }
-        (self.tracking, self.has_opted) = (tracking, false);
+        self.has_opted &= tracking.is_some();
+        self.tracking = tracking;
     }
 
     /// Whether the keys that this command reads are to be remembered.

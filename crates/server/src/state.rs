@@ -161,6 +161,15 @@ impl State {
         });
     }
 
+    /// Takes its turn among the scripts. Never returns.
+    pub(crate) async fn expire_overdue(&self) {
+        loop {
+            self.keyspace.overdue.wait().await;
+            let _pass = self.gate.pass_patiently().await;
+            self.keyspace.expire_overdue();
+        }
+    }
+
     /// Never returns.
     pub(crate) async fn keep_house(&self) {
         loop {

@@ -19,6 +19,8 @@ pub(crate) struct Transaction {
     pub(crate) queue: Option<Vec<Queued>>,
     pub(crate) has_failed: bool,
     pub(crate) has_script: bool,
+    /// Why memory was out as `EXEC` began, which its scripts go by.
+    pub(crate) shortage: Option<Error>,
     watches: Vec<Watch>,
     alarm: Option<Alarm>,
     /// What the queue and the watches hold, which counts as the client's buffers.

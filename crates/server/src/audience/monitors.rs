@@ -3,6 +3,7 @@
 use crate::clients::Client;
 use crate::resp::words;
 use parking_lot::Mutex;
+use plimsoll::ExemptMemory;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -36,13 +37,18 @@ impl Monitors {
 
     /// Shows them a command. Every word is escaped, so it is one line.
     pub(crate) fn feed<'a>(&self, db: usize, source: &str, args: impl Iterator<Item = &'a [u8]>) {
-        let mut command = format!(" [{db} {}]", source.escape_debug()).into_bytes();
+        let (mut exempt, mut command) =
+            (ExemptMemory::default(), format!(" [{db} {}]", source.escape_debug()).into_bytes());
         for arg in args {
+            // An escape has up to four bytes, and the vector may double.
+            exempt.set(exempt.bytes() + 8 * arg.len() as u64);
             command.push(b' ');
             words::show(arg, &mut command);
         }
         let (clients, now) = (self.clients.lock(), UNIX_EPOCH.elapsed().unwrap_or_default());
-        let line = [format!("{}.{:06}", now.as_secs(), now.subsec_micros()).into_bytes(), command].concat();
-        clients.iter().for_each(|client| client.mailbox.post(|out, _| out.line(b'+', &line)));
+        let time = format!("+{}.{:06}", now.as_secs(), now.subsec_micros());
+        for client in clients.iter() {
+            client.mailbox.post(|out, _| [time.as_bytes(), &command, b"\r\n"].iter().for_each(|part| out.append(part)));
+        }
     }
 }

@@ -67,13 +67,17 @@ impl Mailbox {
     pub(crate) fn post(&self, write: impl FnOnce(&mut Reply, Terms)) {
         let inbox = &mut *self.inbox.lock();
         let Some(task) = &inbox.task else { return };
-        // The largest clients go between batches. This stops one command, with many recipients, from getting far ahead.
-        let (used, limit) = (self.all_clients.used(), self.all_clients.limit());
-        inbox.messages.has_overflowed |= used / 5 * 4 > limit && !inbox.terms.is_spared;
         if !inbox.messages.has_overflowed {
             write(&mut inbox.messages, inbox.terms);
         }
-        if inbox.messages.has_overflowed || inbox.messages.len() > inbox.messages.limit {
+        // The largest clients go between batches. This stops one command, with many recipients, from getting far ahead.
+        // Only small mailboxes have that leeway, so that a stalled client does not use it up.
+        let (size, limit) = (inbox.messages.buffer.capacity() as u64, self.all_clients.limit());
+        let (growth, leeway) =
+            (size.saturating_sub(inbox.charge.bytes()), if size > limit / 4 { 0 } else { limit / 4 });
+        let is_far_over = growth != 0 && self.all_clients.used() + growth > limit.saturating_add(leeway);
+        let is_too_long = inbox.messages.has_overflowed || inbox.messages.len() > inbox.messages.limit;
+        if is_too_long || is_far_over && !inbox.terms.is_spared {
             (inbox.messages.buffer, inbox.messages.has_overflowed) = (Vec::new(), true);
         }
         if !self.has_mail.swap(true, Relaxed) || inbox.messages.has_overflowed {

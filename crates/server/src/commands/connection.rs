@@ -42,8 +42,8 @@ pub(super) fn role(_: &mut Session, _: Args, out: &mut Reply) -> Outcome {
     Ok(())
 }
 
-pub(super) fn time(_: &mut Session, _: Args, out: &mut Reply) -> Outcome {
-    let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+pub(super) fn time(session: &mut Session, _: Args, out: &mut Reply) -> Outcome {
+    let now = session.server.keyspace.clock.now().duration_since(UNIX_EPOCH).unwrap_or_default();
     out.bulks(&[now.as_secs().to_string(), now.subsec_micros().to_string()]);
     Ok(())
 }

@@ -32,8 +32,14 @@ fn describe(index: usize, group: &'static str, &(name, arity, keys, effect, hand
         is_script,
         is_administrative: is_among(ADMINISTRATIVE),
         is_allowed_in_script: !is_among(NOT_IN_SCRIPTS) && !is_script && !name.ends_with("subscribe"),
-        // Scripts and transactions do it themselves, once they hold their keys.
-        freezes_time: !is_one_lookup && !is_script && !matches!(keys, Keys::None),
+        amplifies: effect == Effect::Grows
+            && (group == "bitmap" || name.ends_with("store") || is_among(&["copy", "setrange"])),
+        timeless_words: match name {
+            // Scripts and transactions freeze time themselves, once they hold their keys.
+            _ if is_one_lookup || is_script || matches!(keys, Keys::None) => usize::MAX,
+            "set" => 3,
+            _ => 0,
+        },
     }
 }
 

@@ -55,7 +55,8 @@ impl Caller<'_, '_> {
             self.session.database().check_request_fits(args)?;
             // As in Redis, one that has begun to write may finish. Nothing is evicted meanwhile, so that has a bound.
             self.shortage.clone().filter(|_| !self.has_written).map_or(Ok(()), Err)?;
-            if server.keyspace.budget.excess_memory() > server.scripts.memory_limit() {
+            let brought = self.session.transaction.bytes as u64;
+            if server.keyspace.budget.excess_memory() > server.scripts.memory_limit() + brought {
                 return Err(OUT_OF_MEMORY);
             }
         }
@@ -145,8 +146,12 @@ pub(super) fn eval(
             return Err(Error::fixed("ERR Can not execute a script with write flag using *_ro command."));
         }
         let is_read_only = is_read_only || flags.no_writes;
-        let shortage =
-            if is_read_only { None } else { server.make_room(&session.limits).err().filter(|_| !flags.allow_oom) };
+        let shortage = match session.within {
+            _ if is_read_only => None,
+            Within::Nothing => server.make_room(&session.limits).err(),
+            _ => session.transaction.shortage.clone(),
+        };
+        let shortage = shortage.filter(|_| !flags.allow_oom);
         if let Some(shortage) = shortage.as_ref().filter(|_| flags.has_shebang) {
             return Err(shortage.clone());
         }

@@ -1,7 +1,7 @@
 //! `MULTI`, `EXEC` and `WATCH`.
 
 use crate::catalog::Command;
-use crate::error::{Error, Outcome};
+use crate::error::{Error, OUT_OF_MEMORY, Outcome};
 use crate::resp::{ArgList, Args, Reply};
 use crate::session::{Run, Session, Within};
 use crate::transaction::aborted;
@@ -45,7 +45,7 @@ pub(super) fn exec(session: &mut Session, _: Args, out: &mut Reply, run: Run) ->
     let queue: Vec<(_, ArgList)> =
         queue.iter().map(|(command, args)| (*command, args.iter().map(|arg| &**arg).collect())).collect();
     let outcome = run_queue(session, &queue, out, run);
-    session.within = Within::Nothing;
+    (session.within, out.must_copy) = (Within::Nothing, false);
     session.transaction.clear(&session.server.keyspace.locks);
     outcome
 }
@@ -58,9 +58,9 @@ fn run_queue(session: &mut Session, queue: &[(&'static Command, ArgList)], out: 
     if queue.iter().any(|(command, _)| command.may_grow()) {
         server.make_room(&session.limits).map_err(|error| aborted(&error))?;
     } else if has_script {
-        // Each script decides for itself what a shortage means.
-        _ = server.make_room(&session.limits);
+        session.transaction.shortage = server.make_room(&session.limits).err();
     }
+    out.must_copy = has_script || queue.iter().any(|(command, _)| command.writes());
     let (locks, clock) = (&server.keyspace.locks, &server.keyspace.clock);
     let watched = session.transaction.watched_stripes(locks);
     // Its first argument is the stripes that are yet to be taken for the watched keys.
@@ -70,7 +70,7 @@ fn run_queue(session: &mut Session, queue: &[(&'static Command, ArgList)], out: 
         }
         session.within = within;
         out.array(queue.len());
-        queue.iter().for_each(|(command, args)| run(session, command, args, out));
+        run_each(session, queue, out, run);
     };
     if has_script {
         locks.holding_all(|| clock.freeze(|| run_all(watched, Within::TransactionWithScript)));
@@ -79,4 +79,21 @@ fn run_queue(session: &mut Session, queue: &[(&'static Command, ArgList)], out: 
         locks.holding(stripes, true, || clock.freeze(|| run_all(0, Within::Transaction)));
     }
     Ok(())
+}
+
+/// Nothing is evicted meanwhile. So the commands that can store far more than they bring have the bound that scripts have.
+fn run_each(session: &mut Session, queue: &[(&'static Command, ArgList)], out: &mut Reply, run: Run) {
+    let (server, mut overdrawn) = (session.server, 0);
+    for (command, args) in queue {
+        if !command.amplifies {
+            run(session, command, args, out);
+        } else if overdrawn > server.scripts.memory_limit() {
+            session.counters.commands[command.index].rejected.add(1);
+            session.report(&OUT_OF_MEMORY, out);
+        } else {
+            let before = server.keyspace.budget.excess_memory();
+            run(session, command, args, out);
+            overdrawn += server.keyspace.budget.excess_memory().saturating_sub(before);
+        }
+    }
 }

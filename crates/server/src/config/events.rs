@@ -22,8 +22,9 @@ impl Events {
     pub(crate) const EVICTED: Self = Self::of(b"e");
     pub(crate) const MISS: Self = Self::of(b"m");
     pub(crate) const NEW: Self = Self::of(b"n");
-    /// What `A` stands for.
+    /// What `A` stands for in Redis 7.4, and in later versions.
     const ALL: Self = Self::of(b"g$lshzxetd");
+    const ALL_LATER: Self = Self::of(b"g$lshzxetda");
 
     const fn of(mut letters: &[u8]) -> Self {
         let mut bits = 0;
@@ -59,14 +60,14 @@ impl Events {
 
     pub(super) fn parse(letters: &[u8]) -> Option<Self> {
         letters.iter().try_fold(Self::default(), |events, &letter| match letter {
-            b'A' => Some(events | Self::ALL),
+            b'A' => Some(events | Self::ALL_LATER),
             _ => LETTERS.contains(&letter).then(|| events | Self::of(&[letter])),
         })
     }
 
-    /// The shortest spelling that parses back to the same flags.
+    /// The shortest spelling that selects the same events.
     pub(super) fn letters(self) -> String {
-        let (all, rest) = if self.contains(Self::ALL) { ("A", Self(self.0 & !Self::ALL.0)) } else { ("", self) };
+        let (all, rest) = if self.contains(Self::ALL) { ("A", Self(self.0 & !Self::ALL_LATER.0)) } else { ("", self) };
         let rest = LETTERS.iter().filter(|&&letter| rest.contains(Self::of(&[letter])));
         all.chars().chain(rest.map(|&letter| char::from(letter))).collect()
     }

@@ -87,7 +87,7 @@ impl Kind {
                 return Err(format!("argument(s) must be one of the following: {}", names.join(", ")));
             }
             Self::Events => {
-                Events::parse(bytes).ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdnocaSTIV'.")?.letters()
+                Events::parse(bytes).ok_or("Invalid event class character. Use 'Ag$lshzxeKEtmdn'.")?.letters()
             }
             Self::OutputLimits => merge_output_limits(&lower, &String::from_utf8_lossy(current))?,
         };

@@ -1,12 +1,12 @@
 //! Parsing the next requests of a pipeline before any of them runs, to learn their keys.
 //!
 //! A window ends with the first command that is not a plain data command. Only such a command can
-//! change the database, the limits or the authentication, so each request is parsed just as it
-//! would be in its turn. Whatever a window cannot hold, errors included, is left to that turn.
+//! change the database, the limits or the authentication. Whatever a window cannot hold, errors
+//! included, is left to the incremental parser in its turn.
 
-use crate::catalog::{Catalog, Command};
+use crate::catalog::{Catalog, Command, Keys};
 use crate::keyspace::{MANY_KEYS, PREFETCHED_KEYS};
-use crate::resp::{Args, Parser, RequestLimits};
+use crate::resp::{Args, split_whole};
 use smallvec::SmallVec;
 
 const MOST_REQUESTS: usize = 32;
@@ -18,11 +18,8 @@ const MOST_BYTES: usize = 32 << 10;
 const ENOUGH_WORDS: usize = 192;
 
 pub(crate) struct Request {
-    /// `None` if it names no command.
-    pub(crate) command: Option<&'static Command>,
+    pub(crate) command: &'static Command,
     pub(crate) len: usize,
-    /// What the parser held for it, which counts towards `client-query-buffer-limit`.
-    pub(crate) parser_memory: usize,
     words: usize,
 }
 
@@ -34,39 +31,28 @@ pub(crate) struct Window<'a> {
 }
 
 impl<'a> Window<'a> {
-    /// Whether a window would hold the whole request of `len` bytes that starts `input`, and
-    /// something follows it.
+    /// Takes requests from the start of an authenticated client's `input`.
     #[inline]
-    pub(crate) fn can_open(input: &[u8], len: usize) -> bool {
-        len < input.len().min(MOST_BYTES) && input[0] == b'*'
-    }
-
-    /// Takes requests from the start of `input`. The parser may be within the first, and is left reset.
-    pub(crate) fn fill(&mut self, parser: &mut Parser, input: &'a [u8], limits: RequestLimits, catalog: &Catalog) {
+    pub(crate) fn fill(&mut self, input: &'a [u8], catalog: &Catalog) {
         let mut input = &input[..input.len().min(MOST_BYTES)];
-        // The words of an inline request are not slices of the input.
-        while self.has_room()
-            && input.starts_with(b"*")
-            && let Ok(Some(len)) = parser.parse(input, limits)
-        {
+        while self.has_room() {
             let start = self.words.len();
-            self.words.extend(parser.bulks(input));
+            let Some(rest) = split_whole(input, |word| self.words.push(word)) else { break };
             let args = &self.words[start..];
-            let command = if args.is_empty() { None } else { catalog.find(args).ok() };
-            self.requests.push(Request { command, len, parser_memory: parser.memory(), words: args.len() });
-            parser.reset();
-            input = &input[len..];
-            let Some(command) = command.filter(|command| command.is_data) else { break };
-            if command.takes(args.len()) {
-                let keys = command.keys_in(args);
-                if keys.len() < MANY_KEYS {
-                    self.keys.extend(keys);
-                }
+            let Ok(command) = catalog.find(args) else { break };
+            self.requests.push(Request { command, len: input.len() - rest.len(), words: args.len() });
+            input = rest;
+            match command.keys {
+                _ if !command.is_data || !command.takes(args.len()) => break,
+                Keys::Span(1, 1, _) => self.keys.push(args[1]),
+                _ => self
+                    .keys
+                    .extend(Some(command.keys_in(args)).filter(|keys| keys.len() < MANY_KEYS).into_iter().flatten()),
             }
         }
-        parser.reset();
     }
 
+    #[inline]
     fn has_room(&self) -> bool {
         self.requests.len() < MOST_REQUESTS && self.keys.len() < PREFETCHED_KEYS && self.words.len() < ENOUGH_WORDS
     }
@@ -91,8 +77,6 @@ mod tests {
     use super::*;
     use crate::commands::catalog;
 
-    const LIMITS: RequestLimits = RequestLimits { longest_bulk: 512 << 20, is_authenticated: true };
-
     fn encoded(lines: &[&str]) -> String {
         let bulk = |word: &str| format!("${}\r\n{word}\r\n", word.len());
         let request =
@@ -103,7 +87,7 @@ mod tests {
     /// The number of requests in the first window, and its keys.
     fn first_window(lines: &[&str]) -> (usize, String) {
         let (input, mut window) = (encoded(lines), Window::default());
-        window.fill(&mut Parser::default(), input.as_bytes(), LIMITS, catalog(false));
+        window.fill(input.as_bytes(), catalog(false));
         (window.requests.len(), String::from_utf8(window.keys().join(&b' ')).unwrap())
     }
 
@@ -115,22 +99,10 @@ mod tests {
 
     #[test]
     fn a_window_is_bounded_in_requests_keys_words_and_bytes() {
-        assert_eq!(first_window(&["get"; 1000]).0, MOST_REQUESTS);
+        assert_eq!(first_window(&["mget 1 2 3 4 5 6 7 8"; 1000]).0, ENOUGH_WORDS.div_ceil(9));
+        assert_eq!(first_window(&["randomkey"; 1000]).0, MOST_REQUESTS);
         assert_eq!(first_window(&["mget a b c d"; 1000]).0, PREFETCHED_KEYS / 4);
         assert_eq!(first_window(&[&*format!("sadd s{}", " m".repeat(ENOUGH_WORDS)); 3]).0, 1);
         assert_eq!(first_window(&["get a", &format!("del{}", " k".repeat(MOST_BYTES))]).0, 1);
-    }
-
-    #[test]
-    fn the_parser_can_start_again_wherever_the_input_stops() {
-        let (first, input) = (encoded(&["get a"]).len(), encoded(&["get a", "set key value"]));
-        for end in first..input.len() {
-            // The batch may have had room for the window's request, or not.
-            for (served, next) in [(0, first), (first, input.len() - first)] {
-                let mut parser = Parser::default();
-                Window::default().fill(&mut parser, &input.as_bytes()[..end], LIMITS, catalog(false));
-                assert_eq!(parser.parse(&input.as_bytes()[served..], LIMITS), Ok(Some(next)), "{served}, {end}");
-            }
-        }
     }
 }

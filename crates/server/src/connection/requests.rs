@@ -6,6 +6,7 @@ use crate::error::{Error, Outcome};
 use crate::gate::Access;
 use crate::resp::{Parser, Reply};
 use crate::session::Session;
+use crate::threads;
 use std::time::{Duration, Instant};
 
 const REPLY_BATCH: usize = 64 << 10;
@@ -34,7 +35,7 @@ pub(super) struct Requests {
     /// The length of those in `input` that have been served.
     served: usize,
     /// How many requests the last window left unserved. No other looks at them, which keeps the work linear.
-    prefetched: usize,
+    looked_at: usize,
     parser: Parser,
 }
 
@@ -86,15 +87,29 @@ impl Requests {
             self.served += parser.skip(pending, session.request_limits())?;
             return Ok(parser.is_skipping().then_some(Pause::ForInput));
         }
+        if pending.is_empty() {
+            return Ok(Some(Pause::ForInput));
+        }
+        if self.looked_at == 0 && !parser.has_begun() && session.is_authenticated() {
+            match self.serve_window(session, out, deadline) {
+                Ok(0) => {}
+                Ok(_) => return Ok(None),
+                Err(Blocked(access)) => return Ok(Some(Pause::ForGate(access))),
+            }
+        }
+        self.serve_parsed(session, out)
+    }
+
+    /// Serves one request of any kind, or says that it is not whole.
+    #[inline(never)]
+    fn serve_parsed(&mut self, session: &mut Session, out: &mut Reply) -> Outcome<Option<Pause>> {
+        let (parser, pending) = (&mut self.parser, &self.input[self.served..]);
         let Some(len) = parser.parse(pending, session.request_limits())? else {
-            check_held(session, pending.len().max(parser.least_len()) + parser.memory())?;
+            check_held(session, pending.len().max(parser.least_len()), parser.words())?;
             let is_refused = parser.declared() > SMALL_REQUEST && refuse_at_length(parser, pending, session, out);
             return Ok((!is_refused).then_some(Pause::ForInput));
         };
-        check_held(session, len + parser.memory())?;
-        if Window::can_open(pending, len) && self.prefetched == 0 && session.prefetcher().is_some() {
-            return Ok(self.serve_window(session, out, deadline).err().map(|Blocked(access)| Pause::ForGate(access)));
-        }
+        check_held(session, len, parser.words())?;
         let handled = match &*parser.args(pending) {
             [] => Ok(()),
             args => dispatch::handle(session, args, out),
@@ -104,37 +119,32 @@ impl Requests {
             return Ok(Some(Pause::ForGate(access)));
         }
         self.served += len;
-        self.prefetched = self.prefetched.saturating_sub(1);
+        self.looked_at = self.looked_at.saturating_sub(1);
         Ok(None)
     }
 
-    /// Prefetches the keys of the next requests, and serves as many as the batch has room for.
+    /// Prefetches the keys of the next requests, and serves as many as the batch has room for. It counts them.
     #[inline(never)]
-    fn serve_window(&mut self, session: &mut Session, out: &mut Reply, deadline: Instant) -> Result<(), Blocked> {
+    fn serve_window(&mut self, session: &mut Session, out: &mut Reply, deadline: Instant) -> Result<usize, Blocked> {
         let mut window = Window::default();
-        window.fill(&mut self.parser, &self.input[self.served..], session.request_limits(), session.server.catalog);
+        window.fill(&self.input[self.served..], session.server.catalog);
         // One key has no other's wait to overlap with.
-        if let keys @ [_, _, ..] = window.keys()
-            && let Some(prefetcher) = session.prefetcher()
-        {
-            prefetcher.fetch(keys.iter().copied());
+        if let keys @ [_, _, ..] = window.keys() {
+            session.database().worth_prefetching().inspect(|prefetcher| prefetcher.fetch(keys.iter().copied()));
+            // Looking ahead is no part of a command's time.
+            session.last_active = Instant::now();
         }
-        // Looking ahead is no part of a command's time.
-        session.last_active = Instant::now();
-        self.prefetched = window.requests().len();
+        self.looked_at = window.requests().len();
+        threads::note_requests(self.looked_at);
         for (request, args) in window.requests() {
-            if !has_room(session, out, deadline) || check_held(session, request.len + request.parser_memory).is_err() {
+            if !has_room(session, out, deadline) || check_held(session, request.len, args.len()).is_err() {
                 break;
             }
-            match request.command {
-                Some(command) => dispatch::handle_command(session, command, args, out)?,
-                None if args.is_empty() => {}
-                None => dispatch::handle(session, args, out)?,
-            }
+            dispatch::handle_command(session, request.command, args, out)?;
             self.served += request.len;
-            self.prefetched -= 1;
+            self.looked_at -= 1;
         }
-        Ok(())
+        Ok(window.requests().len() - self.looked_at)
     }
 }
 
@@ -163,8 +173,8 @@ fn has_room(session: &Session, out: &Reply, deadline: Instant) -> bool {
 }
 
 #[inline]
-fn check_held(session: &Session, request_bytes: usize) -> Outcome {
-    if (request_bytes + session.transaction.bytes) as u64 > session.limits.query_buffer {
+fn check_held(session: &Session, len: usize, words: usize) -> Outcome {
+    if (len + words * size_of::<&[u8]>() + session.transaction.bytes) as u64 > session.limits.query_buffer {
         Err(TOO_LONG)
     } else {
         Ok(())

@@ -108,8 +108,7 @@ impl<'a, R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Connection<'a, R, W> {
 
     #[inline]
     fn charge(&mut self) {
-        let buffers = self.requests.memory() + self.out.buffer.capacity() + self.out.loan_memory();
-        self.session.charge(buffers, self.out.len());
+        self.session.charge(self.requests.memory(), &self.out);
         self.out.growth.set(0);
     }
 

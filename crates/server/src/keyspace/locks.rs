@@ -63,6 +63,7 @@ impl Locks {
     #[inline]
     pub(crate) fn stripes_for(&self, command: &Command, args: Args) -> Stripes {
         match command.keys {
+            Keys::Span(1, 1, _) => self.stripe_of(args[1]),
             Keys::All => Stripes::MAX,
             _ if command.is_script => 0,
             _ => command.keys_in(args).fold(0, |stripes, key| stripes | self.stripe_of(key)),
@@ -77,14 +78,11 @@ impl Locks {
         work()
     }
 
-    /// Runs `remove` unless a command, a transaction or a script holds the key.
+    /// Runs `remove` unless a command, a transaction or a script holds the key, and says whether it did.
     #[inline]
-    pub(super) fn unless_held(&self, key: &[u8], remove: &mut dyn FnMut()) {
-        if let Some(_guard) = self.stripes[self.index(key)].lock.try_write()
-            && !self.are_all_held.load(SeqCst)
-        {
-            remove();
-        }
+    pub(super) fn unless_held(&self, key: &[u8], remove: &mut dyn FnMut()) -> bool {
+        let guard = self.stripes[self.index(key)].lock.try_write();
+        (guard.is_some() && !self.are_all_held.load(SeqCst)).then(remove).is_some()
     }
 
     #[inline]

@@ -1,18 +1,18 @@
 //! The numbered databases: one cache each, on one budget.
 
+use super::hasher::KeyHasher;
 use super::locks::Locks;
+use super::overdue::Overdue;
 use crate::audience::Audience;
 use crate::config::Events;
 use crate::value::{Key, Value};
 use plimsoll::{Budget, Cache, Change, Clock, RemovalCause};
-use std::hash::RandomState;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::UNIX_EPOCH;
 
-/// Keys come from the network, so they are hashed with std's keyed SipHash.
-pub(crate) type Store = Cache<Key, Value, RandomState>;
+pub(crate) type Store = Cache<Key, Value, KeyHasher>;
 
 /// Under a smaller limit a database has one shard, since each costs nearly a kilobyte.
 const SHARDED_FROM: u64 = 1 << 20;
@@ -25,6 +25,7 @@ const ENTRY_ALLOWANCE: u64 = 1024;
 pub(crate) struct Keyspace {
     pub(crate) budget: Budget,
     pub(crate) locks: Arc<Locks>,
+    pub(crate) overdue: Arc<Overdue>,
     pub(crate) audience: Arc<Audience>,
     pub(crate) clock: Clock,
     /// Each is built on its first write.
@@ -41,6 +42,7 @@ impl Keyspace {
         let keyspace = Self {
             budget,
             locks: Arc::default(),
+            overdue: Arc::default(),
             audience: Arc::default(),
             clock,
             stores,
@@ -74,13 +76,28 @@ impl Keyspace {
             let builder = Cache::builder().budget(&self.budget).shards((cores * 2).next_power_of_two().min(most));
             // Objects change only inside `update`, so a copy loses nothing.
             let builder = builder.defragment_with(|key: &Key, value: &Value| Some((key.clone(), value.duplicate())));
-            let (locks, audience) = (self.locks.clone(), self.audience.clone());
-            let builder = builder.key_lock(move |key, remove| locks.unless_held(&key.bytes(), remove));
+            let (locks, overdue, audience) = (self.locks.clone(), self.overdue.clone(), self.audience.clone());
+            let builder = builder.key_lock(move |key, remove| {
+                key.with_bytes(|key| {
+                    if !locks.unless_held(key, remove) {
+                        overdue.add(index, key);
+                    }
+                });
+            });
             let builder = builder.on_change(move |change| announce_loss(&audience, index, change));
-            let store = builder.hasher(RandomState::new()).build().expect("the shard count is valid");
+            let store = builder.hasher(KeyHasher::random()).build().expect("the shard count is valid");
             self.fixed_bytes.fetch_add(store.stats().used_memory, Relaxed);
             store
         })
+    }
+
+    /// The caller has passed the gate, so no script runs.
+    pub(crate) fn expire_overdue(&self) {
+        for (index, key) in self.overdue.take() {
+            let (store, key) = (self.store(index), &key[..]);
+            // An entry that has expired goes as such, whatever call finds it.
+            self.locks.holding(self.locks.stripe_of(key), true, || store.contains_key(key) || store.remove(key));
+        }
     }
 
     pub(crate) fn fixed_bytes(&self) -> u64 {
@@ -104,12 +121,14 @@ impl Keyspace {
 #[inline]
 fn announce_loss(audience: &Audience, db: usize, change: Change<'_, Key, Value>) {
     let (class, event, key) = match change {
-        Change::Remove { key, cause: RemovalCause::Expired, .. } => (Events::EXPIRED, "expired", key.bytes()),
-        Change::Remove { key, cause: RemovalCause::Evicted, .. } => (Events::EVICTED, "evicted", key.bytes()),
+        Change::Remove { key, cause: RemovalCause::Expired, .. } => (Events::EXPIRED, "expired", key),
+        Change::Remove { key, cause: RemovalCause::Evicted, .. } => (Events::EVICTED, "evicted", key),
         _ => return,
     };
-    if audience.tracking.is_in_use() {
-        audience.tracking.invalidate(&key, 0);
-    }
-    audience.notify(class, event, db, &key);
+    key.with_bytes(|key| {
+        if audience.tracking.is_in_use() {
+            audience.tracking.invalidate(key, 0);
+        }
+        audience.notify(class, event, db, key);
+    });
 }

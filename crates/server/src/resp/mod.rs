@@ -6,4 +6,4 @@ mod request;
 pub(crate) mod words;
 
 pub(crate) use reply::Reply;
-pub(crate) use request::{ArgList, Args, Parser, RequestLimits};
+pub(crate) use request::{ArgList, Args, Parser, RequestLimits, split_whole};

@@ -24,6 +24,8 @@ pub(crate) struct Reply {
     pub(crate) has_overflowed: bool,
     /// Whether long strings may stay out of `buffer`, for one who takes them by [`slices`](Self::slices).
     takes_loans: bool,
+    /// Raised within a transaction that writes, where each loan could keep a version of its own.
+    pub(crate) must_copy: bool,
     /// Each with its place in the buffer.
     loans: VecDeque<(usize, Loan)>,
     lent: usize,
@@ -41,8 +43,19 @@ impl Reply {
     /// One whose `buffer` has every byte.
     pub(crate) fn new() -> Self {
         let (buffer, loans, growth) = Default::default();
-        let (is_resp3, has_overflowed, takes_loans) = Default::default();
-        Self { buffer, is_resp3, limit: usize::MAX, has_overflowed, takes_loans, loans, lent: 0, sent: 0, growth }
+        let (is_resp3, has_overflowed, takes_loans, must_copy) = Default::default();
+        Self {
+            buffer,
+            is_resp3,
+            limit: usize::MAX,
+            has_overflowed,
+            takes_loans,
+            must_copy,
+            loans,
+            lent: 0,
+            sent: 0,
+            growth,
+        }
     }
 
     pub(crate) fn with_loans() -> Self {
@@ -55,10 +68,15 @@ impl Reply {
         self.buffer.len() - self.sent + self.lent
     }
 
-    /// What it alone keeps allocated, apart from the buffer.
-    pub(crate) fn loan_memory(&self) -> usize {
-        let orphaned: usize = self.loans.iter().map(|(_, loan)| loan.orphaned_bytes()).sum();
-        orphaned + self.loans.capacity() * size_of::<(usize, Loan)>()
+    #[inline]
+    pub(crate) fn memory(&self) -> usize {
+        self.buffer.capacity() + self.loans.capacity() * size_of::<(usize, Loan)>()
+    }
+
+    /// Its share of the strings that only loans keep.
+    #[inline]
+    pub(crate) fn orphaned_bytes(&self) -> usize {
+        self.loans.iter().map(|(_, loan)| loan.orphaned_bytes()).sum()
     }
 
     #[inline]
@@ -142,7 +160,7 @@ impl Reply {
 
     #[inline]
     pub(crate) fn substring(&mut self, text: Text, range: Range<usize>) {
-        let may_borrow = range.len() >= SHORTEST_LOAN && self.takes_loans && self.admit(0);
+        let may_borrow = range.len() >= SHORTEST_LOAN && self.takes_loans && !self.must_copy && self.admit(0);
         let Some(loan) = may_borrow.then(|| text.lend(range.clone())).flatten() else { return self.bulk(&text[range]) };
         self.header(b'$', loan.len());
         self.lent += loan.len();
@@ -170,7 +188,7 @@ impl Reply {
 
     #[inline]
     pub(crate) fn ok(&mut self) {
-        self.status("OK");
+        self.buffer.extend_from_slice(b"+OK\r\n");
     }
 
     pub(crate) fn error(&mut self, error: &Error) {
@@ -241,7 +259,7 @@ impl Reply {
 
     #[inline]
     pub(crate) fn null(&mut self) {
-        self.buffer.extend_from_slice(if self.is_resp3 { b"_\r\n" } else { b"$-1\r\n" });
+        if self.is_resp3 { self.buffer.extend_from_slice(b"_\r\n") } else { self.buffer.extend_from_slice(b"$-1\r\n") }
     }
 
     pub(crate) fn null_array(&mut self) {

@@ -182,8 +182,49 @@ impl Parser {
         }
     }
 
+    #[inline]
+    pub(crate) fn has_begun(&self) -> bool {
+        self.position != 0 || self.searched != 0
+    }
+
+    /// How many words of an array have arrived.
+    pub(crate) fn words(&self) -> usize {
+        self.bulks.len()
+    }
+
     pub(crate) fn memory(&self) -> usize {
         self.bulks.capacity() * size_of::<Range<usize>>()
+    }
+}
+
+/// Takes the usual request in one step: a whole array, of words that are under 10,000 bytes. It gives `word` each of
+/// them, and returns what follows. Anything else, errors included, is for a [`Parser`].
+///
+/// Such words are within every limit, except on their number before `AUTH`.
+#[inline]
+pub(crate) fn split_whole<'a>(input: &'a [u8], mut word: impl FnMut(&'a [u8])) -> Option<&'a [u8]> {
+    let (count, mut rest) = short_header(input, b'*').filter(|&(count, _)| count != 0)?;
+    for _ in 0..count {
+        let (len, body) = short_header(rest, b'$')?;
+        let (bytes, end) = body.split_at_checked(len)?;
+        rest = end.strip_prefix(b"\r\n")?;
+        word(bytes);
+    }
+    Some(rest)
+}
+
+/// A number of up to four digits, and what follows its line.
+#[inline(always)]
+fn short_header(input: &[u8], kind: u8) -> Option<(usize, &[u8])> {
+    let digit = |byte: &u8| byte.is_ascii_digit().then(|| usize::from(byte - b'0'));
+    let [found, first, rest @ ..] = input else { return None };
+    let (mut number, mut rest) = (digit(first).filter(|_| *found == kind)?, rest);
+    loop {
+        match rest {
+            [b'\r', b'\n', rest @ ..] => return Some((number, rest)),
+            [next, more @ ..] if (1..1000).contains(&number) => (number, rest) = (number * 10 + digit(next)?, more),
+            _ => return None,
+        }
     }
 }
 
@@ -221,6 +262,22 @@ mod tests {
             }
             assert_eq!((start, parser.parse(&input[start..], LIMITS)), (len, Ok(Some(6))), "{seen}, {step}");
         }
+    }
+
+    #[test]
+    fn what_is_split_in_one_step_is_what_the_parser_finds() {
+        let (request, mut taken) = (b"*3\r\n$1\r\na\r\n$0\r\n\r\n$10\r\n$1\r\n*1\r\nab\r\n*1\r\n", 0);
+        for (at, byte) in (0..request.len()).flat_map(|at| b"0129-+ *$\r\nx".map(|byte| (at, byte))) {
+            // The byte replaces one, or comes before it.
+            for input in [at + 1, at].map(|end| [&request[..at], &[byte], &request[end..]].concat()) {
+                let (mut parser, mut words) = (Parser::default(), Vec::new());
+                let Some(rest) = split_whole(&input, |word| words.push(word)) else { continue };
+                assert_eq!(parser.parse(&input, LIMITS), Ok(Some(input.len() - rest.len())), "{input:?}");
+                assert_eq!(parser.args(&input)[..], words);
+                taken += 1;
+            }
+        }
+        assert!(taken > 100);
     }
 
     #[test]

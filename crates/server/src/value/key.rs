@@ -35,8 +35,22 @@ impl From<&[u8]> for Key {
 }
 
 impl Key {
-    /// Its bytes, joined.
+    /// Lends its [`bytes`](Self::bytes), which is quicker for a short key.
     #[inline]
+    pub(crate) fn with_bytes<R>(&self, read: impl FnOnce(&[u8]) -> R) -> R {
+        let (whole, joined): (_, SmallVec<_>);
+        read(match (self.head.inline(), self.tail.inline()) {
+            (Some((head, head_len)), Some((tail, tail_len))) if head_len == 8 || tail_len == 0 => {
+                whole = [head, tail];
+                &whole.as_flattened()[..head_len + tail_len]
+            }
+            _ => {
+                joined = self.bytes();
+                &joined
+            }
+        })
+    }
+
     pub(crate) fn bytes(&self) -> SmallVec<[u8; 64]> {
         let mut bytes = SmallVec::from_slice(bytes_of(&self.head));
         bytes.extend_from_slice(bytes_of(&self.tail));
@@ -53,7 +67,11 @@ impl Clone for Key {
 impl Equivalent<Key> for [u8] {
     #[inline]
     fn equivalent(&self, key: &Key) -> bool {
-        self.strip_prefix(bytes_of(&key.head)) == Some(bytes_of(&key.tail))
+        match (self.split_first_chunk(), key.head.inline()) {
+            // The usual case, which saves a call to `memcmp`.
+            (Some((start, rest)), Some((head, 8))) => *start == head && rest == bytes_of(&key.tail),
+            _ => self.strip_prefix(bytes_of(&key.head)) == Some(bytes_of(&key.tail)),
+        }
     }
 }
 
@@ -71,7 +89,7 @@ impl Eq for Key {}
 impl Hash for Key {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.bytes()[..].hash(state);
+        self.with_bytes(|bytes| bytes.hash(state));
     }
 }
 
@@ -98,7 +116,10 @@ mod tests {
         let hasher = RandomState::new();
         for text in &texts {
             let key = Key::from(&text[..]).clone();
-            assert_eq!((&key.bytes()[..], hasher.hash_one(&key)), (&text[..], hasher.hash_one(&text[..])));
+            assert_eq!(
+                (&key.with_bytes(<[u8]>::to_vec)[..], hasher.hash_one(&key)),
+                (&text[..], hasher.hash_one(&text[..]))
+            );
             for other in &texts {
                 assert_eq!([other[..].equivalent(&key), Key::from(&other[..]) == key], [other == text; 2]);
             }

@@ -1,15 +1,13 @@
 //! A long string, which replies borrow rather than copy.
 
-use plimsoll::{HeapSize, Sizer};
+use plimsoll::{ExemptMemory, HeapSize, Sizer};
 use std::ops::{Deref, Range};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 struct Contents {
     bytes: Vec<u8>,
-    /// Whether only loans keep it. That decides who is charged for it, and orders nothing.
-    is_orphan: AtomicBool,
+    /// Set once only loans keep it. It is then clients' memory.
+    orphaned: OnceLock<ExemptMemory>,
 }
 
 pub(crate) struct LongString(Arc<Contents>);
@@ -22,7 +20,7 @@ pub(crate) struct Loan {
 
 impl LongString {
     pub(super) fn new(bytes: Vec<u8>) -> Self {
-        Self(Arc::new(Contents { bytes, is_orphan: AtomicBool::new(false) }))
+        Self(Arc::new(Contents { bytes, orphaned: OnceLock::new() }))
     }
 
     pub(super) fn lend(&self, range: Range<usize>) -> Loan {
@@ -46,7 +44,11 @@ impl Clone for LongString {
 
 impl Drop for LongString {
     fn drop(&mut self) {
-        self.0.is_orphan.store(true, Relaxed);
+        if Arc::strong_count(&self.0) > 1 {
+            let mut exempt = ExemptMemory::default();
+            exempt.set(self.0.bytes.capacity() as u64);
+            _ = self.0.orphaned.set(exempt);
+        }
     }
 }
 
@@ -68,8 +70,7 @@ impl HeapSize for LongString {
 impl Loan {
     /// Its share of the memory of a string that its key no longer has.
     pub(crate) fn orphaned_bytes(&self) -> usize {
-        let Contents { bytes, is_orphan } = &*self.contents;
-        if is_orphan.load(Relaxed) { bytes.capacity() / Arc::strong_count(&self.contents) } else { 0 }
+        self.contents.orphaned.get().map_or(0, |exempt| exempt.bytes() as usize / Arc::strong_count(&self.contents))
     }
 
     pub(crate) fn advance(&mut self, count: usize) {

@@ -106,6 +106,12 @@ impl<T> Word<T> {
         }
     }
 
+    /// All eight bytes, and how many of them it holds, if it has no allocation.
+    #[inline(always)]
+    pub(super) fn inline(&self) -> Option<([u8; 8], usize)> {
+        if let Parts::Inline(len) = self.parts() { Some((self.0, len)) } else { None }
+    }
+
     /// Reports its own allocation, and not what a `T` owns.
     #[inline]
     pub(super) fn report_allocation(&self, sizer: &mut Sizer) {
@@ -137,11 +143,24 @@ impl<T> Drop for Word<T> {
     fn drop(&mut self) {
         match self.parts() {
             Parts::Inline(_) => {}
-            // SAFETY: `bytes` took this box apart, and this is the word's last use.
-            Parts::Boxed(start, len) => drop(unsafe { Box::from_raw(ptr::slice_from_raw_parts_mut(start, len)) }),
+            Parts::Boxed(start, len) => {
+                // An evicted value is cold, and the allocator hands it out next.
+                prefetch(start);
+                // SAFETY: `bytes` took this box apart, and this is the word's last use.
+                drop(unsafe { Box::from_raw(ptr::slice_from_raw_parts_mut(start, len)) });
+            }
             // SAFETY: it is the word's own count, and this is its last use.
             Parts::Shared(contents) => drop(unsafe { Arc::from_raw(contents) }),
         }
+    }
+}
+
+#[inline(always)]
+fn prefetch(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch accesses nothing.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
     }
 }
 

@@ -68,6 +68,22 @@ fn a_long_string_is_sent_without_a_copy_and_as_it_was() {
 }
 
 #[test]
+fn a_transaction_that_reads_and_changes_a_long_string_keeps_no_old_versions() {
+    let process = Process::plimsoll(&[]);
+    let (mut observer, mut slow) = (process.client(), process.client());
+    observer.script("setrange k 1999999 x => 2000000");
+    let before = allocated(&mut observer);
+    // The start fills the socket.
+    slow.send(format!(
+        "multi\r\nmget{}\r\n{}exec\r\n",
+        " k".repeat(10),
+        "getrange k 0 19999\r\nappend k x\r\n".repeat(100)
+    ));
+    wait_for_unsent_replies(&mut observer, 1);
+    assert!(allocated(&mut observer) < before + 50 * MIB);
+}
+
+#[test]
 fn a_pipeline_that_is_written_whole_completes_or_is_told_why_not() {
     let value = "v".repeat(10_000);
     let pipeline = [encode(&["set", "k", &value]), encode(&["get", "k"])].concat().repeat(12_000);

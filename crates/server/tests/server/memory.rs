@@ -108,7 +108,11 @@ fn used_memory_follows_the_allocator_for_every_type() {
             client.load(commands.map(|n| template.replace('N', &n.to_string()).replace("VALUE", &long)));
             client.ask("memory purge");
             let figures = client.figures();
-            (figures["used_memory"] as f64, figures["allocator_allocated"] as f64)
+            // What has been freed into a thread's cache still counts as allocated.
+            (
+                figures["used_memory"] as f64,
+                (figures["allocator_allocated"] - figures["allocator_thread_caches"]) as f64,
+            )
         };
         let (before, after) = (measure(&mut (0..1000)), measure(&mut (1000..count)));
         let ratio = (after.0 - before.0) / (after.1 - before.1);

@@ -163,7 +163,7 @@ fn sigterm_and_shutdown_exit_cleanly() {
 fn the_manual_lists_every_command() {
     let manual =
         std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/server-commands.md")).unwrap();
-    let words: Vec<_> = manual.split(|c: char| !c.is_ascii_uppercase() && c != '-').collect();
+    let words: Vec<_> = manual.split(|c: char| !c.is_ascii_uppercase() && !"-_".contains(c)).collect();
     for name in Local::start("").client().ask("command list").to_uppercase().split([' ', '|']) {
         assert!(words.contains(&name), "{name}");
     }

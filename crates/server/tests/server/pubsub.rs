@@ -48,8 +48,10 @@ fn no_message_follows_the_end_of_a_subscription() {
 }
 
 #[test]
-fn a_subscriber_that_does_not_read_is_closed_at_either_limit() {
-    for limit in ["1mb 0 0", "0 1mb 0"] {
+fn a_subscriber_that_does_not_read_is_closed_at_any_limit_and_no_other_is() {
+    // The sizes make its buffer pass the limit on all clients by more and by less.
+    let shared = (16..24).map(|size| format!("0 0 0 --maxmemory-clients {size}00kb"));
+    for limit in ["1mb 0 0".into(), "0 1mb 0".into()].into_iter().chain(shared) {
         let local = Local::start(&format!("--client-output-buffer-limit pubsub {limit}"));
         let [mut publisher, mut deaf, mut keen] = [(); 3].map(|()| local.client());
         for subscriber in [&mut deaf, &mut keen] {
@@ -61,7 +63,9 @@ fn a_subscriber_that_does_not_read_is_closed_at_either_limit() {
             assert_eq!(keen.receive().text().len(), 200_010);
             deliveries == "1"
         });
-        assert_eq!(publisher.figure("client_output_buffer_limit_disconnections"), 1);
+        let counter =
+            if limit.contains("clients") { "evicted_clients" } else { "client_output_buffer_limit_disconnections" };
+        assert_eq!(publisher.figure(counter), 1, "{limit}");
         wait_until("its memory is back", || publisher.figure("mem_clients_normal") < 500_000);
     }
 }

@@ -127,3 +127,31 @@ fn made_up_error_codes_neither_fill_nor_forge_the_statistics() {
     let report = client.ask("info errorstats");
     assert!(report.lines().count() == 129 && !report.contains("A:1"), "{report}");
 }
+
+#[test]
+fn a_transaction_that_runs_out_of_memory_still_runs_its_scripts() {
+    let local = Local::start("--maxmemory 1mb");
+    local.client().script(
+        "setrange a 600000 x => 600001\n multi => OK\n setrange b 600000 x => QUEUED
+         eval return(redis.call('set','c',1)) 0 => QUEUED\n exec => 600001 OK",
+    );
+}
+
+#[test]
+fn what_expired_during_a_script_goes_as_soon_as_it_ends() {
+    let local = Local::start("--busy-reply-threshold 1 --notify-keyspace-events Ex");
+    let (mut client, mut listener) = (local.client(), local.client());
+    listener.ask("subscribe __keyevent@0__:expired");
+    client.script("set brief 1 px 5 => OK\n set lasting 1 => OK");
+    // This is the only sweep, since a manual clock has no timer.
+    let body = "while not string.find(redis.call('info', 'clients'), 'connected_clients:4') do end
+                return redis.call('memory', 'purge')";
+    let mut runner = local.client();
+    runner.send(encode(&["eval", body, "0"]));
+    wait_until("it is busy", || client.ask("ping").starts_with("BUSY "));
+    local.clock.advance(Duration::from_secs(1));
+    let _signal = local.client();
+    assert_eq!(runner.receive().text(), "OK");
+    assert_eq!(listener.receive().text(), "message __keyevent@0__:expired brief");
+    client.script("keys * => lasting");
+}

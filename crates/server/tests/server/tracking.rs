@@ -44,6 +44,7 @@ fn each_mode_chooses_its_keys() {
     for (options, commands, heard) in [
         (" optin", "get a;client caching yes;get b;get c", "b"),
         (" optout", "get a;client caching no;multi;get b;get c;exec", "a"),
+        (" optout", "client caching no;nosuch;get a", "a"),
         (" bcast prefix b prefix cc", "get a", "b"),
         (" bcast", "ping", "a b c"),
         (" noloop", "mget a b;set a 1", "b"),

@@ -117,3 +117,26 @@ fn no_key_is_evicted_in_the_middle_of_a_transaction() {
     }
     rounds.join().unwrap();
 }
+
+#[test]
+fn the_time_command_shows_the_clock_that_deadlines_go_by() {
+    let local = Local::start("");
+    let mut client = local.client();
+    local.clock.advance(Duration::from_secs(1_000_000));
+    let now = local.clock.now().duration_since(std::time::UNIX_EPOCH).unwrap();
+    client.script(&format!("time => {} {}", now.as_secs(), now.subsec_micros()));
+}
+
+#[test]
+fn a_transaction_may_store_all_that_it_brings_and_a_bounded_amount_more() {
+    let local = Local::start("--maxmemory 4mb --maxmemory-policy allkeys-lru");
+    let (mut client, value) = (local.client(), "v".repeat(1 << 20));
+    for (command, stored) in [(format!("set KEY {value}"), 50..=50), ("setrange KEY 1048575 v".into(), 30..=40)] {
+        client.script("flushall => OK\n multi => OK");
+        client.load((0..50).map(|key| command.replace("KEY", &key.to_string())));
+        client.script("dbsize => QUEUED");
+        let replies = client.ask("exec");
+        let count: usize = replies.rsplit(' ').next().unwrap().parse().unwrap();
+        assert!(stored.contains(&count) && replies.matches("OOM").count() == 50 - count, "{count}");
+    }
+}
