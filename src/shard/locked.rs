@@ -168,7 +168,13 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
 
     #[inline(never)]
     fn remove_at(&mut self, position: Position, cause: RemovalCause) {
-        self.unlink(position, cause, None, |_, unlink| unlink());
+        self.unlink(
+            position,
+            cause,
+            None,
+            #[inline(always)]
+            |_, unlink| unlink(),
+        );
     }
 
     /// Removes an entry that a reader found, if it is still there and no write has claimed it.
@@ -193,7 +199,13 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     #[inline(always)]
     pub(super) fn expel(&mut self, position: Position, cause: RemovalCause, ghost_note: Option<u8>) -> Option<Usage> {
         match &self.store.key_lock {
-            None => self.unlink(position, cause, ghost_note, |_, unlink| unlink()),
+            None => self.unlink(
+                position,
+                cause,
+                ghost_note,
+                #[inline(always)]
+                |_, unlink| unlink(),
+            ),
             Some(key_lock) => self.expel_under(key_lock, position, cause, ghost_note),
         }
     }

@@ -366,6 +366,8 @@ impl Sampler {
         buckets.get(victim.position).inspect(|bucket| bucket.set_rank(0));
         self.take(victim);
         if self.samples_ahead {
+            // No insert comes between these victims to add its bucket, and one full bucket is too few.
+            self.samples_due += i32::from(self.samples > 1);
             self.walk(buckets, budget);
             if let Some(entry) = self.pool.best().and_then(|(best, _)| buckets.get(best.position())?.entry()) {
                 entry.prefetch();

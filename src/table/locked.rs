@@ -217,15 +217,20 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
         let (index, segment, bucket, link) = self.root.occupied(position);
         let (prefix, charge) = (link.prefix(), link.entry().charge());
         let (mut prepare, mut route) = (Some(prepare), None);
-        within(link.entry().key(), &mut || {
-            let Some(chosen) = prepare.take().map(|prepare| prepare(link.entry())) else { return };
-            bucket.notes.set_rank(position.slot(), 0);
-            let home = segment.remove(prefix, bucket, position.slot());
-            if let Some(note) = ghost_note {
-                home.notes.leave_ghost(prefix, note);
-            }
-            route = Some(chosen);
-        });
+        // Only an argument can have the attribute.
+        let mut unlink = std::convert::identity(
+            #[inline(always)]
+            || {
+                let Some(chosen) = prepare.take().map(|prepare| prepare(link.entry())) else { return };
+                bucket.notes.set_rank(position.slot(), 0);
+                let home = segment.remove(prefix, bucket, position.slot());
+                if let Some(note) = ghost_note {
+                    home.notes.leave_ghost(prefix, note);
+                }
+                route = Some(chosen);
+            },
+        );
+        within(link.entry().key(), &mut unlink);
         let route = route?;
         state.occupancy.count_out(index, link.is_volatile(), segment.len(), prefix);
         // SAFETY: it has just been unlinked, and the key is no longer lent.

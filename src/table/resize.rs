@@ -10,7 +10,7 @@ use crate::heap::{Sizer, size_class};
 use crate::lazyfree::Route;
 use std::ops::Range;
 
-/// A full segment of this many buckets splits. Copying its 420 entries at most is the longest step.
+/// A full segment of this many buckets splits. Copying its 432 entries at most is the longest step.
 pub(super) const SPLIT_BUCKETS: usize = if cfg!(plimsoll_loom) { 3 } else { 96 };
 
 /// Neighbours merge once they hold no more than this together: well short of splitting again.
@@ -30,7 +30,7 @@ fn full_at(buckets: usize) -> usize {
 /// Where memory is short it takes more. In a full cache each segment's count wanders, and would otherwise
 /// make it grow at every peak, for good, at the cost of entries.
 fn crammed_at(buckets: usize) -> usize {
-    buckets * SLOTS * 7 / 8
+    buckets * SLOTS * 9 / 10
 }
 
 fn is_sparse(buckets: usize, len: usize) -> bool {

@@ -66,11 +66,11 @@ fn an_absurd_weight_does_not_wrap_the_ledger() {
 #[test]
 fn a_full_caches_tables_do_not_creep_up_as_its_entries_turn_over() {
     for limit in [1000 * KIB, 1200 * KIB, 1400 * KIB, 1700 * KIB] {
-        let cache = builder::<u64, u64>(&Clock::manual()).max_memory(limit).policy(Policy::AllKeysLru).build().unwrap();
+        let cache = seeded::<u64>(&Clock::manual()).max_memory(limit).build().unwrap();
+        let room = limit - cache.stats().used_memory;
         (0..500_000).for_each(|key| cache.insert(key, 0).unwrap());
-        let each = limit as f64 / cache.len() as f64 - cache.inspect(&499_999).unwrap().bytes as f64;
-        println!("EACH {each}");
-        assert!(each < 20.5, "{each} bytes of table for each entry, under {limit}");
+        let each = room as f64 / cache.len() as f64 - cache.inspect(&499_999).unwrap().bytes as f64;
+        assert!(each < 20.0, "{each} bytes of table for each entry, under {limit}");
     }
 }
 

@@ -73,7 +73,7 @@ fn a_panic_thaws_the_clock_and_one_in_the_lock_does_not_keep_the_entry() {
     let start = [&clock, &other].map(Clock::now);
     panic_message(|| {
         clock.freeze(|| {
-            [&clock, &other].map(|clock| clock.advance(SECOND));
+            [&clock, &other].iter().for_each(|clock| clock.advance(SECOND));
             if other.now() != start[1] {
                 blow_up()
             }
