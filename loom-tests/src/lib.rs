@@ -9,6 +9,7 @@ mod compute_async;
 mod credit;
 mod expiry;
 mod grace;
+mod key_lock;
 mod limits;
 mod loading;
 mod moves;

@@ -21,12 +21,12 @@ const TOO_LONG: Error = Error::fixed("ERR Protocol error: request exceeds client
 const NO_ROOM: Error =
     Error::fixed("OOM command not allowed when it is larger than 'maxmemory-clients' or the memory left for clients.");
 
-/// Why a batch ended.
+/// What a batch has ended to wait for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Pause {
-    ForInput,
-    ForOthers,
-    ForGate(Access),
+pub(super) enum Wait {
+    Input,
+    Others,
+    Gate(Access),
 }
 
 #[derive(Default)]
@@ -64,37 +64,37 @@ impl Requests {
     }
 
     /// Serves requests until a batch of replies is ready.
-    pub(super) fn serve_batch(&mut self, session: &mut Session, out: &mut Reply) -> Pause {
+    pub(super) fn serve_batch(&mut self, session: &mut Session, out: &mut Reply) -> Wait {
         let deadline = session.last_active + BATCH_TIME;
         while has_room(session, out, deadline) {
             match self.serve_next(session, out, deadline) {
                 Ok(None) => {}
-                Ok(Some(pause)) => return pause,
+                Ok(Some(wait)) => return wait,
                 Err(error) => {
                     session.report(&error, out);
                     session.is_closing = true;
                 }
             }
         }
-        Pause::ForOthers
+        Wait::Others
     }
 
     /// An error ends the connection.
     #[inline]
-    fn serve_next(&mut self, session: &mut Session, out: &mut Reply, deadline: Instant) -> Outcome<Option<Pause>> {
+    fn serve_next(&mut self, session: &mut Session, out: &mut Reply, deadline: Instant) -> Outcome<Option<Wait>> {
         let (parser, pending) = (&mut self.parser, &self.input[self.served..]);
         if parser.is_skipping() {
             self.served += parser.skip(pending, session.request_limits())?;
-            return Ok(parser.is_skipping().then_some(Pause::ForInput));
+            return Ok(parser.is_skipping().then_some(Wait::Input));
         }
         if pending.is_empty() {
-            return Ok(Some(Pause::ForInput));
+            return Ok(Some(Wait::Input));
         }
         if self.looked_at == 0 && !parser.has_begun() && session.is_authenticated() {
             match self.serve_window(session, out, deadline) {
                 Ok(0) => {}
                 Ok(_) => return Ok(None),
-                Err(Blocked(access)) => return Ok(Some(Pause::ForGate(access))),
+                Err(Blocked(access)) => return Ok(Some(Wait::Gate(access))),
             }
         }
         self.serve_parsed(session, out)
@@ -102,12 +102,12 @@ impl Requests {
 
     /// Serves one request of any kind, or says that it is not whole.
     #[inline(never)]
-    fn serve_parsed(&mut self, session: &mut Session, out: &mut Reply) -> Outcome<Option<Pause>> {
+    fn serve_parsed(&mut self, session: &mut Session, out: &mut Reply) -> Outcome<Option<Wait>> {
         let (parser, pending) = (&mut self.parser, &self.input[self.served..]);
         let Some(len) = parser.parse(pending, session.request_limits())? else {
             check_held(session, pending.len().max(parser.least_len()), parser.words())?;
             let is_refused = parser.declared() > SMALL_REQUEST && refuse_at_length(parser, pending, session, out);
-            return Ok((!is_refused).then_some(Pause::ForInput));
+            return Ok((!is_refused).then_some(Wait::Input));
         };
         check_held(session, len, parser.words())?;
         let handled = match &*parser.args(pending) {
@@ -116,7 +116,7 @@ impl Requests {
         };
         parser.reset();
         if let Err(Blocked(access)) = handled {
-            return Ok(Some(Pause::ForGate(access)));
+            return Ok(Some(Wait::Gate(access)));
         }
         self.served += len;
         self.looked_at = self.looked_at.saturating_sub(1);

@@ -4,7 +4,7 @@
 //! Its requests are still read, up to a bound, since many clients write a whole pipeline before
 //! they read anything and would otherwise wait for us as we wait for them.
 
-use super::requests::{Pause, Requests};
+use super::requests::{Requests, Wait};
 use super::spare::{LARGEST, Spare};
 use crate::error::Error;
 use crate::resp::Reply;
@@ -66,7 +66,7 @@ impl<'a, R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Connection<'a, R, W> {
         loop {
             self.session.refresh(&mut self.out);
             Spare::Output.borrow(&mut self.out.buffer);
-            let pause = self.requests.serve_batch(&mut self.session, &mut self.out);
+            let wait = self.requests.serve_batch(&mut self.session, &mut self.out);
             self.session.pass = None;
             mailbox.collect(&mut self.out);
             self.session.publish(&self.out);
@@ -84,7 +84,7 @@ impl<'a, R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Connection<'a, R, W> {
             if self.session.is_closing {
                 return linger(self.reader, self.writer).await;
             }
-            if pause == Pause::ForInput && self.requests.unserved() == unserved {
+            if wait == Wait::Input && self.requests.unserved() == unserved {
                 if self.has_input_ended {
                     return Ok(());
                 }
@@ -92,8 +92,8 @@ impl<'a, R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Connection<'a, R, W> {
                 continue;
             }
             self.rest();
-            match pause {
-                Pause::ForGate(access) => self.session.pass = Box::pin(self.session.server.gate.pass(access)).await,
+            match wait {
+                Wait::Gate(access) => self.session.pass = Box::pin(self.session.server.gate.pass(access)).await,
                 _ => tokio::task::yield_now().await,
             }
         }
