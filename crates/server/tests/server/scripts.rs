@@ -87,6 +87,7 @@ fn no_key_expires_or_is_evicted_while_a_script_runs() {
     // It cannot see the clock move, so it waits for a client that only a test could send.
     let body = "for n = 1, 200 do redis.call('set', n, string.rep('v', 10000), 'px', 5) end
                 while not string.find(redis.call('info', 'clients'), 'connected_clients:3') do end
+                redis.call('memory', 'purge') -- It sweeps and evicts, as maintenance would under a running clock.
                 return {redis.call('dbsize'), redis.call('pttl', 1), redis.call('strlen', 200)}";
     observer.ask("ping");
     runner.send(encode(&["eval", body, "0"]));
