@@ -2,7 +2,7 @@
 
 use crate::support::{builder, outcomes, spawn};
 use loom::sync::Mutex;
-use plimsoll::{Clock, InsertOptions};
+use plimsoll::Clock;
 use std::sync::Arc;
 
 #[test]
@@ -10,16 +10,19 @@ fn lock_against_eviction() {
     let seen = outcomes(2, || {
         let lock = Arc::new(Mutex::new(()));
         let shared = lock.clone();
-        let builder = builder(&Clock::manual()).max_entries(1);
+        let builder = builder(&Clock::manual());
         let cache = builder.key_lock(move |_, remove| _ = shared.try_lock().map(|_held| remove())).build().unwrap();
-        (0..2).for_each(|key| _ = cache.insert_with_options(key, key, InsertOptions::default().overdraft()).unwrap());
-        let evictor = spawn(&cache, |cache| cache.budget().make_room().unwrap());
-        let held = lock.lock().unwrap();
-        let [first, second] = [(); 2].map(|()| [0, 1].map(|key| cache.contains_key(&key)));
-        drop(held);
-        evictor.join().unwrap();
+        cache.insert(0, 0_u64).unwrap();
+        cache.config_set("maxmemory", "1").unwrap();
+        let holder = spawn(&cache, move |cache| {
+            let _held = lock.lock().unwrap();
+            [(); 2].map(|()| cache.contains_key(&0))
+        });
+        // Even an empty cache is over this limit.
+        _ = cache.budget().make_room();
+        let [first, second] = holder.join().unwrap();
         assert_eq!(first, second);
-        first.into_iter().map(u64::from).sum()
+        first.into()
     });
-    assert_eq!(seen, [1, 2]);
+    assert_eq!(seen, [0, 1]);
 }

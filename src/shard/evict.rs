@@ -10,7 +10,7 @@ use crate::settings::{Ranking, Scope};
 use crate::table::{Position, RemovalCause, Stored};
 
 /// A visit gives a shard up after this many victims whose keys are locked.
-const MOST_LOCKED: usize = 16;
+const MOST_LOCKED: usize = if cfg!(plimsoll_loom) { 1 } else { 16 };
 
 /// The entries that an eviction must leave.
 #[derive(Clone, Copy, Debug)]
