@@ -269,7 +269,8 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
     /// [`Backlog`](crate::RejectReason::Backlog); [`make_room`](Budget::make_room) leaves the excess for later.
     ///
     /// A call on a key, such as `insert` or `remove`, does not take that key's lock: its caller should. Nor does a
-    /// refresh when it stores its value. An entry that one thread has seen expired stays live for another whose time is frozen earlier.
+    /// refresh when it stores its value. An entry that one thread has seen expired stays live for another whose time is
+    /// frozen earlier.
     ///
     /// ```
     /// use std::sync::{Arc, Mutex};
