@@ -1,6 +1,6 @@
 //! The code of the `plimsoll-sim` command. It has no public API.
 //!
-//! A reader in `input` turns text into events, `trace` spools them to a temporary file as requests,
+//! A reader in `input` turns a file into events, `trace` spools them to a temporary file as requests,
 //! `replay` plays that file through one `engine` for each policy and size, and `report` prints.
 
 mod cli;

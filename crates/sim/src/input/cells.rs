@@ -1,11 +1,17 @@
 //! The values in a CSV trace's cells.
 
 use super::MAX_MILLIS;
+use super::records::MAX_RECORD_BYTES;
 use crate::trace::Millis;
-use crate::units::{MAX_BYTES, quoted, redis_size};
+use crate::units::{MAX_BYTES, grouped, quoted, redis_size};
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{DateTime, FixedOffset, NaiveDateTime};
 use clap::ValueEnum;
+
+/// The most requests that one line may stand for.
+const MAX_RUN: u64 = 1_000_000;
+
+const DAY_MILLIS: f64 = 86_400_000.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(super) enum TimeUnit {
@@ -13,6 +19,7 @@ pub(super) enum TimeUnit {
     Ms,
     Us,
     Ns,
+    D,
 }
 
 impl TimeUnit {
@@ -32,6 +39,7 @@ impl TimeUnit {
             Self::Ms => amount,
             Self::Us => amount / 1e3,
             Self::Ns => amount / 1e6,
+            Self::D => amount * DAY_MILLIS,
         }
     }
 }
@@ -49,8 +57,8 @@ pub(super) enum Operation {
 }
 
 const OPERATIONS: &[(Operation, &[&str])] = &[
-    (Operation::Read, &["get", "gets", "mget", "read", "r", "lookup", "hit", "miss"]),
-    (Operation::Write, &["set", "setex", "mset", "put", "write", "w", "insert", "update", "cas"]),
+    (Operation::Read, &["get", "gets", "mget", "read", "r", "lookup", "hit", "miss", "get_lease"]),
+    (Operation::Write, &["set", "setex", "mset", "put", "write", "w", "insert", "update", "cas", "set_lease"]),
     (Operation::Add, &["add", "setnx"]),
     (Operation::Replace, &["replace"]),
     (Operation::Append, &["append", "prepend"]),
@@ -73,7 +81,11 @@ fn text(cell: &[u8]) -> Option<&str> {
 }
 
 pub(super) fn looks_numeric(cell: &[u8]) -> bool {
-    text(cell).is_some_and(|text| number(text).is_some())
+    value(cell).is_some()
+}
+
+pub(super) fn value(cell: &[u8]) -> Option<f64> {
+    text(cell).and_then(number)
 }
 
 /// Whether `mark` stands where a thousands separator would, as in 1,234,567.
@@ -93,17 +105,40 @@ fn number(text: &str) -> Option<f64> {
 }
 
 /// `None` for an empty cell.
-pub(super) fn size(cell: &[u8]) -> Result<Option<u64>> {
+fn whole(what: &str, unit: &str, cell: &[u8]) -> Result<Option<u64>> {
     if cell.trim_ascii().is_empty() {
         return Ok(None);
     }
     // 1.000 is one to some and a thousand to others.
-    let bytes = text(cell).filter(|text| !is_grouped_by(text, '.')).and_then(number);
-    let Some(bytes) = bytes.filter(|bytes| *bytes >= 0.0 && bytes.fract() == 0.0) else {
-        bail!("the size {} is not a whole number of bytes", quoted(cell));
+    let amount = text(cell).filter(|text| !is_grouped_by(text, '.')).and_then(number);
+    let Some(amount) = amount.filter(|amount| *amount >= 0.0 && amount.fract() == 0.0) else {
+        bail!("the {what} {} is not a whole number of {unit}", quoted(cell));
     };
-    ensure!(bytes <= MAX_BYTES as f64, "the size {} is above {}", quoted(cell), redis_size(MAX_BYTES));
-    Ok(Some(bytes as u64))
+    Ok(Some(amount as u64))
+}
+
+fn bytes(what: &str, limit: u64, cell: &[u8]) -> Result<Option<u64>> {
+    let bytes = whole(what, "bytes", cell)?;
+    ensure!(bytes <= Some(limit), "the {what} {} is above {}", quoted(cell), redis_size(limit));
+    Ok(bytes)
+}
+
+pub(super) fn size(cell: &[u8]) -> Result<Option<u64>> {
+    bytes("size", MAX_BYTES, cell)
+}
+
+/// `None` if it is not known.
+pub(super) fn key_size(cell: &[u8]) -> Result<Option<u32>> {
+    Ok(bytes("key_size", MAX_RECORD_BYTES as u64, cell)?.filter(|&bytes| bytes != 0).map(|bytes| bytes as u32))
+}
+
+pub(super) fn op_count(cell: &[u8]) -> Result<u64> {
+    run("op_count", whole("op_count", "requests", cell)?.unwrap_or(1))
+}
+
+pub(super) fn run(what: &str, requests: u64) -> Result<u64> {
+    ensure!(requests <= MAX_RUN, "the {what} {} is above {}", grouped(requests), grouped(MAX_RUN));
+    Ok(requests)
 }
 
 /// A number that may have a fraction, for which a single comma before three digits could be either mark.
@@ -126,8 +161,25 @@ pub(super) fn ttl(cell: &[u8], unit: TimeUnit) -> Result<Option<Millis>> {
     }
 }
 
+pub(super) fn decimals(cell: &[u8]) -> usize {
+    let cell = cell.trim_ascii();
+    cell.iter().rposition(|byte| b".,".contains(byte)).map_or(0, |mark| cell.len() - mark - 1)
+}
+
+/// The whole second, in milliseconds, that gives `days` when it is rounded to so many decimals.
+pub(super) fn whole_second(days: f64, decimals: usize) -> Option<f64> {
+    let millis = days * DAY_MILLIS;
+    let nearest = (millis / 1e3).round() * 1e3;
+    let slack = DAY_MILLIS / 2.0 / 10f64.powi(decimals as i32) + 0.1;
+    ((millis - nearest).abs() <= slack).then_some(nearest)
+}
+
 pub(super) fn time(cell: &[u8], unit: TimeUnit) -> Result<Millis> {
-    let millis = amount("time", cell)?.map(|time| unit.in_millis(time).round()).or_else(|| date(text(cell)?));
+    let in_millis = |time| {
+        let exact = (unit == TimeUnit::D).then(|| whole_second(time, decimals(cell))).flatten();
+        exact.unwrap_or(unit.in_millis(time).round())
+    };
+    let millis = amount("time", cell)?.map(in_millis).or_else(|| date(text(cell)?));
     let Some(millis) = millis.filter(|&millis| millis >= 0.0) else {
         bail!("the time {} is neither a number from 0 up nor a date such as 2025-01-31 12:00:00", quoted(cell));
     };
@@ -135,7 +187,7 @@ pub(super) fn time(cell: &[u8], unit: TimeUnit) -> Result<Millis> {
     Ok(millis as Millis)
 }
 
-fn date(text: &str) -> Option<f64> {
+pub(super) fn date(text: &str) -> Option<f64> {
     let zoned = text.parse::<DateTime<FixedOffset>>().map(|date| date.naive_utc());
     let naive = zoned.or_else(|_| text.parse()).or_else(|_| NaiveDateTime::parse_from_str(text, "%F %T%.f"));
     Some(naive.ok()?.and_utc().timestamp_millis() as f64)

@@ -1,40 +1,97 @@
 //! Traces in rows and columns: `key`, `key,size`, or any columns that a header or flags name.
 
-use super::cells::{self, Operation};
-use super::layout::{Columns, Layout};
-use super::records::{Record, Records};
-use crate::trace::{Action, Condition, Expiry, Recorder, Size};
-use anyhow::{Context, Result, anyhow, ensure};
+use super::columns::Columns;
+use super::layout::Layout;
+use super::records::{ENOUGH_ROWS, Ending, Record, Records};
+use super::row::Row;
+use super::{lines, margins};
+use crate::trace::Recorder;
+use crate::units::quoted;
+use anyhow::{Context, Result, bail};
 use std::io::BufRead;
 
 /// Returns notes for the user.
 pub(super) fn read(head: &[u8], text: impl BufRead, columns: &Columns, recorder: &mut Recorder) -> Result<Vec<String>> {
-    let layout = columns.layout(head)?;
+    let layout = Layout::of(head, columns)?;
     let mut records = Records::new(text, layout.delimiter);
-    let (mut widest, mut oddities) = (0, Oddities::default());
+    let mut body = Body { layout: &layout, recorder, seen: Seen::default() };
+    // The first row that looks like a total waits to see whether it is the last. If more do, they are keys.
+    let (mut widest, mut totals, mut held, mut total_note) = (0, 0u64, None, None);
     while let Some(record) = records.next()? {
         widest = widest.max(record.cells().len());
-        if record.line > layout.header_line {
-            read_row(&record, &layout, recorder).with_context(|| format!("line {}", record.line))?;
-            oddities.observe(&record, &layout);
+        if record.line <= layout.header_line || layout.header.as_ref().is_some_and(|it| it.is_repeated_by(&record)) {
+            continue;
+        }
+        if let Some(total) = held.take() {
+            body.read(&total)?;
+        }
+        let label = margins::total_label(&record);
+        totals += u64::from(label.is_some());
+        match label.filter(|_| totals == 1 && body.seen.rows > 1) {
+            Some(label) => {
+                total_note = Some(format!("line {}: {}", record.line, quoted(label)));
+                held = Some(record.into_owned());
+            }
+            None => body.read(&record)?,
         }
     }
     if let Some(column) = columns.last_numbered().filter(|&column| widest != 0 && column >= widest) {
-        return Err(anyhow!("there is no column {}: the widest row has {widest}", column + 1));
+        bail!("there is no column {}: the widest row has {widest}", column + 1);
     }
-    Ok(oddities.notes(&layout))
+    let fate = if held.is_some() { "is skipped as a total" } else { "is counted as a key, since rows follow it" };
+    let total_note = total_note.filter(|_| totals == 1).map(|place| format!("{place} {fate}"));
+    Ok(layout.notes.iter().cloned().chain(body.seen.notes()).chain(total_note).collect())
 }
 
-/// The first lines that are valid requests but may be mistakes, such as a title with no header below it.
+/// The rows below the header.
+struct Body<'a> {
+    layout: &'a Layout,
+    recorder: &'a mut Recorder,
+    seen: Seen,
+}
+
+impl Body<'_> {
+    fn read(&mut self, record: &Record<'_>) -> Result<()> {
+        let row = Row::of(record, self.layout);
+        if record.ending != Ending::Line && self.is_cut(record, row.is_ok()) {
+            self.seen.cut = Some(record.line);
+            return Ok(());
+        }
+        self.seen.observe(record, self.layout);
+        row.and_then(|row| row.record(self.recorder)).with_context(|| format!("line {}", record.line))
+    }
+
+    /// Whether a last row without a line ending has lost its end. A number or a key that was cut shows no sign of it.
+    fn is_cut(&self, record: &Record<'_>, is_valid: bool) -> bool {
+        let Some((fewest_cells, least_width)) = self.seen.narrowest else { return false };
+        let cells = record.cells().len();
+        let is_short = cells < fewest_cells || record.width() < least_width;
+        if is_valid {
+            return is_short && self.seen.rows >= ENOUGH_ROWS;
+        }
+        let Layout { key, op, time, .. } = *self.layout;
+        let ends_in_word = [op, time.map(|time| time.0)].contains(&Some(cells - 1));
+        is_short || ends_in_word || record.ending == Ending::OpenQuote || record.width() <= key
+    }
+}
+
+/// What the rows so far were like, and the first that were valid requests but may be mistakes.
 #[derive(Default)]
-struct Oddities {
+struct Seen {
+    rows: usize,
+    /// The fewest cells in a row, with and without the blank ones at its end.
+    narrowest: Option<(usize, usize)>,
     has_sizes: bool,
     without_size: Option<u64>,
     padded_key: Option<u64>,
+    cut: Option<u64>,
 }
 
-impl Oddities {
+impl Seen {
     fn observe(&mut self, record: &Record<'_>, layout: &Layout) {
+        self.rows += 1;
+        let (cells, width) = self.narrowest.unwrap_or((usize::MAX, usize::MAX));
+        self.narrowest = Some((cells.min(record.cells().len()), width.min(record.width())));
         // Among operations, many rightly have no size.
         if let Some(column) = layout.size.filter(|_| layout.op.is_none()) {
             if record.cell(column).trim_ascii().is_empty() {
@@ -49,52 +106,14 @@ impl Oddities {
         }
     }
 
-    fn notes(&self, layout: &Layout) -> Vec<String> {
-        let (unused, without_size) = (&layout.unused_headers, self.without_size.filter(|_| self.has_sizes));
+    fn notes(&self) -> impl Iterator<Item = String> {
+        let without_size = self.without_size.filter(|_| self.has_sizes);
         let notes = [
-            (!unused.is_empty()).then(|| format!("columns not used: {}", unused.join(", "))),
             without_size
                 .map(|line| format!("line {line}: a request without a size gets its key's last, or --value-size")),
             self.padded_key.map(|line| format!("line {line}: the spaces around a key count as part of it")),
+            self.cut.map(|line| lines::cut_note("line", line)),
         ];
-        notes.into_iter().flatten().collect()
+        notes.into_iter().flatten()
     }
-}
-
-fn read_row(record: &Record<'_>, layout: &Layout, recorder: &mut Recorder) -> Result<()> {
-    let explain = |error: anyhow::Error| match layout.is_plain {
-        true => anyhow!(
-            "{error}; with no header a line is key or key,size \
-             (name other columns with --key-column and its like, or take whole lines with --input keys)"
-        ),
-        false => error,
-    };
-    if let Some(expected) = layout.width.filter(|&expected| record.width() > expected) {
-        return Err(explain(anyhow!("the row has {} columns, not {expected}", record.width())));
-    }
-    let key = record.cell(layout.key);
-    ensure!(!key.is_empty(), "the key is missing from column {}", layout.key + 1);
-    let bytes = layout.size.map_or(Ok(None), |column| cells::size(record.cell(column))).map_err(explain)?;
-    let ttl = layout.ttl.map_or(Ok(None), |(column, unit)| cells::ttl(record.cell(column), unit))?;
-    let operation = layout.op.map_or(Ok(Operation::Read), |column| cells::operation(record.cell(column)))?;
-    if let Some((column, unit)) = layout.time {
-        recorder.set_time(cells::time(record.cell(column), unit)?);
-    }
-
-    let size = bytes.map_or(Size::Unchanged, Size::Exactly);
-    let write = |condition| Action::Write { size, expiry: ttl.map_or(Expiry::Never, Expiry::In), condition };
-    let modify = |size| Action::Write { size, expiry: Expiry::Keep, condition: Condition::Always };
-    let action = match operation {
-        // A log of operations gives a read that missed the size 0, which says nothing of the value.
-        Operation::Read if layout.op.is_some() && bytes == Some(0) => Action::Read { size: Size::Unchanged, ttl },
-        Operation::Read => Action::Read { size, ttl },
-        Operation::Write => write(Condition::Always),
-        Operation::Add => write(Condition::IfAbsent),
-        Operation::Replace => write(Condition::IfPresent),
-        Operation::Append => modify(bytes.map_or(Size::Unchanged, Size::Plus)),
-        Operation::Modify => modify(size),
-        Operation::Delete => Action::Delete,
-        Operation::Expire => Action::Expire { ttl, condition: Condition::Always },
-    };
-    recorder.record(0, key, action)
 }

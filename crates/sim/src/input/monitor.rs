@@ -1,19 +1,16 @@
 //! The lines of `redis-cli monitor`: `1700000000.123456 [0 127.0.0.1:50000] "set" "key" "value"`.
+//! With `--csv` or `--json`, each whole line is quoted once more in the same way.
 
+use super::skipped::Skipped;
 use super::{MAX_MILLIS, commands, lines};
 use crate::trace::{Millis, Recorder};
-use crate::units::{grouped, quoted};
+use crate::units::quoted;
 use anyhow::{Context, Result, bail, ensure};
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 use std::io::BufRead;
 
 /// A line holds whole values, at up to four characters a byte.
 const MAX_LINE_BYTES: usize = 256 << 20;
-
-/// The note on skipped commands keeps this many names, and shows the commonest few.
-const MAX_SKIPPED_NAMES: usize = 1000;
-const SHOWN_NAMES: usize = 8;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Command {
@@ -27,45 +24,49 @@ pub(super) struct Command {
 
 /// What redis-cli prints besides commands.
 fn is_chatter(line: &[u8]) -> bool {
-    let line = line.trim_ascii();
-    matches!(line, b"" | b"OK" | b"+OK" | b"^C" | b"Error: Server closed the connection")
+    matches!(line, b"OK" | b"+OK" | b"\"OK\"" | b"^C" | b"Error: Server closed the connection")
         || line.starts_with(b"Warning: Using a password")
 }
 
 pub(super) fn is_capture(head: &[u8]) -> bool {
-    let mut lines = head.split(|&byte| byte == b'\n');
-    match lines.find(|line| !is_chatter(line)) {
-        Some(line) => parse_prefix(line.trim_ascii()).is_some(),
-        // The capture of an idle server.
-        None => head.trim_ascii() == b"OK",
-    }
+    // The head may end inside a long line, so a quoted one is not unquoted here.
+    let is_command = |line: &[u8]| match line.strip_prefix(b"\"") {
+        Some(line) => parse_prefix(line, b"] \\\"").is_some(),
+        None => parse_prefix(line, b"] \"").is_some(),
+    };
+    let is_idle = matches!(head.trim_ascii(), b"OK" | b"\"OK\"");
+    is_idle || lines::mostly(lines::sample(head).filter(|line| !is_chatter(line)), is_command)
 }
 
 /// Returns notes for the user.
 pub(super) fn read(text: impl BufRead, recorder: &mut Recorder) -> Result<Vec<String>> {
-    let mut skipped = BTreeMap::<Vec<u8>, u64>::new();
-    lines::for_each(text, MAX_LINE_BYTES, |line| {
-        if is_chatter(line) {
+    let mut skipped = Skipped::default();
+    let cut = lines::for_each(text, MAX_LINE_BYTES, |line, is_ended| {
+        if is_chatter(line.trim_ascii()) {
             return Ok(());
         }
-        let command = parse(line.trim_ascii())?;
+        ensure!(is_ended || !line.ends_with(b" "), "the line ends before an argument");
+        let command = parse(&unquote(line.trim_ascii())?)?;
         recorder.set_time(command.time);
         if !commands::record(&command, recorder)? {
-            let is_named = skipped.len() < MAX_SKIPPED_NAMES || skipped.contains_key(&command.name);
-            *skipped.entry(if is_named { command.name } else { b"other".to_vec() }).or_default() += 1;
+            skipped.count(&command.name);
         }
         Ok(())
     })?;
-    let mut skipped = Vec::from_iter(skipped);
-    skipped.sort_by_key(|&(_, count)| Reverse(count));
-    let shown = skipped.iter().take(SHOWN_NAMES).map(|(name, count)| format!("{} {}", grouped(*count), quoted(name)));
-    let shown = shown.collect::<Vec<_>>().join(", ");
-    let more = if skipped.len() > SHOWN_NAMES { " and others" } else { "" };
-    Ok(Vec::from_iter((!skipped.is_empty()).then(|| format!("commands not replayed: {shown}{more}"))))
+    Ok(skipped.note("commands").into_iter().chain(cut).collect())
+}
+
+fn unquote(mut line: &[u8]) -> Result<Cow<'_, [u8]>> {
+    if !line.starts_with(b"\"") {
+        return Ok(line.into());
+    }
+    let inner = take_word(&mut line)?;
+    ensure!(line.is_empty(), "expected the line to end at its closing quote");
+    Ok(inner.into())
 }
 
 fn parse(line: &[u8]) -> Result<Command> {
-    let (time, database, mut rest) = parse_prefix(line).with_context(|| {
+    let (time, database, mut rest) = parse_prefix(line, b"] \"").with_context(|| {
         format!("{} does not start as a monitor line does: time [database client] \"command\"", quoted(line))
     })?;
     let mut name = take_word(&mut rest)?;
@@ -79,9 +80,9 @@ fn parse(line: &[u8]) -> Result<Command> {
 }
 
 /// The time, the database, and the line from the quote that opens the command.
-fn parse_prefix(line: &[u8]) -> Option<(Millis, u32, &[u8])> {
+fn parse_prefix<'a>(line: &'a [u8], after_client: &[u8]) -> Option<(Millis, u32, &'a [u8])> {
     // The client may hold brackets and spaces, as an IPv6 address or a socket's path.
-    let end = line.windows(3).position(|window| window == b"] \"")?;
+    let end = line.windows(after_client.len()).position(|window| window == after_client)?;
     let mut words = line[..end].splitn(3, |&byte| byte == b' ').map(|word| str::from_utf8(word).ok());
     let (seconds, fraction) = words.next()??.split_once('.')?;
     let database = words.next()??.strip_prefix('[')?.parse().ok()?;

@@ -23,6 +23,8 @@ pub(crate) enum Action<'a> {
         size: Size,
         ttl: Option<Millis>,
     },
+    /// A read that found nothing where the trace was made, so any fill is in the trace already.
+    ReadInVain,
     Write {
         size: Size,
         expiry: Expiry,
@@ -146,6 +148,7 @@ impl Recorder {
                 let fills = self.rules.fills_misses && !(is_gone && self.rules.shows_every_write);
                 self.push(if fills { Op::ReadOrFill } else { Op::Read }, key, ttl)
             }
+            Action::ReadInVain => self.push(Op::Read, key, state.ttl),
             Action::Write { condition: Condition::IfAbsent, .. } if state.deadline.is_some() && !is_gone => Ok(()),
             Action::Write { condition: Condition::IfPresent, .. } if is_gone => Ok(()),
             Action::Write { size, expiry, .. } => {
@@ -180,6 +183,13 @@ impl Recorder {
                 self.write(to, state.value_bytes, state.ttl, state.deadline.unwrap_or(FOR_EVER))
             }
         }
+    }
+
+    /// For a trace whose keys are stand-ins, and which gives the lengths of the real ones.
+    pub(crate) fn set_key_bytes(&mut self, key: &[u8], bytes: u32) -> Result<()> {
+        let key = self.intern(0, key)?;
+        self.key_lengths[key as usize] = bytes;
+        Ok(())
     }
 
     /// Deletes the keys of one database, or of all.
@@ -249,7 +259,8 @@ impl Recorder {
     }
 
     pub(crate) fn finish(mut self, mut notes: Vec<String>) -> Result<Trace> {
-        ensure!(self.summary.requests != 0, "the trace has no requests");
+        let reasons: String = notes.iter().map(|note| format!("; {note}")).collect();
+        ensure!(self.summary.requests != 0, "the trace has no requests{reasons}");
         if self.summary.reads == 0 {
             notes.push("the trace has no reads, so every hit ratio is zero".to_owned());
         }

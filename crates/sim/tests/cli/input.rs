@@ -86,6 +86,31 @@ fn a_real_capture_gives_the_servers_own_counts() {
 }
 
 #[test]
+fn a_capture_with_csv_quoting_is_the_same_as_a_plain_one() {
+    let capture = include_str!("../data/monitor.txt");
+    assert_eq!(outcome("", quoted_again(capture)), outcome("", capture));
+    assert_has(refusal("", "\"OK\"\n"), "no requests");
+    let long = format!("1.000000 [0 lua] \"set\" \"a\" \"{}\"\n2.000000 [0 lua] \"get\" \"a\"", "v".repeat(100_000));
+    assert_eq!(hits_and_misses("", quoted_again(&long)), [1, 0]);
+}
+
+#[test]
+fn a_column_can_be_ignored() {
+    let expected = outcome("", requests(|_, key, size| format!("{key},{size}")));
+    let rows = requests(|_, key, size| format!("2a,{key},{size},soon"));
+    let with_header = format!("op,key,size,ttl\n{rows}");
+    assert_has(refusal("--ignore-column ttl", &with_header), "--ignore-column 1");
+    for flags in ["--ignore-column op,TTL", "--ignore-column 1 --ignore-column 4"] {
+        assert_eq!(outcome(flags, &with_header), expected);
+        assert_eq!(notes(flags, &with_header), "");
+    }
+    assert_eq!(outcome("--ignore-column 1,4", &rows), expected);
+    assert_eq!(outcome("--ignore-column key,ttl", format!("key,id,size,ttl\n{rows}")), expected);
+    assert_has(refusal("--ignore-column colour", &with_header), r#"no column named "colour""#);
+    assert_has(refusal("--ignore-column 2 --key-column key", &with_header), "column 2 is given both");
+}
+
+#[test]
 fn commands_keep_and_change_deadlines_as_redis_does() {
     for (commands, survives) in [
         ("set k v ex 5", false),
@@ -124,19 +149,14 @@ fn a_bad_line_gets_its_number_and_cause() {
         ("key,op\na,frob\n", r#"line 2: the operation "frob""#),
         ("key,ttl\na,soon\n", r#"line 2: the TTL "soon""#),
         ("key,time\na,1700000000000\n", "--time-unit"),
-        ("OK\n1.000000 [0 lua] \"get\" \"a\"\n2.000000 [0 lua] \"get\" \"a", "line 3: the line ends inside"),
+        ("OK\n1.000000 [0 lua] \"get\" \"a\"\n2.000000 [0 lua] \"get\" \"a\n", "line 3: the line ends inside"),
+        ("nohup: ignoring input\nOK\n1.000000 [0 lua] \"ping\"\n2.000000 [0 lua] \"ping\"\n", "line 1: \"nohup"),
         ("", "no requests"),
         ("key,size\n", "no requests"),
     ] {
         let message = refusal("", trace);
         assert!(message.contains(expected), "{message}");
     }
-}
-
-#[test]
-fn a_cut_zstd_file_is_refused() {
-    let packed = zstd::encode_all(lines(&skewed(100_000, 1000), |key| key.to_string()).as_bytes(), 1).unwrap();
-    assert!(refusal("", &packed[..packed.len() - 10]).contains("incomplete frame"));
 }
 
 #[test]

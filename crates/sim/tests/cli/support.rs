@@ -26,6 +26,26 @@ pub fn replay(arguments: &str, trace: impl AsRef<[u8]>) -> String {
     stdout(feed(&mut command(&format!("replay {arguments}")), trace))
 }
 
+/// What a run that must succeed prints to standard error.
+#[track_caller]
+pub fn notes(arguments: &str, trace: impl AsRef<[u8]>) -> String {
+    let output = feed(&mut command(&format!("replay --entries 5 --policy allkeys-lru {arguments}")), trace);
+    let notes = String::from_utf8(output.stderr.clone()).unwrap();
+    stdout(output);
+    notes
+}
+
+/// A table that changes with a trace's keys, sizes and TTLs.
+#[track_caller]
+pub fn outcome(arguments: &str, trace: impl AsRef<[u8]>) -> String {
+    replay(&format!("--memory 16kb --policy allkeys-lru {arguments}"), trace)
+}
+
+#[track_caller]
+pub fn assert_has(message: String, expected: &str) {
+    assert!(message.contains(expected), "{expected:?} is not in {message:?}");
+}
+
 /// The message of a run that must fail cleanly.
 #[track_caller]
 pub fn refusal(arguments: &str, trace: impl AsRef<[u8]>) -> String {
@@ -71,4 +91,14 @@ pub fn skewed(requests: usize, keys: u64) -> Vec<u64> {
 
 pub fn lines(keys: &[u64], line: impl Fn(u64) -> String) -> String {
     keys.iter().map(|&key| line(key) + "\n").collect()
+}
+
+/// A line for each of 400 requests, from its number, key and size.
+pub fn requests(line: impl Fn(u64, u64, u64) -> String) -> String {
+    (0..).zip(skewed(400, 200)).map(|(number, key)| line(number, key, 100 + key * 7) + "\n").collect()
+}
+
+/// A capture as `redis-cli --csv monitor` prints it.
+pub fn quoted_again(capture: &str) -> String {
+    capture.lines().map(|line| format!("\"{}\"\n", line.replace('\\', r"\\").replace('"', "\\\""))).collect()
 }
