@@ -56,6 +56,10 @@ fn run_replay(args: &ReplayArgs) -> Result<()> {
     for note in &trace.notes {
         eprintln!("note: {note}");
     }
+    // A table has it in place of the advice.
+    if let Some(warning) = report::warning(&trace.summary).filter(|_| !matches!(args.format, Format::Table)) {
+        eprintln!("warning: {warning}");
+    }
     let rows = replay::compare(&trace, args)?;
     print(&match args.format {
         Format::Table => report::table(&trace.summary, &rows) + "\n" + &report::advice(&trace, &rows, &args.tuning)?,

@@ -2,8 +2,8 @@
 
 use crate::engine::{Limit, Tuning};
 use crate::replay::{self, Contender, Row};
-use crate::trace::Trace;
-use crate::units::percent;
+use crate::trace::{Summary, Trace};
+use crate::units::{grouped, percent};
 use anyhow::Result;
 use plimsoll::Policy;
 
@@ -66,8 +66,23 @@ impl<'a> Verdict<'a> {
     }
 }
 
+/// Why no advice can be given, if every size is as good as another. Mostly the trace has been misread.
+pub(crate) fn warning(summary: &Summary) -> Option<String> {
+    (summary.repeated_reads as f64 <= summary.reads as f64 * NEAR_ENOUGH).then(|| {
+        format!(
+            "almost no key repeats: {} of {} reads are of a key seen before, so no size or policy can be advised.\n\
+             If a line holds more than its key, such as a time, name the key with --key-column and --delimiter.",
+            grouped(summary.repeated_reads),
+            grouped(summary.reads),
+        )
+    })
+}
+
 /// Replays each size's best policy at twice the size, unless `rows` has that already.
 pub(crate) fn advice(trace: &Trace, rows: &[Row], tuning: &Tuning) -> Result<String> {
+    if let Some(warning) = warning(&trace.summary) {
+        return Ok(format!("# Warning: {}\n", warning.replace('\n', "\n# ")));
+    }
     let goal = Goal { is_bytes: tuning.get("adaptive-goal").is_some_and(|goal| goal.eq_ignore_ascii_case("bytes")) };
     let verdicts: Vec<_> =
         rows.chunk_by(|a, b| a.limit == b.limit).filter_map(|rows| Verdict::of(rows, goal)).collect();

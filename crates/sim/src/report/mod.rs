@@ -8,7 +8,7 @@ mod plot;
 use crate::replay::Row;
 use crate::trace::Summary;
 use crate::units::{grouped, percent};
-pub(crate) use advice::advice;
+pub(crate) use advice::{advice, warning};
 pub(crate) use plot::plot;
 use serde_json::{Value, json};
 

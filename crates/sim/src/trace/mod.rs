@@ -36,6 +36,8 @@ pub(crate) struct Request {
 pub(crate) struct Summary {
     pub(crate) requests: u64,
     pub(crate) reads: u64,
+    /// Reads of a key that an earlier request named. No others can hit.
+    pub(crate) repeated_reads: u64,
     pub(crate) keys: KeyId,
     /// Keys and their last values.
     pub(crate) distinct_bytes: u128,

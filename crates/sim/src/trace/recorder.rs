@@ -83,6 +83,7 @@ struct KeyState {
     deadline: Option<Millis>,
     latest_request: u64,
     is_in_use: bool,
+    was_requested: bool,
 }
 
 #[derive(Default)]
@@ -249,7 +250,10 @@ impl Recorder {
         let value_bytes = state.value_bytes.unwrap_or(self.rules.default_value_bytes);
         let delay = self.now - std::mem::replace(&mut self.last_request_at, self.now);
         self.summary.requests += 1;
-        self.summary.reads += u64::from(matches!(op, Op::Read | Op::ReadOrFill));
+        let (is_read, is_repeat) = (matches!(op, Op::Read | Op::ReadOrFill), state.was_requested);
+        state.was_requested = true;
+        self.summary.reads += u64::from(is_read);
+        self.summary.repeated_reads += u64::from(is_read && is_repeat);
         self.summary.has_ttls |= ttl.is_some();
         if let Some(oldest) = (self.held.len() == LOOKAHEAD).then(|| self.held.pop_front()).flatten() {
             self.spool.push(oldest).context(SPOOL_FAILED)?;

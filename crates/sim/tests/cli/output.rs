@@ -42,6 +42,19 @@ fn the_advice_passes_over_refusing_writes_and_memory_that_buys_nothing() {
 }
 
 #[test]
+fn a_trace_in_which_almost_no_key_repeats_gets_a_warning_in_place_of_advice() {
+    let trace = |repeats: u64| requests(|number, _, _| format!("key{}", number % (400 - repeats)));
+    let table = outcome("", trace(3));
+    assert!(!table.contains("maxmemory") && !table.contains("Advice"), "{table}");
+    assert_has(table, "# Warning: almost no key repeats: 3 of 400 reads");
+    assert_has(notes("--format json", trace(3)), "warning: almost no key repeats");
+    assert_has(outcome("", trace(8)), "\nmaxmemory 16kb\n");
+    assert_eq!(notes("--format json", trace(8)), "");
+    let filled = "op,key\n".to_owned() + &requests(|number, _, _| format!("get,{number}\nset,{number}"));
+    assert_has(outcome("", filled), "# Warning");
+}
+
+#[test]
 #[cfg(unix)]
 fn the_plot_keeps_a_file_name_as_text_and_spares_the_trace() {
     let directory = tempfile::tempdir().unwrap();
