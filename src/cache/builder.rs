@@ -33,6 +33,7 @@ struct Options<K, V> {
     own_budget: BudgetBuilder,
     shared_budget: Option<Budget>,
     shards: Option<usize>,
+    fits_shards_to_limits: bool,
     seed: Option<u64>,
     name: Option<String>,
     #[cfg(feature = "metrics")]
@@ -104,6 +105,7 @@ impl<K, V> CacheBuilder<K, V> {
             own_budget: Budget::builder(),
             shared_budget: None,
             shards: None,
+            fits_shards_to_limits: true,
             seed: None,
             name: None,
             #[cfg(feature = "metrics")]
@@ -171,7 +173,14 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
     /// The number of shards, rounded up to a power of two and capped at 256. The default follows
     /// the core count, and is lower for small limits.
     pub fn shards(mut self, shards: usize) -> Self {
-        self.rest.shards = Some(shards);
+        (self.rest.shards, self.rest.fits_shards_to_limits) = (Some(shards), false);
+        self
+    }
+
+    /// As [`shards`](Self::shards), but lower for small limits, as the default is. Unlike the default, it is the same
+    /// on every machine.
+    pub fn shards_up_to(mut self, shards: usize) -> Self {
+        (self.rest.shards, self.rest.fits_shards_to_limits) = (Some(shards), true);
         self
     }
 

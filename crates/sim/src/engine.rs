@@ -12,9 +12,7 @@ use std::time::Duration;
 pub(crate) type Model = Cache<u64, u64>;
 
 /// The library's choice on a machine of four cores, where the limit is large enough.
-const MOST_SHARDS: u64 = 16;
-const ENTRIES_PER_SHARD: u64 = 256;
-const BYTES_PER_SHARD: u64 = 128 << 10;
+const MOST_SHARDS: usize = 16;
 
 /// With these on, the path of an insert would depend on how far the worker thread had got.
 const LAZYFREE: &str = "lazyfree-";
@@ -50,14 +48,6 @@ impl Limit {
             Self::Memory(bytes) => format!("maxmemory {}", redis_size(bytes)),
             Self::Entries(entries) => format!("maxentries {entries}"),
         }
-    }
-
-    fn default_shards(self) -> u64 {
-        let affordable = match self {
-            Self::Memory(bytes) => bytes / BYTES_PER_SHARD,
-            Self::Entries(entries) => entries / ENTRIES_PER_SHARD,
-        };
-        1 << affordable.clamp(1, MOST_SHARDS).ilog2()
     }
 }
 
@@ -131,8 +121,11 @@ impl Engine {
             .max_resident_memory(u64::MAX)
             .policy(policy)
             .clock(clock.clone())
-            .seed(tuning.seed)
-            .shards(tuning.shards.unwrap_or(limit.default_shards()) as usize);
+            .seed(tuning.seed);
+        let builder = match tuning.shards {
+            Some(shards) => builder.shards(shards as usize),
+            None => builder.shards_up_to(MOST_SHARDS),
+        };
         let cache = match limit {
             Limit::Memory(bytes) => builder.max_memory(bytes),
             Limit::Entries(entries) => builder.max_entries(entries),

@@ -36,8 +36,10 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
             (Some(budget), None) => budget,
             (None, _) => options.own_budget.with(Setting::ActiveDefrag, options.copier.is_some().into()).build()?,
         };
+        let affordable = if options.fits_shards_to_limits { affordable_shards(&budget) } else { MAX_SHARDS };
+        let shards = options.shards.unwrap_or_else(|| core_count() * SHARDS_PER_CORE);
         let store_options = StoreOptions {
-            shards: options.shards.unwrap_or_else(|| default_shards(&budget)).min(MAX_SHARDS).next_power_of_two(),
+            shards: shards.min(affordable).min(MAX_SHARDS).next_power_of_two(),
             seed: options.seed.unwrap_or_else(random_seed),
             time_to_idle: options.time_to_idle,
             is_unweighed: matches!(options.weigher, Weigher::Unweighed),
@@ -109,9 +111,9 @@ impl<K, V> Options<K, V> {
     }
 }
 
-fn default_shards(budget: &Budget) -> usize {
+fn affordable_shards(budget: &Budget) -> usize {
     let settings = &budget.core().state.settings;
     let affordable = (settings.get(Setting::MaxEntries) / FEWEST_ENTRIES_PER_SHARD)
         .min(settings.get(Setting::MaxMemory) / FEWEST_BYTES_PER_SHARD);
-    (core_count() * SHARDS_PER_CORE).min(1 << affordable.max(1).ilog2())
+    1 << affordable.max(1).ilog2()
 }
