@@ -5,7 +5,7 @@ use crate::clock::{Clock, NEVER, Nanos};
 use crate::lazyfree::Workers;
 use crate::ledger::Ledger;
 use crate::lru_clock::LruClock;
-use crate::policy::{Access, Adaptive, Decay, Ranker, Touch, lfu, lru};
+use crate::policy::{Access, Adaptive, Decay, Evidence, Ranker, Touch, lfu, lru};
 use crate::settings::{Ranking, Scope, Setting, Settings};
 use crate::sync::RelaxedU64;
 use std::sync::Arc;
@@ -66,6 +66,29 @@ impl BudgetState {
         &self.lru_clock.decay
     }
 
+    /// The access word of a new entry, given its ghost's reuses if it has one. `draw` gives a random number.
+    #[inline(always)]
+    pub(crate) fn admitted(
+        &self,
+        ghost: Option<u8>,
+        charge: u64,
+        evidence: &mut Evidence,
+        draw: impl FnOnce() -> u32,
+    ) -> Access {
+        let now = self.lru_clock.now();
+        match self.settings.ranking() {
+            Ranking::Adaptive => self.adaptive.admit(ghost, charge, evidence, now, draw()),
+            _ => Access::new(now, Access::INITIAL_COUNT),
+        }
+    }
+
+    /// Takes a shard's evidence, when its admissions have made `ticks`.
+    pub(crate) fn learn(&self, evidence: &mut Evidence, ticks: u64) {
+        if self.settings.ranking() == Ranking::Adaptive {
+            self.adaptive.learn(std::mem::take(evidence), ticks, self.lru_clock.now());
+        }
+    }
+
     /// The access word after a touch. `draw` gives a random number.
     #[inline(always)]
     pub(crate) fn touched(&self, access: Access, touch: Touch, draw: impl FnOnce() -> u32) -> Access {
@@ -86,12 +109,14 @@ impl BudgetState {
     /// Fits the LRU clock's pace, the shards' credit and the adaptive ranking to what the budget now holds.
     pub(crate) fn recalibrate(&self) {
         let (live, limit) = (self.ledger.live(), self.ledger.limit());
-        self.lru_clock.pace_for(live.bytes.saturating_sub(self.fixed_bytes.get()));
+        let held = live.bytes.saturating_sub(self.fixed_bytes.get());
+        self.lru_clock.pace_for(held);
         self.ledger.share_credit_among(self.shards.get());
         // Where it is the count of entries that binds, a big one takes no more room than a small one.
         let bytes_bind =
             u128::from(live.bytes) * u128::from(limit.entries) >= u128::from(live.entries) * u128::from(limit.bytes);
-        self.adaptive.rank_by_size(bytes_bind && !self.settings.is_on(Setting::AimsAtBytes));
+        let by_size = bytes_bind && !self.settings.is_on(Setting::AimsAtBytes);
+        self.adaptive.rank_by_size(by_size.then(|| held / live.entries.max(1)));
     }
 
     /// Brings the LRU clock and LFU's decay up to `now`.

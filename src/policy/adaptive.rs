@@ -1,30 +1,54 @@
 //! The adaptive ranking: evict what promises the fewest hits for its room.
 //!
-//! An entry scores `idle time × size ÷ reuses`. One that has never been reused scores far more
-//! than the rest, so scans and one-off keys pass through quickly. An evicted key leaves a *ghost*
+//! Each use gives an entry a *lease*, during which it is the last to go, whatever its size. A new entry's is
+//! [learned](lease). After that it scores `idle time × size ÷ reuses`. One that has never been reused is *fresh*, and
+//! scores far more than the rest, so scans and one-off keys pass through quickly. An evicted key leaves a *ghost*
 //! in the table, and gets a head start if it comes back in time. How often ghosts come back also
 //! tells [`Learner`] when to distrust reuse, and when to distrust ghosts.
 //!
 //! Times here are in ticks of admission, 256 to a turnover of the cache.
 
 mod learner;
+mod lease;
 mod rank;
 
 use super::{Access, Facts, Score, Tick};
 use crate::arch::OCTAVE;
 use crate::sync::{Mutex, RelaxedU64};
-use learner::{Curve, Learner};
+use crossbeam_utils::CachePadded;
+use learner::Learner;
+use lease::FirstReuses;
 pub(super) use rank::AdaptiveScale;
 
 /// Reuses are counted up to here, which is what a ghost has room for.
 const MAX_REUSES: u8 = 15;
 
-/// An entry that was never reused ages this many times faster than one reused once. That keeps it
-/// for a few hundredths of a turnover, which is when most second accesses come.
-const FRESH_WEIGHT: f32 = 64.0;
+/// Once its lease has ended, a fresh entry ages this many octaves faster than one reused once. So it goes before
+/// any other of its size that was used within the last few turnovers.
+const FRESH_OCTAVES: f32 = 10.0;
 
-/// One new entry in this many is treated as reused, or a long loop would never get a foothold.
-const LUCKY_ONE_IN: u32 = 64;
+/// Each further class of reuses lengthens a stay by this many octaves: about in proportion to the reuses.
+const OCTAVES_PER_CLASS: f32 = 0.75;
+
+/// The class for each count of an access word.
+const CLASSES: [u8; 256] = {
+    let (mut classes, mut count) = ([0; 256], 0);
+    while count < 256 {
+        classes[count] = [0, 1, 2, 3, 4, 5, 5, 5, 6, 6, 6, 6, 6, 7, 7, 7][reuses(Access(count as u32)) as usize];
+        count += 1;
+    }
+    classes[EXPLORER as usize] = 1;
+    classes
+};
+
+/// What a lease takes off an entry's coldness: more than all else can add. It is one bit, above a stamp's.
+const LEASED: u16 = 64 * OCTAVE;
+
+/// One new entry in this many is an explorer. It ranks as if reused, or a long loop would never get a foothold.
+const EXPLORER_ONE_IN: u32 = 64;
+
+/// An explorer's count, until it is reused.
+const EXPLORER: u8 = Access::INITIAL_COUNT - 1;
 
 /// Accesses this close together are one use. It is also the idle time of what was just used.
 const BURST: u64 = 2;
@@ -35,7 +59,7 @@ const GAP_PER_REUSE: u32 = 8;
 /// The fixed point of [`Adaptive::stretch`] and [`Adaptive::credence`].
 const ONE: u64 = 16;
 
-/// A burst is then days long. It keeps the products in [`Adaptive::touched`] within 64 bits.
+/// A burst is then days long. It keeps the products in [`Adaptive::counted`] within 64 bits.
 const MAX_STRETCH: u64 = ONE << 19;
 
 #[inline]
@@ -44,86 +68,137 @@ pub(crate) const fn reuses(access: Access) -> u8 {
     if reuses < MAX_REUSES { reuses } else { MAX_REUSES }
 }
 
-/// Entries are learned about in three classes: fresh, reused, and with this many reuses or more.
-const FAVOURITE_REUSES: u8 = 6;
-const CLASSES: usize = 3;
-
-#[inline]
-fn class(reuses: u8) -> usize {
-    usize::from(reuses != 0) + usize::from(reuses >= FAVOURITE_REUSES)
+#[inline(always)]
+pub(crate) fn is_explorer(access: Access) -> bool {
+    access.count() == EXPLORER
 }
 
-/// What one shard has seen since it last reported, by class.
+#[inline(always)]
+pub(crate) fn is_fresh(access: Access) -> bool {
+    access.count() == Access::INITIAL_COUNT
+}
+
+/// Which of [`Adaptive::leases`] an entry has.
+#[inline(always)]
+fn lease_index(access: Access) -> usize {
+    usize::from(access.count().wrapping_sub(EXPLORER).min(2))
+}
+
+/// Takes a share off a total, and adds to it. The floor keeps it out of the subnormal floats, which are slow.
+fn fade(total: f32, share: f32, new: u64) -> f32 {
+    (total * (1.0 - share) + new as f32).max(1e-6)
+}
+
+/// What one shard has seen since it last reported. Victims are counted as fresh, and as reused.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Evidence {
-    evicted: [u32; CLASSES],
-    returned: [u32; CLASSES],
+    evicted: [u32; 2],
+    returned: [u32; 2],
+    explorers: u32,
 }
 
 impl Evidence {
     #[inline]
     pub(crate) fn evicted(&mut self, reuses: u8) {
-        let count = &mut self.evicted[class(reuses)];
-        *count = count.wrapping_add(1);
+        count(&mut self.evicted[usize::from(reuses != 0)]);
     }
+}
 
-    #[inline]
-    fn returned(&mut self, reuses: u8) {
-        let count = &mut self.returned[class(reuses)];
-        *count = count.wrapping_add(1);
-    }
+#[inline(always)]
+fn count(counter: &mut u32) {
+    *counter = counter.wrapping_add(1);
 }
 
 /// A budget's adaptive state. It changes seldom, so readers and writers keep it cached.
 #[derive(Debug)]
 pub(crate) struct Adaptive {
-    /// `f32` bits, by reuses.
-    weights: [RelaxedU64; MAX_REUSES as usize + 1],
-    /// The same for ranks: what a reused entry is spared in coldness, and in the next 16 bits what
-    /// each class of reuses adds to that.
+    /// What a reused entry is spared in coldness, and in the next 16 bits what each class of reuses adds to that.
     discounts: RelaxedU64,
+    /// Of an explorer, a fresh entry and a reused one, in ticks of admission.
+    leases: [RelaxedU64; 3],
     /// Ticks for each tick of admission. In a slow cache, time makes most of the ticks.
     stretch: RelaxedU64,
     /// The chance that a reused entry's ghost still earns a head start.
     credence: RelaxedU64,
-    by_size: RelaxedU64,
-    learner: crossbeam_utils::CachePadded<Mutex<Learner>>,
+    /// The mean bytes of an entry, or 0 if size plays no part.
+    mean_bytes: RelaxedU64,
+    learning: CachePadded<(FirstReuses, Mutex<Learner>)>,
 }
 
 impl Default for Adaptive {
     fn default() -> Self {
-        let adaptive = Self {
-            weights: Default::default(),
-            discounts: RelaxedU64::default(),
+        Self {
+            discounts: RelaxedU64::new(discounts_at(1.0)),
+            leases: [lease::LONGEST, lease::SHORTEST, lease::SHORTEST].map(RelaxedU64::new),
             stretch: RelaxedU64::new(ONE),
             credence: RelaxedU64::new(ONE),
-            by_size: RelaxedU64::new(1),
-            learner: Default::default(),
-        };
-        adaptive.publish_weights(Curve::INITIAL);
-        adaptive
+            mean_bytes: RelaxedU64::new(1),
+            learning: Default::default(),
+        }
     }
 }
 
+/// Ignores a change of less than an eighth, since each takes the cache line from every reader.
+fn follow_loosely(published: &RelaxedU64, value: u64) {
+    if value.abs_diff(published.get()) > value / 8 {
+        published.set(value);
+    }
+}
+
+/// It moves in steps, for the same reason.
+fn discounts_at(emphasis: f32) -> u64 {
+    let emphasis = (emphasis * 32.0 + 0.5) as u8;
+    let coldness = |octaves: f32| (octaves * f32::from(OCTAVE)) as u64 * u64::from(emphasis) / 32;
+    coldness(OCTAVES_PER_CLASS) << 16 | coldness(FRESH_OCTAVES - OCTAVES_PER_CLASS)
+}
+
 impl Adaptive {
-    /// Whether an entry's room is its bytes. Otherwise every entry takes the same.
-    pub(crate) fn rank_by_size(&self, by_size: bool) {
-        self.by_size.publish(by_size.into());
+    /// Gives the mean bytes of an entry, if those are its room. Otherwise every entry takes the same.
+    pub(crate) fn rank_by_size(&self, mean_bytes: Option<u64>) {
+        follow_loosely(&self.mean_bytes, mean_bytes.map_or(0, |mean| mean.max(1)));
     }
 
     #[inline(always)]
-    pub(super) fn score(&self, facts: Facts, now: Tick) -> Score {
-        let idle = (facts.access.age(now) * ONE + BURST * self.stretch.get()).cast_signed() as f32;
-        let weight = f32::from_bits(self.weights[usize::from(reuses(facts.access))].get() as u32);
-        let size = if self.by_size.get() != 0 { facts.charge as i64 as f32 } else { 1.0 };
-        // The bits of positive floats order as the floats do.
-        (idle * weight * size).to_bits().into()
+    fn is_by_size(&self) -> bool {
+        self.mean_bytes.get() != 0
     }
 
-    /// A gap shorter than a whole reuse's counts with a chance in proportion. `now` is an access word
-    /// of this tick. Most hits on a large cache come here, so every instruction counts.
+    /// In ticks of any kind.
+    #[inline(always)]
+    fn lease(&self, index: usize) -> u64 {
+        self.leases[index].get() * self.stretch.get() / ONE
+    }
+
+    /// The bits of a positive float are about its logarithm, and their top half is on the scale of a coldness.
+    #[inline(always)]
+    pub(super) fn score(&self, Facts { access, charge, .. }: Facts, now: Tick) -> Score {
+        let (age, discounts) = (access.age(now), self.discounts.get());
+        let (idle, leased) = age.checked_sub(self.lease(lease_index(access))).map_or((age, LEASED), |idle| (idle, 0));
+        let idle = (idle * ONE + BURST * self.stretch.get()).cast_signed() as f32;
+        let size = if self.is_by_size() { charge as i64 as f32 } else { 1.0 };
+        let class = u64::from(CLASSES[usize::from(access.count())]);
+        let discount = if class == 0 { 0 } else { class * (discounts >> 16) + (discounts & 0xffff) };
+        u64::from((idle * size).to_bits()) - ((discount + u64::from(leased)) << 16)
+    }
+
+    /// The access word after a use. `now` is an access word of this tick.
     #[inline(always)]
     pub(crate) fn touched(&self, access: Access, now: Access, random: u32) -> Access {
+        let touched = self.counted(access, now, random);
+        if is_explorer(access) && !is_explorer(touched) { self.reused_explorer(access, now) } else { touched }
+    }
+
+    #[cold]
+    fn reused_explorer(&self, access: Access, now: Access) -> Access {
+        let now = u64::from(now.0 >> 8);
+        self.learning.0.count(access.age(now) * ONE / self.stretch.get());
+        Access::new(now, Access::INITIAL_COUNT + 1)
+    }
+
+    /// As [`touched`](Self::touched), for any entry but an explorer. A gap shorter than a whole reuse's counts with a
+    /// chance in proportion. Most hits on a large cache come here, so every instruction counts.
+    #[inline(always)]
+    pub(crate) fn counted(&self, access: Access, now: Access, random: u32) -> Access {
         /// For each count, the gap that always earns a reuse. The highest counts earn none.
         const GAPS: [u32; 256] = {
             let (mut gaps, mut count) = ([0; 256], 0);
@@ -141,38 +216,44 @@ impl Adaptive {
     }
 
     /// The access word of a new entry, given its ghost's reuses if it has one.
+    ///
+    /// A head start is a bet of room, so where size counts its chance is in inverse proportion to that. A ghost's falls
+    /// from twice the mean size up. Below half the mean an entry may get one with no ghost: at a tenth, it always does.
     #[inline]
-    pub(crate) fn admit(&self, ghost: Option<u8>, evidence: &mut Evidence, now: Tick, random: u32) -> Access {
-        let reuses = match ghost.inspect(|&reuses| evidence.returned(reuses)) {
-            Some(reuses) if reuses == 0 || u64::from(random) % ONE < self.credence.get() => reuses / 2 + 2,
-            Some(_) => 0,
-            None => u8::from(random.is_multiple_of(LUCKY_ONE_IN)),
+    pub(crate) fn admit(
+        &self,
+        ghost: Option<u8>,
+        charge: u64,
+        evidence: &mut Evidence,
+        now: Tick,
+        random: u32,
+    ) -> Access {
+        let (mean, sixteenths) = (self.mean_bytes.get(), u64::from(random >> 28));
+        let reuses = match ghost {
+            Some(reuses) => {
+                count(&mut evidence.returned[usize::from(reuses != 0)]);
+                let is_credible = reuses == 0 || u64::from(random) % ONE < self.credence.get();
+                if is_credible && (mean == 0 || sixteenths * charge < 32 * mean) { reuses / 2 + 2 } else { 0 }
+            }
+            None if random.is_multiple_of(EXPLORER_ONE_IN) => {
+                count(&mut evidence.explorers);
+                return Access::new(now, EXPLORER);
+            }
+            None => u8::from((sixteenths + 4) * charge < 2 * mean),
         };
         Access::new(now, Access::INITIAL_COUNT + reuses)
     }
 
     /// Takes in a shard's evidence, when its admissions have made `ticks`.
     pub(crate) fn learn(&self, evidence: Evidence, ticks: u64, now: Tick) {
-        let mut learner = self.learner.lock();
+        let mut learner = self.learning.1.lock();
         learner.observe(evidence, ticks, now);
-        let stretch = ((learner.stretch() * ONE as f32) as u64).min(MAX_STRETCH);
-        if stretch.abs_diff(self.stretch.get()) * 8 > stretch {
-            self.stretch.set(stretch);
-        }
+        follow_loosely(&self.stretch, ((learner.stretch * ONE as f32) as u64).min(MAX_STRETCH));
         self.credence.publish(((learner.credence() * ONE as f32) as u64).max(1));
-        if let Some(curve) = learner.changed_curve() {
-            self.publish_weights(curve);
+        self.discounts.publish(discounts_at(learner.emphasis));
+        if evidence.explorers != 0 {
+            self.leases[1].publish(learner.lease.observe(evidence.explorers, &self.learning.0));
         }
-    }
-
-    fn publish_weights(&self, curve: Curve) {
-        for (reuses, stored) in self.weights.iter().enumerate() {
-            let weight = if reuses == 0 { FRESH_WEIGHT } else { (reuses as f32).powf(-curve.steepness) };
-            stored.set(weight.powf(curve.emphasis).to_bits().into());
-        }
-        let coldness = |octaves: f32| (octaves * curve.emphasis * f32::from(OCTAVE)) as u64;
-        let per_class = curve.steepness * rank::OCTAVES_PER_CLASS;
-        self.discounts.set(coldness(per_class) << 16 | coldness(FRESH_WEIGHT.log2() - per_class));
     }
 }
 

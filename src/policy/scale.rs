@@ -11,10 +11,10 @@
 //! | LFU | The counter, and then the same | The rank |
 //! | TTL | How long before the origin it is due | The rank |
 //! | Random | 1 | A random number |
-//! | Adaptive | Size, reuses and last use | The logarithm of its score |
+//! | Adaptive | Size, reuses and the end of its lease | The logarithm of its score |
 //!
-//! Reads leave ranks alone. A read can only make an entry warmer, so a rank that is out of date
-//! errs on the cold side, and is put right when its entry comes up as a victim.
+//! Reads leave ranks alone. A read can only make an entry warmer, unless it shortens a lease. So a rank that is out of
+//! date errs on the cold side before long, and is put right when its entry comes up as a victim.
 
 use super::adaptive::AdaptiveScale;
 use super::{Access, Decay, Facts, Ranker, Tick, lfu};
@@ -83,7 +83,9 @@ impl Scale {
 
     /// Moves on to the ranker's moment, unless it is due for a [`review`](Self::review).
     pub(crate) fn follow(&mut self, ranker: &Ranker<'_>) -> bool {
-        let is_in_force = self.is_in_force_at(ranker.now) && self.version == ranker.version;
+        let is_in_force = self.is_in_force_at(ranker.now)
+            && self.version == ranker.version
+            && !(self.ranking == Ranking::Adaptive && self.adaptive.is_far_too_coarse(ranker.adaptive));
         if is_in_force {
             self.now = ranker.now;
             self.adaptive.follow(ranker.adaptive, ranker.now);
@@ -160,6 +162,12 @@ impl Scale {
     #[inline(always)]
     pub(crate) fn adaptive_coldness(&self, ranks: Vector) -> Vector {
         self.adaptive.coldness(ranks)
+    }
+
+    /// Under the adaptive ranking: how long ago a rank's lease ended, in the scale's units.
+    #[inline(always)]
+    pub(crate) fn overdue(&self, rank: u16) -> i32 {
+        self.adaptive.overdue(rank)
     }
 
     /// The random ranking's coldness.

@@ -8,7 +8,6 @@
 use super::{Found, LockedShard};
 use crate::clock::{NEVER, Nanos};
 use crate::ledger::{Reservation, Usage};
-use crate::settings::Ranking;
 use crate::table::{Growth, KeyHash, Stored};
 
 /// How far a write has been cleared to take its room.
@@ -157,19 +156,23 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         state.volatile_bytes -= if was_volatile { charge } else { 0 };
     }
 
-    /// Counts an entry's new charge and deadline, and returns the ticks that made. Like for like
-    /// writes nothing, so the shard's totals stay in every writer's cache.
+    /// Counts an entry's new charge and deadline. Like for like writes nothing, so the shard's totals stay in every
+    /// writer's cache.
     #[inline(always)]
-    pub(super) fn recount(&mut self, old: Found, charge: u64, deadline: Nanos) -> u64 {
+    pub(super) fn recount(&mut self, old: Found, charge: u64, deadline: Nanos) {
         let is_volatile = deadline != NEVER;
         if charge == old.charge && is_volatile == old.is_volatile() {
             self.is_unbalanced |= is_volatile && self.table.earliest() != self.stats.earliest.get();
-            return 0;
+        } else {
+            self.count_out(old.charge, old.is_volatile());
+            self.count_in(charge, is_volatile);
         }
-        self.count_out(old.charge, old.is_volatile());
-        self.count_in(charge, is_volatile);
-        // It pushes out only what it adds.
-        self.count_admitted(charge.saturating_sub(old.charge))
+    }
+
+    /// As [`count_admitted`](Self::count_admitted), for an entry's new charge: it pushes out only what it adds.
+    #[inline(always)]
+    pub(super) fn count_growth(&mut self, old: Found, charge: u64) -> u64 {
+        if charge > old.charge { self.count_admitted(charge - old.charge) } else { 0 }
     }
 
     /// Runs the shard's clock, and returns the ticks that it made.
@@ -177,8 +180,12 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     pub(super) fn count_admitted(&mut self, bytes: u64) -> u64 {
         let (budget, state) = (&self.store.budget, self.table.owner_mut());
         let ticks = state.clock.admit(bytes, &budget.lru_clock);
-        if ticks != 0 && budget.settings.ranking() == Ranking::Adaptive {
-            budget.adaptive.learn(std::mem::take(&mut state.evidence), ticks, budget.lru_clock.now());
+        if ticks != 0 {
+            budget.learn(&mut state.evidence, ticks);
+            // Only here is there a survey to check the scale by, before the entry's rank brings the sampler up to date.
+            if self.stats.eviction_quota.get() != 0 {
+                self.catch_up();
+            }
         }
         ticks
     }

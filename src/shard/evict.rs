@@ -130,7 +130,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
     }
 
     #[cold]
-    fn catch_up(&mut self) {
+    pub(super) fn catch_up(&mut self) {
         let (budget, entries) = (&*self.store.budget, self.table.len());
         let survey = Survey {
             mean_charge: self.table.owner().entry_bytes / entries.max(1) as u64,

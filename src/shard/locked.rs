@@ -113,15 +113,19 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             self.store.restart_idle_time(new.borrow(), || self.store.budget.clock.approximate());
         }
         self.doubt_hint();
+        // The clock runs first, or a big entry would be aged by its own admission.
         match old {
             Some(old) => {
+                let ticks = self.count_growth(old, charge);
                 self.replace(old, new, deadline);
-                self.recount(old, charge, deadline)
+                self.recount(old, charge, deadline);
+                ticks
             }
             None => {
+                let ticks = self.count_admitted(charge);
                 self.insert(new, charge, deadline);
                 self.count_in(charge, deadline != NEVER);
-                self.count_admitted(charge)
+                ticks
             }
         }
     }
@@ -150,11 +154,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         let due = new.borrow().due(deadline);
         let mut access = Access::default();
         let (buckets, bucket, state) = self.table.insert(new, due, |entry, ghost, state| {
-            let now = budget.lru_clock.now();
-            access = match budget.settings.ranking() {
-                Ranking::Adaptive => budget.adaptive.admit(ghost, &mut state.evidence, now, state.sampler.draw()),
-                _ => Access::new(now, Access::INITIAL_COUNT),
-            };
+            access = budget.admitted(ghost, charge, &mut state.evidence, || state.sampler.draw());
             entry.set_access(access);
         });
         state.sampler.note_insert(buckets, bucket, Facts { access, deadline: due, charge }, budget, self.stats);
@@ -290,17 +290,18 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
 
     /// Records that a value changed in place, whatever the limits. Returns the ticks that made.
     pub(crate) fn reweigh(&mut self, found: Found, weight: Option<Weight>) -> u64 {
-        let store = self.store;
-        self.touch(found, Touch::Write);
-        let entry = self.table.entry(found.position);
+        let (store, entry) = (self.store, self.entry(found));
         if let Some(weight) = weight {
             entry.set_weight(weight);
         }
         let charge = entry.charge();
-        store.announce(|| store.put_of(entry, found.deadline));
+        let ticks = self.count_growth(found, charge);
+        self.touch(found, Touch::Write);
+        store.announce(|| store.put_of(self.entry(found), found.deadline));
         self.overdraw(Usage::bytes(charge.saturating_sub(found.charge)));
         self.rank_again(found.position);
-        self.recount(found, charge, found.deadline)
+        self.recount(found, charge, found.deadline);
+        ticks
     }
 
     pub(crate) fn touch(&mut self, found: Found, touch: Touch) {

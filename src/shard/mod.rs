@@ -13,6 +13,7 @@ mod evict;
 mod expire;
 mod locked;
 mod member;
+mod newcomers;
 mod pinned;
 mod pool;
 mod read;

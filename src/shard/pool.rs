@@ -22,8 +22,13 @@ impl Candidate {
 
     /// There is no room for a rank's top bit, which leaves enough to tell.
     #[inline(always)]
+    pub(super) fn rank(self) -> u16 {
+        (self.0 >> Position::BITS) as u16
+    }
+
+    #[inline(always)]
     pub(super) fn had_rank(self, rank: u16) -> bool {
-        (self.0 >> Position::BITS) as u16 == rank & (u16::MAX >> 1)
+        self.rank() == rank & (u16::MAX >> 1)
     }
 
     #[inline(always)]

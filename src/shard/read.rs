@@ -4,7 +4,7 @@
 use super::Store;
 use crate::clock::{DEAD, Deadline, NEVER, Nanos, after};
 use crate::lazyfree::ReaderSlot;
-use crate::policy::{Touch, scramble};
+use crate::policy::{Touch, adaptive, scramble};
 use crate::settings::Ranking;
 use crate::table::{EntryRef, Glance, Hit, KeyHash, Page, Stored};
 use equivalent::Equivalent;
@@ -47,10 +47,10 @@ impl<K: Stored, V: Stored> Store<K, V> {
         let (access, budget) = (entry.access(), &*self.budget);
         if !budget.lru_clock.is_fresh(access) {
             match budget.settings.ranking() {
-                Ranking::Adaptive => {
+                Ranking::Adaptive if !adaptive::is_explorer(access) => {
                     // Any random number will do here, and there is no time for a better.
                     let random = (hits.get() as u32).wrapping_mul(0x9e37_79b1);
-                    entry.set_access(budget.adaptive.touched(access, budget.lru_clock.stamp(), random));
+                    entry.set_access(budget.adaptive.counted(access, budget.lru_clock.stamp(), random));
                 }
                 Ranking::Lrm => {}
                 _ => return self.record_and_serve(hit, visit),

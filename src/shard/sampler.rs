@@ -2,13 +2,15 @@
 //! the ranks alone, and only the pool's best is loaded and checked.
 //!
 //! Samples come from the bucket that an insert has just written, which is a random one and already
-//! at hand, and from a cursor, which sees to it that every entry has its turn.
+//! at hand, or in its place that of a [newcomer](Newcomers) whose lease has ended; and from a cursor, which sees to
+//! it that every entry has its turn.
 
 use super::ShardStats;
+use super::newcomers::Newcomers;
 use super::pool::{Candidate, Pool};
 use crate::arch::Vector;
 use crate::budget_state::BudgetState;
-use crate::policy::{Facts, Scale, Survey, scramble};
+use crate::policy::{Facts, Scale, Survey, adaptive, scramble};
 use crate::settings::{Ranking, Setting};
 use crate::table::{BucketRef, Buckets, EntryRef, Position, Slots, UNRANKED};
 
@@ -52,6 +54,7 @@ pub(super) struct Sampler {
     as_of: u64,
     pool: Pool,
     pub(super) scale: Scale,
+    newcomers: Newcomers,
 }
 
 #[derive(Clone, Copy)]
@@ -91,6 +94,7 @@ impl Sampler {
             as_of,
             scale,
             pool: Pool::new(),
+            newcomers: Newcomers::default(),
         }
     }
 
@@ -103,6 +107,7 @@ impl Sampler {
 
     pub(super) fn clear(&mut self) {
         self.pool.clear();
+        self.newcomers.clear();
         self.as_of = 0;
     }
 
@@ -121,6 +126,7 @@ impl Sampler {
             let Some(survey) = survey else { return false };
             if self.scale.review(&ranker, &survey) {
                 self.pool.clear();
+                self.newcomers.clear();
                 self.samples_due = samples;
             }
         }
@@ -167,18 +173,26 @@ impl Sampler {
             return stats.upcoming.forget();
         }
         let rank = self.scale.rank(facts, budget.decay());
-        if self.samples_due > 0 && self.samples_ahead && self.scale.ranking == Ranking::Adaptive {
-            // Where nearly all entries are worth keeping, as in a loop, the adaptive ranking needs to
-            // see each new one.
+        let is_adaptive = self.scale.ranking == Ranking::Adaptive;
+        let mut sampled = written;
+        if is_adaptive {
             written.set_rank(rank);
+            if rank != 0 && adaptive::is_fresh(facts.access) {
+                let new = Candidate::new(rank, written.position);
+                let due = self.newcomers.exchange(new, |rank| self.scale.overdue(rank));
+                sampled = due.and_then(|position| buckets.get(position)).unwrap_or(written);
+            }
+        }
+        if self.samples_due > 0 && self.samples_ahead && is_adaptive {
             // The cursor always has its turn, or entries in buckets that nobody writes would stay for ever.
             let next = buckets.next(&mut self.cursor, self.scale.volatile_only);
             let examined =
-                self.sample([written, next], budget, |sampler, ranks| sampler.scale.adaptive_coldness(ranks));
+                self.sample([sampled, next], budget, |sampler, ranks| sampler.scale.adaptive_coldness(ranks));
             self.count(examined);
             stats.upcoming.set_cursor(next.address());
         } else {
-            self.sample_written(written, rank, budget);
+            self.sample_extra(sampled, written, budget);
+            written.set_rank(rank);
         }
         if self.samples_due > 0 && self.samples_ahead {
             self.walk(buckets, budget);
@@ -191,13 +205,16 @@ impl Sampler {
     /// This sample is over and above those that are due: unlike the cursor's it may be a repeat. With
     /// `maxmemory-samples 1` it is left out, so that the setting can still buy the least work.
     #[inline(never)]
-    fn sample_written<K, V>(&mut self, written: BucketRef<'_, K, V>, rank: u16, budget: &BudgetState) {
-        // Under most rankings, offering the new entry would cost it its chance to be read.
-        written.set_rank(if self.scale.ranking == Ranking::Adaptive { rank } else { 0 });
-        if self.pool.size != 0 && self.samples > 1 {
-            self.sample_one(written, budget);
+    fn sample_extra<K, V>(&mut self, bucket: BucketRef<'_, K, V>, written: BucketRef<'_, K, V>, budget: &BudgetState) {
+        // Under LFU a new entry is the coldest, and a false candidate beside it would bring its bucket up again.
+        if self.pool.size != 0 && self.samples > 1 && self.scale.ranking != Ranking::Lfu {
+            if self.scale.ranking != Ranking::Adaptive {
+                // With no lease, offering the new entry would cost it its chance to be read.
+                self.rank_if_stale(written, budget);
+                written.set_rank(0);
+            }
+            self.sample_one(bucket, budget);
         }
-        written.set_rank(rank);
     }
 
     #[inline(always)]
@@ -247,9 +264,7 @@ impl Sampler {
         coldness: impl Fn(&mut Self, Vector) -> Vector,
     ) -> i32 {
         for bucket in buckets {
-            if bucket.generation() != self.scale.generation {
-                self.rank_all(bucket, budget);
-            }
+            self.rank_if_stale(bucket, budget);
         }
         let (mut offers, mut examined) = ([(0, Candidate::default()); N], 0);
         for (bucket, offer) in buckets.into_iter().zip(&mut offers) {
@@ -271,6 +286,13 @@ impl Sampler {
             ranks,
             Vector::from_array(std::array::from_fn(|lane| (bits[lane / 4] >> (lane % 4 * 16)) as u16)),
         )
+    }
+
+    #[inline(always)]
+    fn rank_if_stale<K, V>(&self, bucket: BucketRef<'_, K, V>, budget: &BudgetState) {
+        if bucket.generation() != self.scale.generation {
+            self.rank_all(bucket, budget);
+        }
     }
 
     #[inline(never)]

@@ -66,6 +66,12 @@ macro_rules! operations {
                 self.0.fetch_sub(amount, Ordering::Relaxed);
             }
 
+            /// Leaves 0, without dirtying the cache line when that is already there.
+            #[inline]
+            pub(crate) fn take(&self) -> u64 {
+                if self.get() == 0 { 0 } else { self.0.swap(0, Ordering::Relaxed) }
+            }
+
             #[inline]
             pub(crate) fn raise_to(&self, value: u64) {
                 if self.get() < value {

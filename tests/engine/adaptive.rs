@@ -94,3 +94,97 @@ fn size_plays_no_part_when_the_count_of_entries_binds() {
     replay(&cache, mixed_sizes());
     assert!((0.45..0.55).contains(&share_of_big(&cache)), "{}", share_of_big(&cache));
 }
+
+const HOT_KEYS: u64 = 8_000;
+
+/// One stage writes a key of `weight` at each step, and the next reads it `ahead` steps later, between four reads of
+/// hot keys. A key that it misses is not stored again. Gives the shares of the written and the hot keys that were found.
+fn pipeline(cache: &Cache<u64, u64>, ahead: u64, weight: u64) -> [f64; 2] {
+    const STEPS: u64 = 20_000;
+    let mut rng = SmallRng::seed_from_u64(5);
+    replay(cache, (0..HOT_KEYS).map(|key| (key, 1_000)));
+    let (mut found, mut hot_found) = (0.0, 0.0);
+    for key in HOT_KEYS + ahead..HOT_KEYS + ahead + STEPS {
+        cache.insert(key, weight).unwrap();
+        found += f64::from(cache.get(&(key - ahead)).is_some());
+        hot_found += replay(cache, [(); 4].map(|()| (rng.random_range(0..HOT_KEYS), 1_000)));
+    }
+    [found / (STEPS - ahead) as f64, hot_found / STEPS as f64]
+}
+
+#[test]
+fn new_entries_stay_for_as_long_as_their_readers_need() {
+    for ahead in [100, 500, 1_500] {
+        let [found, hot] = pipeline(&cache(Policy::AllKeysAdaptive).max_entries(10_000).build().unwrap(), ahead, 0);
+        let [_, hot_under_lru] = pipeline(&cache(Policy::AllKeysLru).max_entries(10_000).build().unwrap(), ahead, 0);
+        assert!(found > 0.95 && hot > hot_under_lru, "{ahead} ahead: {found}, and {hot} against {hot_under_lru}");
+    }
+}
+
+#[test]
+fn so_do_big_ones() {
+    let cache = cache(Policy::AllKeysAdaptive).max_memory(12 << 20).build().unwrap();
+    let [found, _] = pipeline(&cache, 100, 16_000);
+    assert!(found > 0.95, "{found}");
+}
+
+/// Hot keys that fill half of a cache of 4,000 entries, among keys that are never read again.
+fn scan_beside_hot_keys(steps: std::ops::Range<u64>) -> impl Iterator<Item = (u64, u64)> {
+    let mut rng = SmallRng::seed_from_u64(steps.start);
+    steps.map(move |step| (if step % 2 == 0 { rng.random_range(0..2_000) } else { 2_000 + step }, 1_000))
+}
+
+#[test]
+fn an_entry_of_any_size_outlasts_the_next_few_writes_even_during_a_scan() {
+    for shards in [1, 16] {
+        let cache = cache(Policy::AllKeysAdaptive).shards(shards).max_memory(4 << 20).build().unwrap();
+        for (round, weight) in (0..24).zip([10, 1_000, 50_000, 1 << 20].into_iter().cycle()) {
+            let (start, key) = (round * 10_000, u64::MAX - round);
+            replay(&cache, scan_beside_hot_keys(start..start + 9_000));
+            if round % 8 >= 4 {
+                cache.insert(key, 1).unwrap();
+            }
+            cache.insert(key, weight).unwrap();
+            (0..10).for_each(|step| cache.insert(start + 20_001 + 2 * step + (1 << 32), 1_000).unwrap());
+            assert!(cache.remove(&key), "{shards} shards, round {round}: {weight} bytes");
+        }
+    }
+}
+
+#[test]
+fn a_lease_that_no_longer_pays_is_given_up() {
+    let cache = cache(Policy::AllKeysAdaptive).max_entries(4_000).build().unwrap();
+    for key in 1 << 32..(1 << 32) + 40_000 {
+        cache.insert(key, 0).unwrap();
+        cache.get(&(key - 2_000));
+    }
+    // Only a third of the keys in use would fit beside such a lease.
+    let keys = |steps: std::ops::Range<u64>| {
+        steps.map(|step| (if step % 2 == 0 { step / 2 % 3_200 } else { 4_000 + step }, 0))
+    };
+    replay(&cache, keys(0..300_000));
+    let hit_ratio = replay(&cache, keys(300_000..340_000));
+    assert!(hit_ratio > 0.4, "{hit_ratio}");
+}
+
+#[test]
+fn a_rush_of_one_off_keys_does_not_flush_a_slow_cache() {
+    let clock = Clock::manual();
+    let cache = cache(Policy::AllKeysAdaptive).clock(clock.clone()).max_entries(4_000).build().unwrap();
+    for request in scan_beside_hot_keys(0..40_000) {
+        replay(&cache, [request]);
+        (0..10).for_each(|_| clock.advance(std::time::Duration::from_millis(100)));
+    }
+    (1 << 32..(1 << 32) + 20_000).for_each(|key| cache.insert(key, 0).unwrap());
+    let kept = (0..2_000).filter(|key| cache.contains_key(key)).count();
+    assert!(kept > 1_800, "{kept}");
+}
+
+#[test]
+fn every_new_entry_reports_the_same_frequency() {
+    let cache = cache(Policy::AllKeysAdaptive).max_entries(2_000).build().unwrap();
+    for key in 0..1_000 {
+        cache.insert(key, 0).unwrap();
+        assert_eq!(cache.inspect(&key).unwrap().frequency, 5, "key {key}");
+    }
+}

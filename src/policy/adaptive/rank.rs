@@ -4,17 +4,23 @@
 //! │ size, in octaves (4) │ class of reuses (3) │ stamp (9) │
 //! ```
 //!
-//! A stamp counts units of a few ticks, from [`HALF`] of them before its scale's origin. An entry
-//! that is older than that has its age halved and its size doubled until it fits, which leaves its
-//! score as it is now, and errs on the cold side later.
+//! A stamp is the end of the entry's lease, rounded up. It counts units of a few ticks, from [`PAST`] of them before
+//! its scale's origin. An entry that is older than that has its age halved and its size doubled until it fits, which
+//! leaves its score as it is now, and errs on the cold side later.
 
-use super::{Adaptive, BURST, ONE, reuses};
+use super::{Adaptive, BURST, CLASSES, LEASED, ONE, lease_index};
 use crate::arch::{Lanes, OCTAVE, Vector};
 use crate::policy::{Access, Tick};
 
 const STAMP_BITS: i32 = 9;
+const STAMP_MASK: u16 = (1 << STAMP_BITS) - 1;
 const SIZE_SHIFT: i32 = 12;
-const HALF: u32 = 1 << (STAMP_BITS - 1);
+
+/// The stamps' range is shared among the time before a scale was made, its life, and the longest lease.
+const PAST: u32 = STAMP_MASK as u32 - LIFE - FUTURE;
+const LIFE: u32 = 255;
+const FUTURE: u32 = 48;
+
 const LARGEST_SIZE: u32 = 15;
 
 /// The size of an entry of the shard's mean charge.
@@ -23,25 +29,13 @@ const MEAN_SIZE: u32 = 7;
 /// With longer units, an age that an entry can have would wrap round into the stamps' range.
 const LONGEST_UNIT_SHIFT: u32 = 13;
 
-/// From class 1 up, each stands for this many octaves more reuses than the one before.
-pub(super) const OCTAVES_PER_CLASS: f32 = 0.65;
-
-/// The class for each count of an access word, in its place in a rank.
-const CLASSES: [u16; 256] = {
-    let (mut classes, mut count) = ([0; 256], 0);
-    while count < 256 {
-        let reuses = reuses(Access(count as u32)) as usize;
-        classes[count] = [0, 1, 2, 3, 4, 5, 5, 5, 6, 6, 6, 6, 6, 7, 7, 7][reuses] << STAMP_BITS;
-        count += 1;
-    }
-    classes
-};
-
 /// A scale's terms for adaptive ranks.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct AdaptiveScale {
     /// An access word of the tick at which stamp 0 begins.
     start: u32,
+    /// The same, less each of the [leases](Adaptive::leases).
+    leased_starts: [u32; 3],
     /// A stamp's unit is 2^shift ticks: about two [`BURST`]s.
     shift: u32,
     /// The stamp of this moment.
@@ -53,63 +47,87 @@ pub(crate) struct AdaptiveScale {
 }
 
 impl AdaptiveScale {
-    pub(crate) const NONE: Self = Self { start: 0, shift: 0, present: 0, smallest: 0, lanes: [[0; 8]; 3] };
+    pub(crate) const NONE: Self =
+        Self { start: 0, leased_starts: [0; 3], shift: 0, present: 0, smallest: 0, lanes: [[0; 8]; 3] };
 
     pub(crate) fn new(adaptive: &Adaptive, origin: Tick, mean_charge: u64) -> Self {
         // Half an octave less, so that sizes are rounded to the nearest.
         let smallest = (mean_charge.max(1) as f32).to_bits() - ((2 * MEAN_SIZE + 1) << 22);
-        let unit = 2 * BURST * adaptive.stretch.get() / ONE;
-        let shift = (unit * 3 / 2).ilog2().min(LONGEST_UNIT_SHIFT);
-        let start = Access::new(origin - u64::from(HALF << shift), 0).0;
-        Self { start, shift, smallest: if adaptive.by_size.get() != 0 { smallest } else { 0 }, ..Self::NONE }
+        let shift = unit_shift(adaptive);
+        let start = Access::new(origin - u64::from(PAST << shift), 0).0;
+        Self { start, shift, smallest: if adaptive.is_by_size() { smallest } else { 0 }, ..Self::NONE }
     }
 
     /// For how many ticks from their origin these terms serve, where new ones would be `wanted`.
     pub(crate) fn life(&self, wanted: &Self) -> Tick {
         let has_size_drifted = self.smallest.abs_diff(wanted.smallest) >> 23 > 2;
-        if has_size_drifted || self.shift > wanted.shift + 1 { 0 } else { u64::from((HALF - 1) << self.shift) }
+        if has_size_drifted || self.shift > wanted.shift + 1 { 0 } else { u64::from(LIFE << self.shift) }
+    }
+
+    /// Whether its unit has become so long that it cannot wait for its review: no lease is shorter than a unit.
+    pub(crate) fn is_far_too_coarse(&self, adaptive: &Adaptive) -> bool {
+        self.shift > unit_shift(adaptive) + 2
     }
 
     pub(crate) fn follow(&mut self, adaptive: &Adaptive, now: Tick) {
         let discounts = adaptive.discounts.get();
-        self.present = self.stamp(Access::new(now, 0));
+        self.present = self.stamp(Access::new(now, 0), self.start);
+        self.leased_starts = std::array::from_fn(|index| {
+            let lease = (adaptive.lease(index) + (1 << self.shift) - 1).min(u64::from(FUTURE << self.shift));
+            self.start.wrapping_sub(Access::new(lease, 0).0)
+        });
         self.lanes = [self.present as u16, discounts as u16, (discounts >> 16) as u16].map(|value| [value; 8]);
     }
 
     #[inline(always)]
-    fn stamp(&self, access: Access) -> u32 {
-        access.0.wrapping_sub(self.start) >> 8 >> self.shift
+    fn stamp(&self, access: Access, start: u32) -> u32 {
+        access.0.wrapping_sub(start) >> 8 >> self.shift
     }
 
     #[inline(always)]
     pub(crate) fn rank(&self, access: Access, charge: u64) -> u16 {
         let octaves = || (charge as i64 as f32).to_bits().saturating_sub(self.smallest) >> 23;
+        let start = self.leased_starts[lease_index(access)];
         let (mut stamp, mut size) =
-            (self.stamp(access), if self.smallest == 0 { 0 } else { octaves().min(LARGEST_SIZE) });
-        if stamp.wrapping_sub(1) >= self.present {
-            (stamp, size) = self.fit(access, size);
+            (self.stamp(access, start), if self.smallest == 0 { 0 } else { octaves().min(LARGEST_SIZE) });
+        if stamp.wrapping_sub(1) >= self.present + FUTURE {
+            (stamp, size) = self.fit(access, start, size);
         }
-        (size << SIZE_SHIFT | stamp) as u16 | CLASSES[usize::from(access.count())]
+        (size << SIZE_SHIFT | stamp) as u16 | u16::from(CLASSES[usize::from(access.count())]) << STAMP_BITS
     }
 
-    /// A stamp and size for an access that is before the first stamp, or after this moment.
+    /// A stamp and size for an access whose lease ends before the first stamp, or after the last.
     #[cold]
-    fn fit(&self, access: Access, mut size: u32) -> (u32, u32) {
-        let end_of_present = u64::from(self.start >> 8) + u64::from((self.present + 1) << self.shift) - 1;
-        let mut age = access.age(end_of_present) as u32 >> self.shift;
+    fn fit(&self, access: Access, start: u32, mut size: u32) -> (u32, u32) {
+        let last = self.present + FUTURE;
+        let until_last = access.age(u64::from(start >> 8) + u64::from((last + 1) << self.shift) - 1) as u32;
+        let Some(mut age) = (until_last >> self.shift).checked_sub(FUTURE) else { return (last, size) };
         while age >= self.present {
             (age, size) = (age / 2, size + 1);
         }
         (self.present - age, size.min(LARGEST_SIZE))
     }
 
+    /// The units since a rank's lease ended, which are below zero until then.
+    #[inline(always)]
+    pub(crate) fn overdue(&self, rank: u16) -> i32 {
+        self.present.cast_signed() - i32::from(rank & STAMP_MASK)
+    }
+
     #[inline(always)]
     pub(crate) fn coldness(&self, ranks: Vector) -> Vector {
         let [present, for_any_reuse, for_each_class] = self.lanes.map(Vector::from_array);
-        let age = present.sub(ranks).and(Vector::splat((1 << STAMP_BITS) - 1));
-        let idle = age.add(age).add(Vector::splat(1)).log2();
+        let overdue = present.sub(ranks.and(Vector::splat(STAMP_MASK)));
+        // Below zero it wraps round, which keeps leases in the order of their ends.
+        let (age, leased) = (overdue.and(Vector::splat(STAMP_MASK)), overdue.and(Vector::splat(LEASED)));
+        let idle = age.add(age).add(Vector::splat(1)).log2().sub(leased);
         let size = ranks.shift_right::<SIZE_SHIFT>().mul(Vector::splat(OCTAVE));
         let class = ranks.shift_right::<STAMP_BITS>().and(Vector::splat(7));
         idle.add(size).sub(class.mul(for_each_class).add(for_any_reuse).unless_zero(class)).unless_zero(ranks)
     }
+}
+
+fn unit_shift(adaptive: &Adaptive) -> u32 {
+    let unit = 2 * BURST * adaptive.stretch.get() / ONE;
+    (unit * 3 / 2).ilog2().min(LONGEST_UNIT_SHIFT)
 }
