@@ -2,12 +2,15 @@
 
 use crate::activity::Activity;
 use crate::clock::{Clock, NEVER, Nanos};
+use crate::heap::size_class;
 use crate::lazyfree::Workers;
 use crate::ledger::Ledger;
 use crate::lru_clock::LruClock;
 use crate::policy::{Access, Adaptive, Decay, Evidence, Ranker, Touch, lfu, lru};
 use crate::settings::{Ranking, Scope, Setting, Settings};
 use crate::sync::RelaxedU64;
+use crate::tap::Tap;
+use crossbeam_utils::CachePadded;
 use std::sync::Arc;
 
 pub(crate) struct BudgetState {
@@ -21,9 +24,10 @@ pub(crate) struct BudgetState {
     /// About when the first entry of any shard is due, so that writers know to look for expired
     /// entries before they evict. A race can leave it late; maintenance does not rely on it.
     pub(crate) next_due: RelaxedU64,
-    /// The shards of all the budget's caches, and the bytes that they take while empty.
+    /// The shards of all the budget's caches, and the bytes that it takes while they are empty.
     pub(crate) shards: RelaxedU64,
     pub(crate) fixed_bytes: RelaxedU64,
+    pub(crate) tap: CachePadded<Tap>,
 }
 
 impl BudgetState {
@@ -39,7 +43,15 @@ impl BudgetState {
             next_due: RelaxedU64::new(NEVER),
             shards: RelaxedU64::default(),
             fixed_bytes: RelaxedU64::default(),
+            tap: CachePadded::default(),
         }
+    }
+
+    /// The most that one allocates for itself, while its tap is closed.
+    pub(crate) fn most_owned_bytes() -> u64 {
+        // An `Arc`'s counts are padded to the alignment of what follows them.
+        let shared = [size_of::<Ledger>() + align_of::<Ledger>(), size_of::<Activity>() + 16];
+        shared.into_iter().chain(LruClock::LARGEST_ALLOCATIONS).map(size_class).sum()
     }
 
     /// Tells this budget from others in [`caller`](crate::lazyfree::caller).

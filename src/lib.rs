@@ -18,6 +18,7 @@
 //! - The process's [resident memory](BudgetBuilder::max_resident_memory) has a limit too, which is on by default.
 //! - Reads take no lock, and big values are dropped on a background thread.
 //! - Redis's eviction [`Policy`] and settings can be changed while the cache runs.
+//! - A running cache can [forecast](Cache::forecast) what more or less memory would do for its hits.
 //! - Caches of different types can share one [`Budget`].
 //!
 //! # jemalloc
@@ -41,14 +42,15 @@
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("plimsoll supports only 64-bit targets");
 
-// Each module uses only those listed after it: cache, report, budget, shard, table, budget_state,
-// lazyfree, lru_clock, policy, heap, ledger, settings, clock, activity, arch, sync.
+// Each module uses only those listed after it: cache, report, budget, forecast, shard, table, budget_state,
+// tap, lazyfree, lru_clock, policy, heap, ledger, settings, clock, activity, arch, sync.
 mod activity;
 mod arch;
 mod budget;
 mod budget_state;
 mod cache;
 mod clock;
+mod forecast;
 mod heap;
 mod lazyfree;
 mod ledger;
@@ -59,6 +61,7 @@ mod settings;
 mod shard;
 mod sync;
 mod table;
+mod tap;
 
 pub use budget::{Budget, BudgetBuilder, RejectReason, Rejected};
 pub use cache::{
@@ -67,6 +70,7 @@ pub use cache::{
 };
 pub use clock::Clock;
 pub use equivalent::Equivalent;
+pub use forecast::{Forecast, NoForecast};
 #[cfg(feature = "jemalloc")]
 pub use heap::allocator::Jemalloc;
 pub use heap::{ExemptMemory, HeapSize, ProcessMemory, Sizer, available_memory};

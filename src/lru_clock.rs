@@ -42,6 +42,10 @@ struct History {
 }
 
 impl LruClock {
+    /// The bytes of its log, and of LFU's decay.
+    pub(crate) const LARGEST_ALLOCATIONS: [usize; 2] =
+        [TickLog::MOST_BYTES, u8::MAX as usize * size_of::<RelaxedU64>()];
+
     pub(crate) fn new(time: Nanos) -> Self {
         let history = History { log: TickLog::new(Access::FIRST_TICK, time), last_time_tick: time, decayed_for: None };
         let lru_clock = Self {

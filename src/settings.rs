@@ -64,6 +64,7 @@ settings! {
     LfuLogFactor: "lfu-log-factor", Kind::Range(0, INT_MAX), 10;
     LfuDecayTime: "lfu-decay-time", Kind::Range(0, INT_MAX), 1;
     AimsAtBytes: "adaptive-goal", Kind::Either(["requests", "bytes"]), 0;
+    Forecast: "forecast", SWITCH, 0;
     MaxMemory: "maxmemory", Kind::Size, UNLIMITED;
     MaxProcessMemory: "maxmemory-process", Kind::Size, UNLIMITED;
     MaxResidentMemory: "maxmemory-resident", Kind::Size, UNLIMITED;

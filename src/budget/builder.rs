@@ -59,6 +59,12 @@ impl BudgetBuilder {
         self.with(Setting::Samples, samples as u64)
     }
 
+    /// Keeps a [forecast](crate::Cache::forecast) of what other limits and policies would do for the hit ratio. It is
+    /// off by default. It takes up to 256 KiB of the budget, or a 256th of `max_memory` up to 1 MiB.
+    pub fn forecast(self, is_on: bool) -> Self {
+        self.with(Setting::Forecast, is_on.into())
+    }
+
     /// Uses this clock in place of the system's.
     pub fn clock(self, clock: Clock) -> Self {
         Self { clock: Some(clock), ..self }

@@ -5,7 +5,7 @@
 
 use super::relief::Owed;
 use super::wait::Manner;
-use super::{Core, tally};
+use super::{Core, forecasting, tally};
 use crate::heap::allocator;
 use crate::lazyfree::caller;
 use crate::shard::Member;
@@ -31,6 +31,7 @@ impl Core {
         let admitted = if ticks == 0 { 0 } else { state.lru_clock.bytes_in(ticks) };
         let written = tally::renew(|written| self.start_stride(written)).unwrap_or(0);
         self.uncharged.observe(state.ledger.live().bytes);
+        self.feed_forecast(forecasting::BATCH, || state.clock.nanos());
 
         if ticks != 0 {
             allocated.ceiling.admit(admitted);

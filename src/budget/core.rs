@@ -5,6 +5,7 @@ use super::compaction::Compaction;
 use super::cycle::Routine;
 use super::defrag::Defrag;
 use super::expiry::Rationing;
+use super::forecasting::Forecasting;
 use super::governor::Governor;
 use super::maintenance::{Maintenance, Schedule};
 use super::rejected::Refusals;
@@ -13,6 +14,7 @@ use super::uncharged::Uncharged;
 use super::victim::Chooser;
 use crate::budget_state::BudgetState;
 use crate::clock::{Clock, Nanos, Observer};
+use crate::forecast::PREMISES;
 use crate::ledger::Usage;
 use crate::policy::{Access, OLDEST_AGE};
 use crate::settings::{Setting, Settings};
@@ -36,6 +38,7 @@ pub(crate) struct Core {
     pub(super) routine: Mutex<Routine>,
     pub(super) chooser: CachePadded<Chooser>,
     pub(super) rationing: Rationing,
+    pub(super) forecasting: Mutex<Forecasting>,
     members: Mutex<Arc<Members>>,
     member_count: RelaxedU64,
     /// Held while limits are derived from settings, so that the last to do so saw them all.
@@ -60,6 +63,7 @@ impl Core {
             routine: Mutex::default(),
             chooser: CachePadded::default(),
             rationing: Rationing::default(),
+            forecasting: Mutex::default(),
             members: Mutex::default(),
             member_count: RelaxedU64::default(),
             deriving: Mutex::default(),
@@ -71,8 +75,12 @@ impl Core {
         core.state.observe_time(core.state.clock.nanos(), None);
         core.govern(0);
         core.derive_limits();
-        if !core.state.clock.is_manual() {
-            let weak = Arc::downgrade(&core);
+        core.restart_forecast();
+        let weak = Arc::downgrade(&core);
+        if core.state.clock.is_manual() {
+            let feed = |core: &Arc<Self>| _ = core.feed_forecast(1, || core.state.clock.nanos());
+            core.state.tap.when_half_full(move || weak.upgrade().iter().for_each(feed));
+        } else {
             core.state.activity.rest_until_used(move || weak.upgrade().iter().for_each(Self::end_rest));
         }
         core
@@ -84,6 +92,7 @@ impl Core {
         self.state.fixed_bytes.add(fixed_bytes);
         self.state.shards.add(member.shard_stats().len() as u64);
         self.edit_members(|members| members.push(member));
+        self.publish_threshold(&self.forecasting.lock());
         self.wake_if_over();
     }
 
@@ -125,7 +134,11 @@ impl Core {
 
     pub(super) fn change(self: &Arc<Self>, setting: Setting, value: u64) {
         let state = &self.state;
+        let is_new_premise = PREMISES.contains(&setting) && state.settings.get(setting) != value;
         state.settings.set(setting, value);
+        if is_new_premise {
+            self.restart_forecast();
+        }
         match setting {
             Setting::Policy => self.roster(Visitor::Owner).shards().for_each(|shard| shard.stats.forget_hint()),
             Setting::MaxProcessMemory => self.govern_allocated_afresh(),
@@ -212,6 +225,7 @@ impl Core {
 
 impl Observer for Core {
     fn clock_advanced(&self, from: Nanos, to: Nanos) {
+        self.feed_forecast(1, || from);
         self.state.observe_time(to, Some(from));
     }
 }

@@ -3,7 +3,7 @@
 use super::governor::Reading;
 use super::page_return::PageReturn;
 use super::roster::Roster;
-use super::{Core, allocated};
+use super::{Core, allocated, forecasting};
 use crate::clock::NEVER;
 use crate::lazyfree::caller;
 use crate::settings::Setting;
@@ -70,6 +70,7 @@ impl Core {
         });
         let is_urgent = self.shed_for_a_turn(roster);
         let had_garbage = roster.collect();
+        let is_forecast_busy = self.feed_forecast(1, || state.clock.nanos()) >= forecasting::BATCH;
 
         let waiting: u64 = roster.members().map(Member::pending_bytes).sum();
         let is_returning_pages = self.routine.lock().pages.observe(ledger.live().bytes + waiting, ledger.peak_bytes());
@@ -82,7 +83,8 @@ impl Core {
         let is_busy =
             was_used || awaits_release || had_garbage || waiting != 0 || is_returning_pages || is_pressed && !is_empty;
         if is_urgent || is_busy || !state.activity.rest(is_empty) {
-            return Next::After(if is_urgent { self.urgent_gap(roster).min(until_next) } else { until_next });
+            let gap = if is_forecast_busy { until_next.min(forecasting::BUSY_GAP) } else { until_next };
+            return Next::After(if is_urgent { self.urgent_gap(roster).min(gap) } else { gap });
         }
         if is_empty {
             return Next::RestEmpty;
@@ -133,6 +135,7 @@ impl Core {
         self.follow_clock(&roster);
         self.cap_ages(&roster);
         self.expire_due(&roster, None);
+        self.feed_forecast(1, || state.clock.nanos());
         // A listener's own writes leave more to do, but so would other threads' for ever.
         let mut quiet_rounds_left = 3;
         self.compaction.reset();

@@ -15,6 +15,7 @@ mod cycle;
 mod defrag;
 mod expiry;
 mod feasible;
+mod forecasting;
 mod governor;
 mod maintenance;
 mod page_return;

@@ -158,12 +158,17 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> CacheBuilder<K, V, S
         self.own_budget(|budget| budget.samples(samples))
     }
 
+    /// See [`BudgetBuilder::forecast`].
+    pub fn forecast(self, is_on: bool) -> Self {
+        self.own_budget(|budget| budget.forecast(is_on))
+    }
+
     /// Uses this clock in place of the system's.
     pub fn clock(self, clock: Clock) -> Self {
         self.own_budget(|budget| budget.clock(clock))
     }
 
-    /// Shares a budget with other caches. The limits, policy, samples and clock are then the
+    /// Shares a budget with other caches. The limits, policy, samples, forecast and clock are then the
     /// budget's, and setting one of them here too is an error.
     pub fn budget(mut self, budget: &Budget) -> Self {
         self.rest.shared_budget = Some(budget.clone());

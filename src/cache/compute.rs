@@ -57,6 +57,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHas
             Op::Put(value, options) => (value, options),
             Op::Remove => {
                 inner.flights.invalidate(hash, &key);
+                store.tell_removal(hash);
                 if let Some(old) = old {
                     shard.remove(old, RemovalCause::Removed);
                 }

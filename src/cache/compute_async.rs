@@ -80,6 +80,7 @@ where
                 let has_won = inner.flights.is_current(&leader.flight) && !shard.is_claimed(hash);
                 if has_won {
                     inner.flights.invalidate_load(&leader.flight);
+                    inner.store.tell_removal(hash);
                     shard.find(hash, &key).inspect(|&found| shard.remove(found, RemovalCause::Removed));
                 }
                 has_won

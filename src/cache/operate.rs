@@ -2,6 +2,7 @@
 
 use super::Cache;
 use crate::budget::Budget;
+use crate::forecast::{Forecast, NoForecast};
 use crate::heap::{ProcessMemory, return_pages};
 use crate::report::{Finding, Info, Levels, PrometheusText, Stats, examine};
 use crate::settings::{ConfigError, Policy};
@@ -24,8 +25,8 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
         Stats { process, ..self.inner.counters.stats(&self.inner.store) }
     }
 
-    /// Starts the counters again from zero, those that the [`doctor`](Self::doctor) reads included. Metrics go on
-    /// rising.
+    /// Starts the counters again from zero, those that the [`doctor`](Self::doctor) reads and the budget's
+    /// [`forecast`](Self::forecast) included. Metrics go on rising.
     pub fn reset_stats(&self) {
         self.inner.counters.reset(&self.inner.store, self.budget());
     }
@@ -63,6 +64,28 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
     /// ```
     pub fn doctor(&self) -> Vec<Finding> {
         examine(&self.inner.store, &self.inner.counters, self.budget())
+    }
+
+    /// What the hit ratio would be with more or less memory, or under another policy. It must be
+    /// [turned on](crate::CacheBuilder::forecast).
+    ///
+    /// It covers all the caches of the budget, since [`reset_stats`](Self::reset_stats) or the last change of a limit or
+    /// policy. What happened an hour ago counts for half.
+    ///
+    /// ```
+    /// let cache = plimsoll::Cache::builder().max_entries(1_000).forecast(true).build()?;
+    /// for key in (0..50_000_u64).map(|request| request % 1_500) {
+    ///     cache.get_or_insert_with(&key, || key);
+    /// }
+    /// let forecast = cache.forecast()?;
+    /// assert!(forecast.hit_ratio < 0.7 && forecast.double > 0.9);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If it is off, or has had too few requests to go by.
+    pub fn forecast(&self) -> Result<Forecast, NoForecast> {
+        self.budget().core().forecast()
     }
 
     /// Gives memory back to the operating system now, as Redis's `MEMORY PURGE` does.

@@ -357,6 +357,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
             _ => write.deadline,
         };
         if deadline == DEAD {
+            self.store.tell_removal(hash);
             old.inspect(|&old| shard.remove(old, RemovalCause::Expired));
             return Ok(Written::Expired);
         }
@@ -409,6 +410,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
     ) {
         if let Err(reason) = result {
             self.counters.rejected.count(reason);
+            self.store.tell_write(write.entry().hash(), write.entry().borrow(), write.deadline);
             while !self.forget_stale(write) && wait.pause_for_claim().await {}
         }
         let (store, entry) = (&*self.store, write.entry.take().expect("the entry is not stored"));

@@ -135,6 +135,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
             refused.retain(|&(entry, hash)| {
                 // A flight may be working from this value, or still be offering it to waiters.
                 self.flights.invalidate(hash, entry.key());
+                self.store.tell_removal(hash);
                 !locked.remove_seen(entry)
             });
             if refused.is_empty() {

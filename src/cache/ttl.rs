@@ -57,6 +57,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S: BuildHasher> Cache<K
         let removes = store.budget.clock.has_reached(deadline) && !store.is_replica();
         if removes {
             self.inner.flights.invalidate(hash, key);
+            store.tell_removal(hash);
         }
         let Some(found) = shard.find(hash, key) else { return false };
         if removes {

@@ -129,6 +129,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Inner<K, V, S> {
     fn remove<Q: Equivalent<K> + ?Sized, R>(&self, hash: KeyHash, key: &Q, before: impl FnOnce() -> R) -> Option<R> {
         let mut shard = self.store.lock_key(hash);
         self.flights.invalidate(hash, key);
+        self.store.tell_removal(hash);
         let found = shard.find(hash, key)?;
         let result = found.is_live.then(before);
         shard.remove(found, RemovalCause::Removed);

@@ -12,6 +12,8 @@ pub(super) struct TickLog {
 }
 
 impl TickLog {
+    pub(super) const MOST_BYTES: usize = POINTS * size_of::<(Tick, Nanos)>();
+
     pub(super) fn new(tick: Tick, time: Nanos) -> Self {
         Self { points: vec![(tick, time)] }
     }

@@ -2,12 +2,13 @@
 //!
 //! Each use gives an entry a *lease*, during which it is the last to go, whatever its size. A new entry's is
 //! [learned](lease). After that it scores `idle time × size ÷ reuses`. One that has never been reused is *fresh*, and
-//! scores far more than the rest, so scans and one-off keys pass through quickly. An evicted key leaves a *ghost*
+//! scores far more than the rest, so scans and one-off keys pass through quickly. An evicted key leaves a [ghost](ghosts)
 //! in the table, and gets a head start if it comes back in time. How often ghosts come back also
 //! tells [`Learner`] when to distrust reuse, and when to distrust ghosts.
 //!
 //! Times here are in ticks of admission, 256 to a turnover of the cache.
 
+pub(crate) mod ghosts;
 mod learner;
 mod lease;
 mod rank;

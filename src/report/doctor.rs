@@ -2,9 +2,10 @@
 
 use super::{Counters, Finding, Stats};
 use crate::budget::{Budget, is_near_resident_limit};
+use crate::forecast::{Forecast, Forecaster};
 use crate::heap::{AllocatorStats, ProcessMemory, allocator, available_memory, exempt_bytes};
 use crate::ledger::process_backlog_bytes;
-use crate::settings::{OUT_OF_REACH, Scope, Setting, Settings};
+use crate::settings::{OUT_OF_REACH, Policy, Ranking, Scope, Setting, Settings};
 use crate::shard::{SMALLEST_COUNTED, Store, Stored};
 
 /// Shares of fewer entries, lookups or samples than these say little.
@@ -25,6 +26,10 @@ const NOTABLE_GAPS: u64 = 16 << 20;
 const SAFE_SHARES: [(Setting, u64); 3] =
     [(Setting::MaxMemory, 80), (Setting::MaxProcessMemory, 90), (Setting::MaxResidentMemory, 95)];
 
+/// In hit ratio. A gain must be about twice the forecast's error. Where there is nothing to lose, it has next to none.
+const NOTABLE_GAIN: f64 = 0.02;
+const NOTABLE_LOSS: f64 = 0.005;
+
 /// Findings that cost writes come first.
 pub(crate) fn examine<K: Stored, V: Stored>(store: &Store<K, V>, counters: &Counters, budget: &Budget) -> Vec<Finding> {
     let (stats, settings, heap) = (counters.stats(store), &store.budget.settings, allocator::stats());
@@ -41,7 +46,31 @@ pub(crate) fn examine<K: Stored, V: Stored>(store: &Store<K, V>, counters: &Coun
     findings.extend(big_keys(store));
     findings.extend(heap.and_then(fragmentation));
     findings.extend((stats.panics != 0).then_some(Finding::Panics { count: stats.panics }));
+    findings.extend(
+        budget.core().with_forecaster(|forecaster| advice(forecaster, settings.policy())).into_iter().flatten(),
+    );
     findings
+}
+
+fn advice(forecaster: &Forecaster, present: Policy) -> Vec<Finding> {
+    let Ok(Forecast { hit_ratio, half, double, quadruple, lru, lfu, adaptive, .. }) = forecaster.forecast() else {
+        return Vec::new();
+    };
+    let helps = |forecast: f64| forecast - hit_ratio >= NOTABLE_GAIN;
+    let size = match [(2, double), (4, quadruple)].into_iter().find(|&(_, forecast)| helps(forecast)) {
+        Some((multiple, forecast)) => Some(Finding::MoreMemoryWouldHelp { multiple, hit_ratio, forecast }),
+        None => (hit_ratio - half < NOTABLE_LOSS && forecaster.has_tried_half())
+            .then_some(Finding::HalfTheMemoryWouldDo { hit_ratio, forecast: half }),
+    };
+    // Whoever chose `noeviction` did not choose it for its hits.
+    let rankings = [(Ranking::Lru, lru), (Ranking::Lfu, lfu), (Ranking::Adaptive, adaptive)];
+    let best = rankings.into_iter().filter(|&(_, forecast)| helps(forecast) && present != Policy::NoEviction);
+    let policy = best.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(ranking, forecast)| Finding::AnotherPolicyWouldHelp {
+        policy: present.ranked_by(ranking),
+        hit_ratio,
+        forecast,
+    });
+    size.into_iter().chain(policy).collect()
 }
 
 fn host_over_process_limit(process: ProcessMemory, budget: &Budget) -> Option<Finding> {

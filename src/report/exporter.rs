@@ -2,19 +2,20 @@
 //!
 //! The maintenance thread keeps the time, and a worker does the publishing, since a recorder may be slow.
 
-use super::metric::{COUNTERS, GAUGES, LABEL, Levels, UNNAMED};
+use super::metric::{COUNTERS, FORECASTS, GAUGES, LABEL, Levels, UNNAMED};
 use super::{Counters, Stats};
 use crate::budget::{Alarm, Budget, Core, Maintenance};
 use crate::lazyfree::Job;
 use crate::settings::ConfigError;
 use crate::shard::{Store, Stored};
+use crate::sync::RelaxedU64;
 use crossbeam_utils::CachePadded;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 /// Each version of the facade has a recorder of its own, and the program's may be in either.
 macro_rules! publish_through {
-    ($($facade:ident),* => $cache:expr, $added:expr, $levels:expr) => {$({
+    ($($facade:ident),* => $cache:expr, $added:expr, $levels:expr, $has_forecasts:expr) => {$({
         use $facade::{Label, Unit, counter, describe_counter, describe_gauge, gauge};
         let labels = || vec![Label::new(LABEL, $cache.clone())];
         let unit = |name: &str| if name.contains("_bytes") { Unit::Bytes } else { Unit::Count };
@@ -25,6 +26,11 @@ macro_rules! publish_through {
         for (name, description, value) in GAUGES {
             describe_gauge!(name, unit(name), description);
             gauge!(name, labels()).set(value($levels) as f64);
+        }
+        // A recorder cannot forget a gauge, so one that has no value any more is not a number.
+        for (name, description, value) in FORECASTS.iter().filter(|_| $has_forecasts) {
+            describe_gauge!(*name, *description);
+            gauge!(*name, labels()).set($levels.forecast.as_ref().map_or(f64::NAN, value));
         }
     })*};
 }
@@ -50,6 +56,7 @@ struct Source<K: Stored, V: Stored> {
     /// The totals last published. Counters are published as increments from these, so that they
     /// go on rising through `reset_stats` and when a cache is rebuilt under its old name.
     published: Mutex<Option<Stats>>,
+    has_had_forecast: RelaxedU64,
     /// Locked throughout a timed publication, so that none comes after the last.
     timer: Mutex<Option<Timer>>,
 }
@@ -74,6 +81,7 @@ impl<K: Stored, V: Stored> Exporter<K, V> {
             counters,
             name,
             published,
+            has_had_forecast: RelaxedU64::default(),
             timer: Mutex::default(),
         });
         if let Some(period) = period.filter(|_| !source.store.budget.clock.is_manual()) {
@@ -138,6 +146,7 @@ impl<K: Stored, V: Stored> Source<K, V> {
         let mut published = self.published.lock().unwrap_or_else(PoisonError::into_inner);
         let totals = self.counters.totals(&self.store);
         let (added, levels) = (totals.since(&published.replace(totals).unwrap_or_default()), levels(totals));
-        publish_through!(metrics_0_24, metrics_0_25 => self.name, &added, &levels);
+        self.has_had_forecast.raise_to(levels.forecast.is_some().into());
+        publish_through!(metrics_0_24, metrics_0_25 => self.name, &added, &levels, self.has_had_forecast.get() != 0);
     }
 }

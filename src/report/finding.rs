@@ -122,6 +122,34 @@ pub enum Finding {
         /// The resident limit.
         limit: u64,
     },
+    /// By the [forecast](crate::Cache::forecast), more memory would raise the hit ratio by two points or more.
+    #[non_exhaustive]
+    MoreMemoryWouldHelp {
+        /// 2 if twice the limit would, and otherwise 4.
+        multiple: u32,
+        /// The hit ratio now.
+        hit_ratio: f64,
+        /// What it would be.
+        forecast: f64,
+    },
+    /// By the forecast, half the limit would cost less than half a point of hit ratio.
+    #[non_exhaustive]
+    HalfTheMemoryWouldDo {
+        /// The hit ratio now.
+        hit_ratio: f64,
+        /// What it would be.
+        forecast: f64,
+    },
+    /// By the forecast, another policy would raise the hit ratio by two points or more.
+    #[non_exhaustive]
+    AnotherPolicyWouldHelp {
+        /// The best of those tried.
+        policy: Policy,
+        /// The hit ratio now.
+        hit_ratio: f64,
+        /// What it would be.
+        forecast: f64,
+    },
 }
 
 const UNDERCHARGE_ADVICE: &str = "Look for a field that HeapSize or the weigher leaves out, a slice that keeps a larger \
@@ -216,6 +244,29 @@ impl fmt::Display for Finding {
                  can keep nothing. Raise max_resident_memory, or use less memory in the rest of the program.",
                 Human(host_bytes),
                 Human(limit)
+            ),
+            Self::MoreMemoryWouldHelp { multiple, hit_ratio, forecast } => write!(
+                f,
+                "By the forecast, {} the memory would raise hits from {:.0}% to {:.0}%. Raise the limit if that is \
+                 worth the memory.",
+                if multiple == 2 { "twice" } else { "four times" },
+                hit_ratio * 100.0,
+                forecast * 100.0
+            ),
+            Self::HalfTheMemoryWouldDo { hit_ratio, forecast } => write!(
+                f,
+                "The limit is higher than this traffic needs. By the forecast, half would lose nothing to speak of: \
+                 hits would be {:.1}%, against {:.1}% now.",
+                forecast * 100.0,
+                hit_ratio * 100.0
+            ),
+            Self::AnotherPolicyWouldHelp { policy, hit_ratio, forecast } => write!(
+                f,
+                "By the forecast, {policy} would hit {:.0} points more: {:.1}%, against {:.1}% now. The policy can be \
+                 changed while the cache runs.",
+                (forecast - hit_ratio) * 100.0,
+                forecast * 100.0,
+                hit_ratio * 100.0
             ),
             Self::Panics { count } => write!(
                 f,

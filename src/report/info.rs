@@ -2,6 +2,7 @@
 
 use super::Stats;
 use crate::budget::Budget;
+use crate::forecast::{Forecast, NoForecast};
 use crate::heap::{AllocatorStats, ProcessMemory, allocator};
 use crate::settings::{Policy, Setting};
 use std::fmt;
@@ -21,6 +22,7 @@ pub struct Info {
     defrag_cpu: u64,
     pub(super) allocator: Option<AllocatorStats>,
     pending_objects: u64,
+    forecast: Result<Forecast, NoForecast>,
 }
 
 impl Info {
@@ -38,6 +40,7 @@ impl Info {
             defrag_cpu: budget.core().defrag_cpu(),
             allocator: heap,
             pending_objects,
+            forecast: budget.core().forecast(),
         }
     }
 }
@@ -95,6 +98,21 @@ impl fmt::Display for Info {
         line(f, "lazyfree_pending_objects", self.pending_objects)?;
         line(f, "lazyfree_pending_bytes", stats.lazyfree_pending_bytes)?;
         line(f, "lazyfreed_objects", stats.lazyfreed)?;
+        match self.forecast {
+            Ok(it) => {
+                line(f, "forecast_requests", it.requests)?;
+                line(f, "forecast_hit_ratio", format_args!("{:.4}", it.hit_ratio))?;
+                let sizes =
+                    [("quarter", it.quarter), ("half", it.half), ("double", it.double), ("quadruple", it.quadruple)];
+                for (name, ratio) in
+                    sizes.into_iter().chain([("lru", it.lru), ("lfu", it.lfu), ("adaptive", it.adaptive)])
+                {
+                    line(f, &format!("forecast_hit_ratio_{name}"), format_args!("{ratio:.4}"))?;
+                }
+            }
+            Err(NoForecast::TooFewRequests { requests }) => line(f, "forecast_requests", requests)?,
+            Err(NoForecast::Off) => {}
+        }
 
         f.write_str("\r\n# Stats\r\n")?;
         line(f, "keyspace_hits", stats.hits)?;

@@ -2,6 +2,7 @@
 
 use super::Stats;
 use crate::budget::Core;
+use crate::forecast::Forecast;
 use crate::heap::ProcessMemory;
 use crate::settings::{Setting, UNLIMITED};
 use crate::shard::{Store, Stored};
@@ -12,7 +13,7 @@ pub(super) const UNNAMED: &str = "unnamed";
 
 /// A name, its description and where its value is. The name of a size has `_bytes` in it. Prometheus text has the
 /// description as it is, so it holds no backslash or line break.
-pub(super) type Metric<T> = (&'static str, &'static str, fn(&T) -> u64);
+pub(super) type Metric<T, V = u64> = (&'static str, &'static str, fn(&T) -> V);
 
 pub(super) const COUNTERS: [Metric<Stats>; 14] = [
     ("plimsoll_hits_total", "Lookups that found a value", |stats| stats.hits),
@@ -48,22 +49,31 @@ pub(super) const GAUGES: [Metric<Levels>; 12] = [
     ("plimsoll_process_metadata_bytes", "The allocator's records", |now| now.stats.process.metadata),
 ];
 
+/// Gauges that exist only while there is a forecast.
+pub(super) const FORECASTS: [Metric<Forecast, f64>; 3] = [
+    ("plimsoll_forecast_hit_ratio", "The hit ratio over the time that the forecast covers", |it| it.hit_ratio),
+    ("plimsoll_forecast_hit_ratio_half", "What it would be with half the limit", |it| it.half),
+    ("plimsoll_forecast_hit_ratio_double", "What it would be with twice the limit", |it| it.double),
+];
+
 /// What one cache's metrics are read from.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Levels {
     pub(super) stats: Stats,
     max_memory: u64,
     max_resident: u64,
+    pub(super) forecast: Option<Forecast>,
 }
 
 impl Levels {
-    /// The limits and the process's memory.
+    /// The limits, the forecast and the process's memory.
     pub(crate) fn around<K: Stored, V: Stored>(store: &Store<K, V>, core: Option<&Core>) -> Self {
         let limit = store.budget.settings.get(Setting::MaxMemory);
         Self {
             stats: Stats { process: ProcessMemory::recent(), ..Stats::default() },
             max_memory: if limit == UNLIMITED { 0 } else { limit.max(1) },
             max_resident: core.and_then(Core::resident_limit).unwrap_or(0),
+            forecast: core.and_then(|core| core.forecast().ok()),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Caches' statistics in Prometheus's text format.
 
-use super::metric::{COUNTERS, GAUGES, LABEL, Levels, Metric, UNNAMED};
+use super::metric::{COUNTERS, FORECASTS, GAUGES, LABEL, Levels, Metric, UNNAMED};
 use std::fmt;
 
 /// A snapshot of the statistics of any number of caches. `Display` gives it in Prometheus's text format, to be served as
@@ -42,17 +42,19 @@ impl PrometheusText {
         self.caches.push((label, levels));
     }
 
-    fn families<T>(
+    /// A cache for which `source` has nothing is left out, and so is a family with no cache.
+    fn families<T, V: fmt::Display>(
         &self,
         f: &mut fmt::Formatter<'_>,
         kind: &str,
-        metrics: &[Metric<T>],
-        source: fn(&Levels) -> &T,
+        metrics: &[Metric<T, V>],
+        source: fn(&Levels) -> Option<&T>,
     ) -> fmt::Result {
-        for (name, description, value) in metrics {
+        let series = || self.caches.iter().filter_map(|(label, levels)| Some((label, source(levels)?)));
+        for (name, description, value) in metrics.iter().filter(|_| series().next().is_some()) {
             writeln!(f, "# HELP {name} {description}\n# TYPE {name} {kind}")?;
-            for (label, levels) in &self.caches {
-                writeln!(f, "{name}{{{LABEL}=\"{label}\"}} {}", value(source(levels)))?;
+            for (label, source) in series() {
+                writeln!(f, "{name}{{{LABEL}=\"{label}\"}} {}", value(source))?;
             }
         }
         Ok(())
@@ -61,10 +63,8 @@ impl PrometheusText {
 
 impl fmt::Display for PrometheusText {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.caches.is_empty() {
-            return Ok(());
-        }
-        self.families(f, "counter", &COUNTERS, |levels| &levels.stats)?;
-        self.families(f, "gauge", &GAUGES, |levels| levels)
+        self.families(f, "counter", &COUNTERS, |levels| Some(&levels.stats))?;
+        self.families(f, "gauge", &GAUGES, |levels| Some(levels))?;
+        self.families(f, "gauge", &FORECASTS, |levels| levels.forecast.as_ref())
     }
 }

@@ -1,6 +1,7 @@
 //! A cache's counters and levels.
 
 use crate::budget::{Budget, Refusals, RejectReason};
+use crate::forecast::Forecaster;
 use crate::heap::ProcessMemory;
 use crate::shard::{Member, ShardStats, Store, Stored};
 use crate::sync::{Mutex, RelaxedU64};
@@ -130,6 +131,7 @@ impl Counters {
             self.refusals_at_reset.of(reason).set(self.total_refusals(budget, reason));
         }
         store.reclaimer().stats.audit.reset();
+        budget.core().with_forecaster(Forecaster::reset_stats);
     }
 
     /// The reasons that the cache or its budget's `make_room` have given, and how often.
@@ -147,10 +149,10 @@ impl Counters {
         let sum = |gauge: fn(&ShardStats) -> &RelaxedU64| {
             store.shard_stats().iter().map(|shard| gauge(shard).get()).sum::<u64>()
         };
-        let (grace, stats) = (&store.reclaimer().grace, &store.reclaimer().stats);
+        let ((hits, misses), stats) = (store.hits_and_misses(), &store.reclaimer().stats);
         Stats {
-            hits: grace.slots().map(|slot| slot.hits.get()).sum(),
-            misses: grace.slots().map(|slot| slot.misses.get()).sum(),
+            hits,
+            misses,
             entries: store.len(),
             entries_with_ttl: sum(|shard| &shard.volatile_entries),
             evicted: sum(|shard| &shard.evicted),

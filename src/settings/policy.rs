@@ -108,6 +108,12 @@ policies! {
 }
 
 impl Policy {
+    /// The policy that chooses among the same entries, or among all if this one evicts none.
+    pub(crate) fn ranked_by(self, ranking: Ranking) -> Self {
+        let scope = if Scope::from_code(self.code()) == Scope::Volatile { Scope::Volatile } else { Scope::AllKeys };
+        Self::from_code((scope as u64) << 8 | ranking as u64)
+    }
+
     pub(super) fn from_code(code: u64) -> Self {
         Self::ALL.iter().copied().find(|policy| policy.code() == code).unwrap_or_default()
     }

@@ -33,6 +33,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
             shard.clear(Some(now), route);
         }
         self.census.clear();
+        self.tell_clear();
         self.announce(|| Change::Clear);
         // Nothing may be dropped while any of the locks is held, so free in a second pass.
         shards.iter_mut().for_each(|shard| shard.table.keep_on_unlock());
@@ -48,6 +49,7 @@ impl<K: Stored, V: Stored> Store<K, V> {
 
     /// Drops every entry, when the last handle has gone. The listener hears of none of them.
     pub(crate) fn close(self: &Arc<Self>) {
+        self.tell_clear();
         let (reclaimer, workers, mut backoff) = (self.reclaimer(), &self.budget.workers, Backoff::default());
         let mut pause = || {
             backoff.note_progress(reclaimer.backlog.moves());

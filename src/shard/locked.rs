@@ -21,6 +21,7 @@ pub(crate) struct LockedShard<'a, K: Stored, V: Stored> {
 /// An entry as a writer found it. It means nothing after the unlock.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Found {
+    hash: KeyHash,
     position: Position,
     pub(super) address: usize,
     pub(super) charge: u64,
@@ -79,6 +80,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         let (position, entry) = self.table.find(hash, key)?;
         let is_live = self.store.is_live(entry);
         Some(Found {
+            hash,
             position,
             address: entry.address(),
             charge: entry.charge(),
@@ -112,6 +114,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             new.set_deadline(deadline);
             self.store.restart_idle_time(new.borrow(), || self.store.budget.clock.approximate());
         }
+        self.store.tell_write(new.hash(), new.borrow(), deadline);
         self.doubt_hint();
         // The clock runs first, or a big entry would be aged by its own admission.
         match old {
@@ -309,6 +312,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
         let entry = self.table.entry(found.position);
         entry.set_access(store.budget.touched(entry.access(), touch, || random));
         store.restart_idle_time(entry, || store.budget.clock.approximate());
+        store.tell_write(found.hash, entry, entry.deadline());
     }
 
     pub(crate) fn set_access(&mut self, found: Found, tick: Option<Tick>, count: Option<u8>) {

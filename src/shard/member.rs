@@ -78,6 +78,12 @@ pub(crate) trait Member: Send + Sync {
     /// Waits until what has been retired so far is freed.
     fn finish_frees(&self);
 
+    /// Since it was made.
+    fn hits_and_misses(&self) -> (u64, u64);
+
+    /// Tells the forecast from now on of the keys whose hashes are below this.
+    fn follow_keys_below(&self, threshold: u64);
+
     /// Makes each thread's next read note its use of the budget.
     fn alert_readers(&self);
 
@@ -176,6 +182,17 @@ impl<K: Stored, V: Stored> Member for Store<K, V> {
 
     fn finish_frees(&self) {
         Store::finish_frees(self);
+    }
+
+    fn hits_and_misses(&self) -> (u64, u64) {
+        self.reclaimer()
+            .grace
+            .slots()
+            .fold((0, 0), |(hits, misses), slot| (hits + slot.hits.get(), misses + slot.misses.get()))
+    }
+
+    fn follow_keys_below(&self, threshold: u64) {
+        self.followed_below.publish(threshold);
     }
 
     fn alert_readers(&self) {

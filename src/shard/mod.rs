@@ -11,6 +11,7 @@ mod compact;
 mod drain;
 mod evict;
 mod expire;
+mod follow;
 mod locked;
 mod member;
 mod newcomers;

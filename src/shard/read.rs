@@ -19,12 +19,25 @@ impl<K: Stored, V: Stored> Store<K, V> {
     where
         Q: Equivalent<K> + ?Sized,
     {
+        if self.is_followed(hash) {
+            return self.read_followed(hash, key, visit);
+        }
         match self.shards.glance(hash, key) {
             Glance::Lasting(hit) => self.serve(hit, visit),
             Glance::Volatile(hit) => self.read_volatile(hit, visit),
             Glance::Absent(pin) => count_miss(pin.slot()),
             Glance::Unsure => self.read_further(hash, key, visit),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn read_followed<Q, R>(&self, hash: KeyHash, key: &Q, visit: impl FnOnce(EntryRef<'_, K, V>) -> R) -> Option<R>
+    where
+        Q: Equivalent<K> + ?Sized,
+    {
+        self.tell_lookup(hash, key);
+        self.read_further(hash, key, visit)
     }
 
     #[inline(never)]
@@ -104,6 +117,9 @@ impl<K: Stored, V: Stored> Store<K, V> {
         Q: Equivalent<K> + ?Sized,
     {
         let hit = self.find(hash, key).filter(|hit| self.is_live(hit.entry()))?;
+        if self.is_followed(hash) {
+            self.tell_lookup(hash, key);
+        }
         self.restart_idle_time(hit.entry(), || self.budget.clock.approximate());
         self.serve(hit, visit)
     }

@@ -39,6 +39,10 @@ pub(crate) struct Store<K: Stored, V: Stored> {
     pub(crate) budget: Arc<BudgetState>,
     /// The budget's, one load nearer.
     pub(super) activity: Arc<Activity>,
+    /// The forecast's threshold, likewise. It is 0 while that is off.
+    pub(super) followed_below: RelaxedU64,
+    /// Tells its keys from those of the budget's other caches.
+    pub(super) number: u8,
     pub(crate) seed: u64,
     /// In nanoseconds.
     pub(crate) time_to_idle: Option<u64>,
@@ -89,6 +93,8 @@ impl<K: Stored, V: Stored> Store<K, V> {
             key_lock,
             search_start: RelaxedU64::default(),
             activity: budget.activity.clone(),
+            followed_below: RelaxedU64::default(),
+            number: budget.tap.next_cache_number(),
             budget,
             // Reads add their count to it, so neighbouring seeds would give the same numbers.
             seed: scramble(seed),

@@ -3,8 +3,7 @@
 //! A *rank* is 16 bits that the table's owner gives an entry, or 0 for a slot that is no candidate.
 //! A bucket's ranks mean something only in the *generation* that they were given in.
 //!
-//! A *ghost* is a trace of an evicted key, kept in the bucket that it hashes to: a 12-bit
-//! fingerprint and a 4-bit note. A bucket has three, newest first, which is about one for each entry.
+//! A bucket also has a set of [ghosts], for the evicted keys that hash to it.
 //!
 //! Both are lost when a segment is copied, which a cache that is full seldom does. Readers touch
 //! neither, so they are plain memory under the writer lock, and one vector load takes them all.
@@ -14,23 +13,17 @@ use super::resize::{Occupancy, SPLIT_BUCKETS};
 use super::segment::Directory;
 use super::{EntryRef, Position};
 use crate::arch::{Lanes, Vector};
+use crate::policy::adaptive::ghosts;
 use std::cell::Cell;
 
 /// The generation of a bucket whose ranks mean nothing.
 pub(crate) const UNRANKED: u8 = 0;
 
-const GHOSTS: std::ops::Range<usize> = 5..8;
-const NOTE_MASK: u16 = 0xf;
+const GHOSTS: std::ops::RangeFrom<usize> = 8 - ghosts::PER_SET..;
 
 /// Ranks, and then ghosts. Only the holder of the writer lock may call its methods.
 #[derive(Default)]
 pub(super) struct Notes(Cell<[u16; 8]>);
-
-/// Never 0, which is no ghost. The low four bits are clear.
-#[inline]
-fn fingerprint(prefix: u32) -> u16 {
-    ((prefix.wrapping_mul(0x9e37_79b1) >> 20).max(1) as u16) << 4
-}
 
 impl Notes {
     #[inline(always)]
@@ -44,19 +37,14 @@ impl Notes {
         self.lanes()[slot].set(rank);
     }
 
-    /// `note` is below 16.
     #[inline(always)]
     pub(super) fn leave_ghost(&self, prefix: u32, note: u8) {
-        self.lanes()[GHOSTS].iter().fold(fingerprint(prefix) | u16::from(note), |newer, ghost| ghost.replace(newer));
+        ghosts::leave(&self.lanes()[GHOSTS], prefix, note);
     }
 
-    /// Removes a key's ghost, and returns its note. Fewer than one key in a thousand finds another's.
     #[inline(always)]
     pub(super) fn take_ghost(&self, prefix: u32) -> Option<u8> {
-        let (ghosts, wanted) = (&self.lanes()[GHOSTS], fingerprint(prefix));
-        let index = ghosts.iter().position(|ghost| ghost.get() ^ wanted <= NOTE_MASK)?;
-        let taken = ghosts[index..].iter().rev().fold(0, |older, ghost| ghost.replace(older));
-        Some((taken & NOTE_MASK) as u8)
+        ghosts::take(&self.lanes()[GHOSTS], prefix)
     }
 }
 
@@ -203,11 +191,13 @@ mod tests {
     #[test]
     fn a_bucket_keeps_its_last_three_ghosts_apart_from_its_ranks() {
         let notes = Notes::default();
-        (0..5).for_each(|slot| notes.set_rank(slot, fingerprint(4)));
+        notes.leave_ghost(4, 0);
+        let like_a_ghost = notes.0.take()[GHOSTS.start];
+        (0..5).for_each(|slot| notes.set_rank(slot, like_a_ghost));
         (1..=4).for_each(|key| notes.leave_ghost(4 * key, key as u8));
         assert_eq!([1, 3, 3].map(|key| notes.take_ghost(4 * key)), [None, Some(3), None]);
         notes.leave_ghost(20, 15);
         assert_eq!([2, 4, 5].map(|key| notes.take_ghost(4 * key)), [Some(2), Some(4), Some(15)]);
-        assert_eq!(notes.0.get()[..5], [fingerprint(4); 5]);
+        assert_eq!(notes.0.get()[..5], [like_a_ghost; 5]);
     }
 }

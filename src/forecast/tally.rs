@@ -1,0 +1,57 @@
+//! The hits and misses that a forecast is worked out from.
+
+/// A few misses more or less in a miniature would swing their ratio to the real ones. It leans on this many imagined
+/// misses, for which the ratio is that of all keys to those followed.
+const PRIOR_MISSES: f64 = 100.0;
+
+/// Lookups in the real caches.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Lookups {
+    pub(crate) hits: u64,
+    pub(crate) misses: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Tally<const N: usize> {
+    /// The lookups that were replayed, and the real ones that they stand for.
+    pub(super) replayed: f64,
+    represented: f64,
+    real_lookups: f64,
+    real_misses: f64,
+    /// Of each miniature, as the real ones that they stand for.
+    misses: [f64; N],
+}
+
+impl<const N: usize> Tally<N> {
+    pub(super) const EMPTY: Self =
+        Self { replayed: 0.0, represented: 0.0, real_lookups: 0.0, real_misses: 0.0, misses: [0.0; N] };
+
+    /// Counts a lookup that stands for `weight` real ones.
+    pub(super) fn count(&mut self, weight: f64, has_hit: [bool; N]) {
+        (self.replayed, self.represented) = (self.replayed + 1.0, self.represented + weight);
+        self.misses.iter_mut().zip(has_hit).for_each(|(misses, has_hit)| *misses += if has_hit { 0.0 } else { weight });
+    }
+
+    /// Keeps a share of what it has, and adds a batch, during which there were `real` lookups. If some of the batch
+    /// was lost, the rest stands for that too.
+    pub(super) fn add(&mut self, kept: f64, batch: &Self, real: Lookups, has_lost: bool) {
+        let real_lookups = (real.hits + real.misses) as f64;
+        let scale = if has_lost { (real_lookups / batch.represented.max(1.0)).max(1.0) } else { 1.0 };
+        self.replayed = self.replayed * kept + batch.replayed;
+        self.represented = self.represented * kept + batch.represented * scale;
+        self.real_lookups = self.real_lookups * kept + real_lookups;
+        self.real_misses = self.real_misses * kept + real.misses as f64;
+        self.misses.iter_mut().zip(batch.misses).for_each(|(misses, new)| *misses = *misses * kept + new * scale);
+    }
+
+    /// The hit ratio that the real cache would have as each miniature, where the first is its likeness.
+    ///
+    /// A sample that happens to have more than its share of hot keys, or less, misleads each miniature alike. So only
+    /// their differences are used, scaled by how the real misses compare with the first one's.
+    pub(super) fn hit_ratios(&self) -> [f64; N] {
+        let prior = PRIOR_MISSES * self.represented / self.replayed;
+        let scale = (self.real_misses + prior) / (self.misses[0] + prior);
+        let real_misses = |misses: f64| self.real_misses + (misses - self.misses[0]) * scale;
+        self.misses.map(|misses| (1.0 - real_misses(misses) / self.real_lookups.max(1.0)).clamp(0.0, 1.0))
+    }
+}
