@@ -122,13 +122,15 @@ impl BudgetState {
     pub(crate) fn recalibrate(&self) {
         let (live, limit) = (self.ledger.live(), self.ledger.limit());
         let held = live.bytes.saturating_sub(self.fixed_bytes.get());
-        self.lru_clock.pace_for(held);
         self.ledger.share_credit_among(self.shards.get());
         // Where it is the count of entries that binds, a big one takes no more room than a small one.
         let bytes_bind =
             u128::from(live.bytes) * u128::from(limit.entries) >= u128::from(live.entries) * u128::from(limit.bytes);
         let by_size = bytes_bind && !self.settings.is_on(Setting::AimsAtBytes);
-        self.adaptive.rank_by_size(by_size.then(|| held / live.entries.max(1)));
+        let mean = held / live.entries.max(1);
+        self.adaptive.rank_by_size(by_size.then_some(mean));
+        // Half, since the mean has a share of the table that no charge has.
+        self.lru_clock.pace_for(held, if bytes_bind { 0 } else { mean / 2 });
     }
 
     /// Brings the LRU clock and LFU's decay up to `now`.

@@ -30,6 +30,8 @@ pub(crate) struct LruClock {
     now: RelaxedU64,
     /// The part of a tick that one admitted byte is worth.
     phase_per_byte: RelaxedU64,
+    /// What a new entry counts for at least.
+    least_bytes: RelaxedU64,
     pub(crate) decay: Decay,
     history: Mutex<History>,
 }
@@ -51,10 +53,11 @@ impl LruClock {
         let lru_clock = Self {
             now: RelaxedU64::new(Access::FIRST_TICK * TICK),
             phase_per_byte: RelaxedU64::default(),
+            least_bytes: RelaxedU64::default(),
             decay: Decay::default(),
             history: Mutex::new(history),
         };
-        lru_clock.pace_for(0);
+        lru_clock.pace_for(0, 0);
         lru_clock
     }
 
@@ -93,9 +96,16 @@ impl LruClock {
         self.now.add(ticks * TICK) / TICK
     }
 
-    /// Sets the pace for a budget that holds `bytes`.
-    pub(crate) fn pace_for(&self, bytes: u64) {
+    /// Sets the pace for a budget that holds `bytes`, and in which a new entry pushes out `least_bytes` however small it is.
+    pub(crate) fn pace_for(&self, bytes: u64, least_bytes: u64) {
+        self.least_bytes.publish(least_bytes);
         self.phase_per_byte.publish((TICKS_PER_TURNOVER << PHASE_BITS) / bytes.max(TICKS_PER_TURNOVER));
+    }
+
+    /// The bytes that a new entry counts for.
+    #[inline(always)]
+    pub(crate) fn bytes_for(&self, charge: u64) -> u64 {
+        charge.max(self.least_bytes.get())
     }
 
     /// About how many admitted bytes make these ticks.

@@ -36,7 +36,12 @@ pub struct Plimsoll<K: Key, V: Value> {
     with_ttl: bool,
 }
 
-pub fn plimsoll<K: Key, V: Value>(workload: Workload, policy: Option<Policy>, with_ttl: bool) -> Plimsoll<K, V> {
+pub fn plimsoll<K: Key, V: Value>(
+    workload: Workload,
+    policy: Option<Policy>,
+    with_ttl: bool,
+    forecasts: bool,
+) -> Plimsoll<K, V> {
     let mut builder = match workload.byte_limit() {
         Some(bytes) => Cache::builder().max_memory(bytes),
         None => sized_builder(workload.capacity() as u64),
@@ -47,7 +52,7 @@ pub fn plimsoll<K: Key, V: Value>(workload: Workload, policy: Option<Policy>, wi
     if let Some(policy) = policy {
         builder = builder.policy(policy);
     }
-    let cache = builder.build().expect("valid settings");
+    let cache = builder.forecast(forecasts).build().expect("valid settings");
     Plimsoll { cache, with_ttl }
 }
 

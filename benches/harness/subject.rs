@@ -15,6 +15,8 @@ pub enum Subject {
     Plimsoll,
     /// The same, with a TTL on every entry.
     PlimsollTtl,
+    /// The same as the first, with the forecast on.
+    PlimsollForecast,
     /// Under a `volatile-*` policy every entry has a TTL, or nothing could be evicted.
     PlimsollUnder(Policy),
     QuickCache,
@@ -58,7 +60,7 @@ impl Subject {
             Self::PlimsollUnder(policy) => (Some(policy), policy.to_string().starts_with("volatile-")),
             _ => (None, self == Self::PlimsollTtl),
         };
-        fill(adapters::plimsoll::<K, V>(workload, policy, with_ttl), workload, streams)
+        fill(adapters::plimsoll::<K, V>(workload, policy, with_ttl, self == Self::PlimsollForecast), workload, streams)
     }
 
     fn limited_by_bytes(self, bytes: u64, workload: Workload, streams: &Streams) -> Rig<'_> {
@@ -72,7 +74,9 @@ impl Subject {
     fn limited_by_entries<K: Key>(self, workload: Workload, streams: &Streams) -> Rig<'_> {
         let capacity = workload.capacity();
         match self {
-            Self::Plimsoll | Self::PlimsollTtl | Self::PlimsollUnder(_) => self.ours::<K, u64>(workload, streams),
+            Self::Plimsoll | Self::PlimsollTtl | Self::PlimsollForecast | Self::PlimsollUnder(_) => {
+                self.ours::<K, u64>(workload, streams)
+            }
             Self::QuickCache => fill(adapters::quick_cache::<K>(capacity), workload, streams),
             Self::Moka => fill(adapters::moka::<K>(capacity, workload.has_ttl()), workload, streams),
             Self::Scc => fill(adapters::scc::<K>(capacity), workload, streams),
@@ -89,6 +93,7 @@ impl fmt::Display for Subject {
             Self::PlimsollUnder(policy) => return write!(f, "{policy}"),
             Self::Plimsoll => "plimsoll",
             Self::PlimsollTtl => "plimsoll-ttl",
+            Self::PlimsollForecast => "plimsoll-forecast",
             Self::QuickCache => "quick_cache",
             Self::Moka => "moka",
             Self::Scc => "scc",

@@ -60,7 +60,7 @@ fn find(name: &str, known: impl Iterator<Item = Subject>) -> Result<Subject, Str
 
 pub fn parse_subject(name: &str) -> Result<Subject, String> {
     let field = Subject::FIELD.iter().copied();
-    find(name, field.chain([Subject::PlimsollTtl]).chain(Subject::each_policy()))
+    find(name, field.chain([Subject::PlimsollTtl, Subject::PlimsollForecast]).chain(Subject::each_policy()))
 }
 
 fn parse_subjects(name: &str) -> Result<Subjects, String> {

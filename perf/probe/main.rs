@@ -10,6 +10,7 @@ mod compare;
 mod crowds;
 mod drift;
 mod expiry;
+mod forecast;
 mod get_many;
 mod hit_ratio;
 mod isolation;
@@ -23,6 +24,7 @@ mod shared_budget;
 mod soak;
 mod speed;
 mod stalls;
+mod traces;
 
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
@@ -48,7 +50,9 @@ enum Action {
     /// Run one workload for a while, for a profiler to record
     Run(speed::RunOptions),
     /// Hit ratios over trace files, beside exact LRU and quick_cache
-    HitRatio(hit_ratio::Options),
+    HitRatio(traces::Options),
+    /// The forecast's errors over trace files, against real runs
+    Forecast(traces::Options),
     /// Ten minutes of shifting sizes, TTLs, policies and limits
     Soak(soak::Options),
     /// One load of `resident-limit`, for twenty seconds
@@ -85,6 +89,8 @@ enum Probe {
     ExpiryMemory,
     /// What a TTL adds to a read
     TtlRead,
+    /// Throughput with the forecast on, against off
+    ForecastCost,
     /// Throughput with four threads to a core, against one
     Oversubscribed,
     /// `get_many` against loops over `get` and quick_cache
@@ -117,6 +123,7 @@ impl Probe {
             Self::ExpiryLatency => expiry::latency(),
             Self::ExpiryMemory => expiry::resident_memory(),
             Self::TtlRead => speed::ttl_read(),
+            Self::ForecastCost => forecast::cost(),
             Self::Oversubscribed => speed::oversubscribed(),
             Self::GetMany => get_many::run(),
             Self::SharedBudget => shared_budget::run(),
@@ -151,6 +158,7 @@ fn main() -> ExitCode {
         Some(Action::Compare(options)) => compare::run(&options),
         Some(Action::Run(options)) => speed::run(&options),
         Some(Action::HitRatio(options)) => hit_ratio::run(&options),
+        Some(Action::Forecast(options)) => forecast::accuracy(&options),
         Some(Action::Soak(options)) => soak::run(&options),
         Some(Action::Drift(options)) => resident_limit::run(&options),
         Some(Action::ResidentChart { svg }) => resident_limit::chart(&svg),

@@ -16,6 +16,11 @@ pub fn verdict(target: impl Display, met: bool) -> String {
     format!("{target}: {}", if met { "met" } else { "**MISSED**" })
 }
 
+/// Cells with two decimal places.
+pub fn two_places<const N: usize>(figures: [f64; N]) -> String {
+    figures.map(|figure| format!("{figure:.2}")).join(" | ")
+}
+
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     let mut values: Vec<f64> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);

@@ -14,7 +14,7 @@ use crate::rounds::{Round, interleave, median_mops, median_ratio, turn};
 #[derive(Args)]
 pub struct RunOptions {
     workload: Workload,
-    /// plimsoll, plimsoll-ttl, a policy's name for plimsoll under it, or a peer
+    /// plimsoll, plimsoll-ttl, plimsoll-forecast, a policy's name for plimsoll under it, or a peer
     #[arg(short, long, default_value = "plimsoll", value_parser = parse_subject)]
     subject: Subject,
     /// [default: all cores]

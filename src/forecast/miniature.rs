@@ -135,7 +135,7 @@ impl Miniature {
             return old.filter(|old| !self.may_evict(old)).into_iter().for_each(|old| self.link(old));
         }
         let (budget, charge) = (&*self.budget, u64::from(outline.charge));
-        let added = charge.saturating_sub(old.map_or(0, |old| old.outline.charge.into()));
+        let added = old.map_or(budget.lru_clock.bytes_for(charge), |old| charge.saturating_sub(old.outline.charge.into()));
         let ticks = self.clock.admit(added, &budget.lru_clock);
         let access = match old {
             Some(old) => budget.touched(old.access, Touch::Write, || draw(&mut self.draws)),

@@ -24,7 +24,6 @@ pub(crate) use tally::Lookups;
 
 /// The multiples of the limit at which the present policy is tried. The first is the real cache's likeness.
 const MULTIPLES: [f64; 5] = [1.0, 0.25, 0.5, 2.0, 4.0];
-const HALF: usize = 2;
 
 /// The rankings that are tried at the present limit.
 const RANKINGS: [Ranking; 3] = [Ranking::Lru, Ranking::Lfu, Ranking::Adaptive];
@@ -62,6 +61,8 @@ pub(crate) struct Forecaster {
     /// The lookups replayed since the threshold last rose, and whether the real cache had entries then.
     replayed: f64,
     began_warm: bool,
+    /// The real entries, and `replayed`, when they last grew by an eighth.
+    last_growth: (u64, f64),
     began_at: Nanos,
     time: Nanos,
 }
@@ -104,6 +105,7 @@ impl Forecaster {
             lookups,
             replayed: 0.0,
             began_warm: false,
+            last_growth: (0, 0.0),
             began_at: time,
             time,
         };
@@ -117,6 +119,7 @@ impl Forecaster {
         let affordable = (u64::MAX / entries.max(1)).saturating_mul(self.miniatures[0].capacity() as u64);
         if affordable / 16 > self.threshold {
             (self.threshold, self.replayed, self.began_warm) = (affordable, 0.0, entries != 0);
+            self.last_growth = (entries, 0.0);
             self.miniatures.iter_mut().for_each(|miniature| miniature.has_been_full = false);
         }
     }
@@ -141,6 +144,9 @@ impl Forecaster {
         if self.began_warm && batch.replayed != 0.0 {
             // The larger miniatures lack what the real cache evicted before the start, so early lookups count for less.
             kept *= (replayed_before / self.replayed).powi(2);
+        }
+        if real.ledger.live().entries > self.last_growth.0 / 8 * 9 + 8 {
+            self.last_growth = (real.ledger.live().entries, self.replayed);
         }
         let earlier = std::mem::replace(&mut self.lookups, lookups);
         let (hits, misses) = (lookups.hits.saturating_sub(earlier.hits), lookups.misses.saturating_sub(earlier.misses));
@@ -222,10 +228,9 @@ impl Forecaster {
         self.tally = Tally::EMPTY;
     }
 
-    /// Whether the verdict on half the limit is more than that the cache has only begun to fill.
-    pub(crate) fn has_tried_half(&self) -> bool {
-        let half = &self.miniatures[HALF];
-        half.has_been_full || self.replayed > 10.0 * half.len() as f64
+    /// Whether the real cache has stopped filling. Until then, that half of it would do says nothing.
+    pub(crate) fn has_levelled_off(&self) -> bool {
+        self.replayed >= 2.0 * self.last_growth.1
     }
 
     pub(crate) fn forecast(&self) -> Result<Forecast, NoForecast> {

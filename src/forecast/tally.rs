@@ -1,8 +1,8 @@
 //! The hits and misses that a forecast is worked out from.
 
-/// A few misses more or less in a miniature would swing their ratio to the real ones. It leans on this many imagined
-/// misses, for which the ratio is that of all keys to those followed.
-const PRIOR_MISSES: f64 = 100.0;
+/// By chance, the followed keys may be this much more or less than their share. A wider gap between the real misses and
+/// their likeness has another cause, such as one hot key that is always missed.
+const CHANCE: f64 = 1.15;
 
 /// Lookups in the real caches.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,7 +38,6 @@ impl<const N: usize> Tally<N> {
         let real_lookups = (real.hits + real.misses) as f64;
         let scale = if has_lost { (real_lookups / batch.represented.max(1.0)).max(1.0) } else { 1.0 };
         self.replayed = self.replayed * kept + batch.replayed;
-        self.represented = self.represented * kept + batch.represented * scale;
         self.real_lookups = self.real_lookups * kept + real_lookups;
         self.real_misses = self.real_misses * kept + real.misses as f64;
         self.misses.iter_mut().zip(batch.misses).for_each(|(misses, new)| *misses = *misses * kept + new * scale);
@@ -49,8 +48,7 @@ impl<const N: usize> Tally<N> {
     /// A sample that happens to have more than its share of hot keys, or less, misleads each miniature alike. So only
     /// their differences are used, scaled by how the real misses compare with the first one's.
     pub(super) fn hit_ratios(&self) -> [f64; N] {
-        let prior = PRIOR_MISSES * self.represented / self.replayed;
-        let scale = (self.real_misses + prior) / (self.misses[0] + prior);
+        let scale = ((self.real_misses + 1.0) / (self.misses[0] + 1.0)).clamp(1.0 / CHANCE, CHANCE);
         let real_misses = |misses: f64| self.real_misses + (misses - self.misses[0]) * scale;
         self.misses.map(|misses| (1.0 - real_misses(misses) / self.real_lookups.max(1.0)).clamp(0.0, 1.0))
     }

@@ -129,7 +129,7 @@ pub(crate) struct Adaptive {
 impl Default for Adaptive {
     fn default() -> Self {
         Self {
-            discounts: RelaxedU64::new(discounts_at(1.0)),
+            discounts: RelaxedU64::new(discounts_at(1.0, 0)),
             leases: [lease::LONGEST, lease::SHORTEST, lease::SHORTEST].map(RelaxedU64::new),
             stretch: RelaxedU64::new(ONE),
             credence: RelaxedU64::new(ONE),
@@ -147,10 +147,10 @@ fn follow_loosely(published: &RelaxedU64, value: u64) {
 }
 
 /// It moves in steps, for the same reason.
-fn discounts_at(emphasis: f32) -> u64 {
+fn discounts_at(emphasis: f32, rush: u32) -> u64 {
     let emphasis = (emphasis * 32.0 + 0.5) as u8;
     let coldness = |octaves: f32| (octaves * f32::from(OCTAVE)) as u64 * u64::from(emphasis) / 32;
-    coldness(OCTAVES_PER_CLASS) << 16 | coldness(FRESH_OCTAVES - OCTAVES_PER_CLASS)
+    coldness(OCTAVES_PER_CLASS) << 16 | coldness(FRESH_OCTAVES + rush as f32 - OCTAVES_PER_CLASS)
 }
 
 impl Adaptive {
@@ -251,7 +251,7 @@ impl Adaptive {
         learner.observe(evidence, ticks, now);
         follow_loosely(&self.stretch, ((learner.stretch * ONE as f32) as u64).min(MAX_STRETCH));
         self.credence.publish(((learner.credence() * ONE as f32) as u64).max(1));
-        self.discounts.publish(discounts_at(learner.emphasis));
+        self.discounts.publish(discounts_at(learner.emphasis, learner.rush()));
         if evidence.explorers != 0 {
             self.leases[1].publish(learner.lease.observe(evidence.explorers, &self.learning.0));
         }

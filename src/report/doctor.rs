@@ -59,7 +59,7 @@ fn advice(forecaster: &Forecaster, present: Policy) -> Vec<Finding> {
     let helps = |forecast: f64| forecast - hit_ratio >= NOTABLE_GAIN;
     let size = match [(2, double), (4, quadruple)].into_iter().find(|&(_, forecast)| helps(forecast)) {
         Some((multiple, forecast)) => Some(Finding::MoreMemoryWouldHelp { multiple, hit_ratio, forecast }),
-        None => (hit_ratio - half < NOTABLE_LOSS && forecaster.has_tried_half())
+        None => (hit_ratio - half < NOTABLE_LOSS && forecaster.has_levelled_off())
             .then_some(Finding::HalfTheMemoryWouldDo { hit_ratio, forecast: half }),
     };
     // Whoever chose `noeviction` did not choose it for its hits.

@@ -125,7 +125,7 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
                 ticks
             }
             None => {
-                let ticks = self.count_admitted(charge);
+                let ticks = self.count_admitted(self.store.budget.lru_clock.bytes_for(charge));
                 self.insert(new, charge, deadline);
                 self.count_in(charge, deadline != NEVER);
                 ticks

@@ -103,3 +103,15 @@ fn decay_lets_new_favourites_displace_old_ones() {
         assert!(old_keys_left.contains(&left), "decay time {decay_time}: {left}");
     }
 }
+
+#[test]
+fn a_new_entry_is_seldom_sampled_before_it_is_read() {
+    let builder = Cache::builder().policy(Policy::AllKeysLfu).clock(Clock::manual()).seed(1).shards(1);
+    let cache: Cache<u64, u64> = builder.max_entries(10_000).build().unwrap();
+    for key in 0..50_000_u64 {
+        cache.insert(key, 0).unwrap();
+        cache.get(&key.saturating_sub(10));
+    }
+    // The cursor passes about one entry in a hundred during ten inserts.
+    assert!(cache.stats().hit_ratio() > 0.98, "{}", cache.stats().hit_ratio());
+}

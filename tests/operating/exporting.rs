@@ -92,13 +92,30 @@ fn read(cache: &str, metric: &str) -> Option<u64> {
 #[test]
 fn the_facades_and_prometheus_text_describe_the_same_metrics() {
     let _recording = recording();
-    let cache = builder::<u64>().name("described").build().unwrap();
+    let cache = builder::<u64>().name("described").forecast(true).build().unwrap();
+    (0..1_000).for_each(|key| assert_eq!(cache.get(&key), None));
     cache.publish_metrics();
     let text = PrometheusText::new().with(&cache).to_string();
     let comments: BTreeSet<_> = text.lines().filter(|line| line.starts_with('#')).map(str::to_owned).collect();
     for records in &RECORDS {
         assert_eq!(*records.descriptions.lock().unwrap(), comments);
     }
+}
+
+#[test]
+fn a_forecast_is_published_once_there_is_one_and_is_not_a_number_after_it() {
+    let _recording = recording();
+    let cache = builder::<u64>().name("foretold").max_entries(100).forecast(true).build().unwrap();
+    let published = || {
+        cache.publish_metrics();
+        let key = ("foretold".to_owned(), "plimsoll_forecast_hit_ratio_double".to_owned());
+        RECORDS[1].cells.lock().unwrap().get(&key).map(|cell| f64::from_bits(cell.load(Ordering::Relaxed)))
+    };
+    assert_eq!(published(), None);
+    (0..3_000).for_each(|step| _ = cache.get_or_insert_with(&(step % 150), || 0));
+    assert_eq!(published(), Some(cache.forecast().unwrap().double));
+    cache.reset_stats();
+    assert!(published().is_some_and(f64::is_nan));
 }
 
 #[test]

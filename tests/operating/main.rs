@@ -1,8 +1,9 @@
-//! The doctor, `release_memory`, metrics and warm-up.
+//! The doctor, the forecast, `release_memory`, metrics and warm-up.
 
 mod doctor;
 #[cfg(feature = "metrics")]
 mod exporting;
+mod forecast;
 #[cfg(feature = "jemalloc")]
 mod process;
 mod prometheus;

@@ -74,3 +74,22 @@ fn waiters_that_give_up_on_a_slow_load_keep_nothing() {
     let kept = kept_by(|| (0..100_000).for_each(|_| drop(waiter(&cache, 1, 0))));
     assert!(kept < SLACK, "{kept} bytes were kept");
 }
+
+#[test]
+fn a_forecast_keeps_no_more_than_it_is_charged() {
+    let clock = Clock::manual();
+    let work = |is_on: bool| {
+        let cache: Numbers = builder(&clock).max_entries(1_000).policy(plimsoll::Policy::AllKeysLfu).build().unwrap();
+        let kept = kept_by(|| {
+            cache.config_set("forecast", if is_on { "yes" } else { "no" }).unwrap();
+            for key in 0..20_000 {
+                cache.get_or_insert_with(&key, || key);
+                clock.advance(SECOND * u32::from(key % 100 == 0));
+            }
+        });
+        (kept, cache.budget().used_memory() as i64)
+    };
+    let (on, off) = (work(true), work(false));
+    let (kept, charged) = (on.0 - off.0, on.1 - off.1);
+    assert!(kept <= charged && kept > charged / 4 * 3, "{kept} against {charged}");
+}

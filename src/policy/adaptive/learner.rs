@@ -28,6 +28,8 @@ pub(super) struct Learner {
     pub(super) emphasis: f32,
     /// Ticks for each tick of admission.
     pub(super) stretch: f32,
+    /// The highest that has lately been. It halves in a turnover or so.
+    peak_stretch: f32,
     last_tick: Tick,
     pub(super) lease: LeaseLearner,
 }
@@ -35,7 +37,7 @@ pub(super) struct Learner {
 impl Default for Learner {
     fn default() -> Self {
         let (evicted, returned, lease) = Default::default();
-        Self { evicted, returned, emphasis: 1.0, stretch: 1.0, last_tick: Access::FIRST_TICK, lease }
+        Self { evicted, returned, emphasis: 1.0, stretch: 1.0, peak_stretch: 1.0, last_tick: Access::FIRST_TICK, lease }
     }
 }
 
@@ -47,6 +49,7 @@ impl Learner {
         // would get leases of many turnovers.
         let stretch = (now.saturating_sub(self.last_tick) as f32 / ticks as f32).clamp(1.0, 4.0 * self.stretch);
         self.stretch += (stretch - self.stretch) * if stretch * 8.0 < self.stretch { share.max(0.5) } else { share };
+        self.peak_stretch = self.stretch.max(self.peak_stretch * (1.0 - share / 6.0));
         self.last_tick = self.last_tick.max(now);
 
         for kind in 0..2 {
@@ -56,6 +59,11 @@ impl Learner {
         // When the working set moves, new keys come back and the old favourites do not.
         let (fresh, reused) = self.return_rates();
         self.emphasis = (self.emphasis + (reused - (fresh - MOVING_RATE) / 2.0) * STEP * span).clamp(0.0, 1.0);
+    }
+
+    /// In a rush, what was used just before it looks older than it is by so many octaves, since time made its ticks.
+    pub(super) fn rush(&self) -> u32 {
+        ((self.peak_stretch / self.stretch) as u32).clamp(1, 1 << 16).ilog2()
     }
 
     /// The shares of the fresh and of the reused victims that came back. The second leans on the first while they
