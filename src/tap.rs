@@ -15,9 +15,6 @@ const PLACES: u64 = 1024;
 /// Lookups leave the rest to writes and removals, whose loss would mislead for longer.
 const PLACES_FOR_LOOKUPS: u64 = PLACES / 4 * 3;
 
-const KIND_BITS: u32 = 3;
-const CACHE_BITS: u32 = 8;
-
 /// A time, or a length of it, in steps of about 8 ms. [`Steps::MAX`] is never.
 pub(crate) type Steps = u32;
 
@@ -34,31 +31,34 @@ pub(crate) enum Kind {
     Remove,
     /// Of all the keys of a cache.
     Clear,
+    /// A predicate has removed a share of a cache's entries, which the outline's charge gives.
+    Sift,
 }
 
-/// The top of a key's hash, above its cache's number. It is never 0.
+/// A key's hash prefix, above its shard and its cache's number. That is all that a stored entry says of its hash. The
+/// order is that of the hashes, and it is never 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct KeyId(pub(crate) u64);
 
 impl KeyId {
-    pub(crate) fn new(hash: u64, cache: u8) -> Self {
-        Self((hash >> (CACHE_BITS + KIND_BITS)).max(1) << (CACHE_BITS + KIND_BITS) | u64::from(cache) << KIND_BITS)
+    pub(crate) fn new(prefix: u32, shard: u8, cache: u8) -> Self {
+        Self(u64::from(prefix) << 32 | 1 << 24 | u64::from(shard) << 16 | u64::from(cache) << 8)
     }
 
     pub(crate) fn cache(self) -> u8 {
-        (self.0 >> KIND_BITS) as u8
+        (self.0 >> 8) as u8
     }
 }
 
 /// What a miniature needs to know of an entry.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Outline {
-    pub(crate) charge: u32,
+    pub(crate) charge: f32,
     pub(crate) ttl: Steps,
     pub(crate) idle_time: Steps,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Request {
     pub(crate) kind: Kind,
     pub(crate) key: KeyId,
@@ -122,7 +122,7 @@ impl Tap {
             && !places.is_empty()
         {
             let place = &places[((self.sent.add(1) - 1) % PLACES) as usize];
-            place.charge.set(outline.charge.into());
+            place.charge.set(outline.charge.to_bits().into());
             place.times.set(u64::from(outline.ttl) << 32 | u64::from(outline.idle_time));
             // Release: pairs with the Acquire swap in `receive`.
             place.key_and_kind.store(key.0 | kind as u64, Ordering::Release);
@@ -139,10 +139,13 @@ impl Tap {
             let Some(place) = places.get((number % PLACES) as usize) else { break };
             // Acquire: pairs with the Release store in `send`, so the outline is this request's.
             let word = place.key_and_kind.swap(0, Ordering::Acquire);
-            let (code, times) = (word % (1 << KIND_BITS), place.times.get());
-            let outline =
-                Outline { charge: place.charge.get() as u32, ttl: (times >> 32) as Steps, idle_time: times as Steps };
-            let kinds = [Kind::Hit, Kind::Miss, Kind::Write, Kind::Remove, Kind::Clear];
+            let (code, times) = (word & 0xff, place.times.get());
+            let outline = Outline {
+                charge: f32::from_bits(place.charge.get() as u32),
+                ttl: (times >> 32) as Steps,
+                idle_time: times as Steps,
+            };
+            let kinds = [Kind::Hit, Kind::Miss, Kind::Write, Kind::Remove, Kind::Clear, Kind::Sift];
             if let Some(kind) = kinds.into_iter().find(|&kind| kind as u64 == code) {
                 each(Request { kind, key: KeyId(word - code), outline });
             }
@@ -156,8 +159,8 @@ mod tests {
     use super::*;
 
     fn request(number: u32) -> Request {
-        let outline = Outline { charge: number, ttl: number + 1, idle_time: Steps::MAX - number };
-        Request { kind: Kind::Write, key: KeyId::new(u64::from(number) << 20, number as u8), outline }
+        let outline = Outline { charge: number as f32, ttl: number + 1, idle_time: Steps::MAX - number };
+        Request { kind: Kind::Write, key: KeyId::new(number, 0, number as u8), outline }
     }
 
     fn received(tap: &Tap) -> Vec<Request> {

@@ -14,7 +14,7 @@ use super::uncharged::Uncharged;
 use super::victim::Chooser;
 use crate::budget_state::BudgetState;
 use crate::clock::{Clock, Nanos, Observer};
-use crate::forecast::PREMISES;
+use crate::forecast::{NoForecast, PREMISES};
 use crate::ledger::Usage;
 use crate::policy::{Access, OLDEST_AGE};
 use crate::settings::{Setting, Settings};
@@ -63,7 +63,7 @@ impl Core {
             routine: Mutex::default(),
             chooser: CachePadded::default(),
             rationing: Rationing::default(),
-            forecasting: Mutex::default(),
+            forecasting: Mutex::new(Err(NoForecast::Off)),
             members: Mutex::default(),
             member_count: RelaxedU64::default(),
             deriving: Mutex::default(),
@@ -92,7 +92,7 @@ impl Core {
         self.state.fixed_bytes.add(fixed_bytes);
         self.state.shards.add(member.shard_stats().len() as u64);
         self.edit_members(|members| members.push(member));
-        self.publish_threshold(&self.forecasting.lock());
+        self.publish_threshold(&mut self.forecasting.lock(), u64::MAX);
         self.wake_if_over();
     }
 
@@ -136,9 +136,6 @@ impl Core {
         let state = &self.state;
         let is_new_premise = PREMISES.contains(&setting) && state.settings.get(setting) != value;
         state.settings.set(setting, value);
-        if is_new_premise {
-            self.restart_forecast();
-        }
         match setting {
             Setting::Policy => self.roster(Visitor::Owner).shards().for_each(|shard| shard.stats.forget_hint()),
             Setting::MaxProcessMemory => self.govern_allocated_afresh(),
@@ -153,6 +150,9 @@ impl Core {
         }
         state.observe_time(state.clock.nanos(), None);
         self.derive_limits();
+        if is_new_premise {
+            self.restart_forecast();
+        }
         state.recalibrate();
         state.lru_clock.tick();
         self.wake();

@@ -83,7 +83,7 @@ impl<K: Send + Sync + 'static, V: Send + Sync + 'static, S> Cache<K, V, S> {
     /// ```
     ///
     /// # Errors
-    /// If it is off, or has had too few requests to go by.
+    /// If it is off, `max_memory` is too low for it, or it has had too few requests to go by.
     pub fn forecast(&self) -> Result<Forecast, NoForecast> {
         self.budget().core().forecast()
     }

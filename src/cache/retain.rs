@@ -82,6 +82,12 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
         let store = &*self.store;
         // Entries are told apart by address, and one that had moved would be taken for a newer value.
         let still = store.hold_still();
+        let (mut judged, mut refused) = (0_u64, 0_u64);
+        let keep = &mut |key: &K, value: &V| {
+            let is_kept = keep(key, value);
+            (judged, refused) = (judged + 1, refused + u64::from(!is_kept));
+            is_kept
+        };
         for shard in 0..store.shard_count() {
             // A flight that has landed stored its value under the lock, and a move is made under it.
             drop(store.lock(shard));
@@ -96,6 +102,7 @@ impl<K: Hash + Eq + Stored, V: Stored, S: BuildHasher> Inner<K, V, S> {
             }
         }
         drop(still);
+        store.tell_sift(refused as f32 / judged.max(1) as f32);
         let flights = self.current_flights();
         // `keep` has not seen a value that was evicted after a `compute_async` had read it.
         for compute in flights.iter().filter(|flight| flight.has_old_value()) {

@@ -39,12 +39,10 @@ pub(super) struct Miniature {
     now: Steps,
     /// No entry is due before this.
     next_due: Steps,
-    /// Whether it has ever had to evict or refuse.
-    pub(super) has_been_full: bool,
 }
 
 fn room_of(outline: Outline) -> Usage {
-    Usage::entry(u64::from(outline.charge) + TABLE_BYTES_PER_ENTRY)
+    Usage::entry(outline.charge as u64 + TABLE_BYTES_PER_ENTRY)
 }
 
 fn ghost_sets_for(entries: usize) -> usize {
@@ -71,7 +69,6 @@ impl Miniature {
             draws: 0,
             now: 0,
             next_due: Steps::MAX,
-            has_been_full: false,
         }
     }
 
@@ -83,8 +80,8 @@ impl Miniature {
         allocations.into_iter().map(size_class).sum::<u64>() + BudgetState::most_owned_bytes()
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.slots.len()
+    pub(super) fn usage(&self) -> Usage {
+        self.budget.ledger.live()
     }
 
     pub(super) fn capacity(&self) -> usize {
@@ -116,8 +113,8 @@ impl Miniature {
         }
     }
 
-    pub(super) fn outline_of(&mut self, key: KeyId) -> Option<Outline> {
-        self.slots.find(key).map(|slot| slot.outline)
+    pub(super) fn contains(&mut self, key: KeyId) -> bool {
+        self.slots.find(key).is_some()
     }
 
     /// Returns the outline on a hit.
@@ -134,8 +131,9 @@ impl Miniature {
             // Where the policy could not have evicted it, a refused overwrite leaves the old entry.
             return old.filter(|old| !self.may_evict(old)).into_iter().for_each(|old| self.link(old));
         }
-        let (budget, charge) = (&*self.budget, u64::from(outline.charge));
-        let added = old.map_or(budget.lru_clock.bytes_for(charge), |old| charge.saturating_sub(old.outline.charge.into()));
+        let (budget, charge) = (&*self.budget, outline.charge as u64);
+        let added =
+            old.map_or(budget.lru_clock.bytes_for(charge), |old| charge.saturating_sub(old.outline.charge as u64));
         let ticks = self.clock.admit(added, &budget.lru_clock);
         let access = match old {
             Some(old) => budget.touched(old.access, Touch::Write, || draw(&mut self.draws)),
@@ -156,7 +154,7 @@ impl Miniature {
             self.budget.learn(&mut self.evidence, ticks);
             self.budget.recalibrate();
             // A change loses the ghosts, as a segment's growth does.
-            let wanted = ghost_sets_for(self.len());
+            let wanted = ghost_sets_for(self.slots.len());
             if wanted.abs_diff(self.ghost_sets) > wanted / 8 {
                 self.ghosts.fill(GhostSet::default());
                 self.ghost_sets = wanted;
@@ -204,7 +202,7 @@ impl Miniature {
         while sampled < wanted && steps < self.slots.capacity() {
             (self.cursor, steps) = (self.slots.after(self.cursor), steps + 1);
             let Some(slot) = self.slots.get(self.cursor).filter(|slot| self.may_evict(slot)) else { continue };
-            let facts = Facts { access: slot.access, deadline: slot.due.into(), charge: slot.outline.charge.into() };
+            let facts = Facts { access: slot.access, deadline: slot.due.into(), charge: slot.outline.charge as u64 };
             let score =
                 if ranker.ranking == Ranking::Random { draw(&mut self.draws).into() } else { ranker.score(facts) };
             if self.pool.len() == POOL_SIZE && self.pool[0].0 < score {
@@ -232,7 +230,6 @@ impl Miniature {
 
     /// Says whether there was a victim.
     fn evict(&mut self) -> bool {
-        self.has_been_full = true;
         let Some(victim) = self.choose().and_then(|key| self.remove(key)) else { return false };
         let reuses = adaptive::reuses(victim.access);
         ghosts::leave(&self.ghosts[place(victim.key, self.ghost_sets)], ghost_hash(victim.key), reuses);

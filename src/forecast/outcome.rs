@@ -35,6 +35,8 @@ pub struct Forecast {
 pub enum NoForecast {
     /// The setting `forecast` is off.
     Off,
+    /// `max_memory` is under 384 KiB, of which a forecast would take too much.
+    LimitTooLow,
     /// It has followed fewer than 1,000 lookups.
     #[non_exhaustive]
     TooFewRequests {
@@ -44,11 +46,14 @@ pub enum NoForecast {
 }
 
 pub(super) const FEWEST_REQUESTS: u64 = 1_000;
+pub(super) const FEWEST_BYTES: u64 = 96 << 10;
+pub(super) const LOWEST_LIMIT: u64 = 4 * FEWEST_BYTES;
 
 impl fmt::Display for NoForecast {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Off => f.write_str("the forecast is off: set `forecast` to yes"),
+            Self::LimitTooLow => f.write_str("a forecast takes 96 KiB, so it needs a `maxmemory` of 384 KiB or more"),
             Self::TooFewRequests { requests } => {
                 write!(f, "too few requests for a forecast: it has followed {requests}, and needs {FEWEST_REQUESTS}")
             }

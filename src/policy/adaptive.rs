@@ -8,6 +8,7 @@
 //!
 //! Times here are in ticks of admission, 256 to a turnover of the cache.
 
+mod count;
 pub(crate) mod ghosts;
 mod learner;
 mod lease;
@@ -16,13 +17,12 @@ mod rank;
 use super::{Access, Facts, Score, Tick};
 use crate::arch::OCTAVE;
 use crate::sync::{Mutex, RelaxedU64};
+use count::{CLASSES, LEASE_KINDS, MAX_REUSES, lease_kind};
+pub(crate) use count::{is_fresh, is_marked, reuses};
 use crossbeam_utils::CachePadded;
 use learner::Learner;
 use lease::FirstReuses;
 pub(super) use rank::AdaptiveScale;
-
-/// Reuses are counted up to here, which is what a ghost has room for.
-const MAX_REUSES: u8 = 15;
 
 /// Once its lease has ended, a fresh entry ages this many octaves faster than one reused once. So it goes before
 /// any other of its size that was used within the last few turnovers.
@@ -31,25 +31,13 @@ const FRESH_OCTAVES: f32 = 10.0;
 /// Each further class of reuses lengthens a stay by this many octaves: about in proportion to the reuses.
 const OCTAVES_PER_CLASS: f32 = 0.75;
 
-/// The class for each count of an access word.
-const CLASSES: [u8; 256] = {
-    let (mut classes, mut count) = ([0; 256], 0);
-    while count < 256 {
-        classes[count] = [0, 1, 2, 3, 4, 5, 5, 5, 6, 6, 6, 6, 6, 7, 7, 7][reuses(Access(count as u32)) as usize];
-        count += 1;
-    }
-    classes[EXPLORER as usize] = 1;
-    classes
-};
-
 /// What a lease takes off an entry's coldness: more than all else can add. It is one bit, above a stamp's.
 const LEASED: u16 = 64 * OCTAVE;
 
-/// One new entry in this many is an explorer. It ranks as if reused, or a long loop would never get a foothold.
 const EXPLORER_ONE_IN: u32 = 64;
 
-/// An explorer's count, until it is reused.
-const EXPLORER: u8 = Access::INITIAL_COUNT - 1;
+/// An entry of over this many times the mean size is *large*. Its lease is learned from others that are.
+const LARGE: u64 = 2;
 
 /// Accesses this close together are one use. It is also the idle time of what was just used.
 const BURST: u64 = 2;
@@ -63,28 +51,6 @@ const ONE: u64 = 16;
 /// A burst is then days long. It keeps the products in [`Adaptive::counted`] within 64 bits.
 const MAX_STRETCH: u64 = ONE << 19;
 
-#[inline]
-pub(crate) const fn reuses(access: Access) -> u8 {
-    let reuses = access.count().saturating_sub(Access::INITIAL_COUNT);
-    if reuses < MAX_REUSES { reuses } else { MAX_REUSES }
-}
-
-#[inline(always)]
-pub(crate) fn is_explorer(access: Access) -> bool {
-    access.count() == EXPLORER
-}
-
-#[inline(always)]
-pub(crate) fn is_fresh(access: Access) -> bool {
-    access.count() == Access::INITIAL_COUNT
-}
-
-/// Which of [`Adaptive::leases`] an entry has.
-#[inline(always)]
-fn lease_index(access: Access) -> usize {
-    usize::from(access.count().wrapping_sub(EXPLORER).min(2))
-}
-
 /// Takes a share off a total, and adds to it. The floor keeps it out of the subnormal floats, which are slow.
 fn fade(total: f32, share: f32, new: u64) -> f32 {
     (total * (1.0 - share) + new as f32).max(1e-6)
@@ -95,18 +61,21 @@ fn fade(total: f32, share: f32, new: u64) -> f32 {
 pub(crate) struct Evidence {
     evicted: [u32; 2],
     returned: [u32; 2],
-    explorers: u32,
+    /// Of the usual size, and large.
+    explorers: [u32; 2],
+    /// Likewise; and without a ghost, and with one.
+    admitted: [[u32; 2]; 2],
 }
 
 impl Evidence {
     #[inline]
     pub(crate) fn evicted(&mut self, reuses: u8) {
-        count(&mut self.evicted[usize::from(reuses != 0)]);
+        bump(&mut self.evicted[usize::from(reuses != 0)]);
     }
 }
 
 #[inline(always)]
-fn count(counter: &mut u32) {
+fn bump(counter: &mut u32) {
     *counter = counter.wrapping_add(1);
 }
 
@@ -115,24 +84,28 @@ fn count(counter: &mut u32) {
 pub(crate) struct Adaptive {
     /// What a reused entry is spared in coldness, and in the next 16 bits what each class of reuses adds to that.
     discounts: RelaxedU64,
-    /// Of an explorer, a fresh entry and a reused one, in ticks of admission.
-    leases: [RelaxedU64; 3],
+    /// By [`lease_kind`], in ticks of admission.
+    leases: [RelaxedU64; LEASE_KINDS],
     /// Ticks for each tick of admission. In a slow cache, time makes most of the ticks.
     stretch: RelaxedU64,
     /// The chance that a reused entry's ghost still earns a head start.
     credence: RelaxedU64,
+    /// Whether new entries that are not large are hardly ever reused. None then gets a head start for being small.
+    is_scanned: RelaxedU64,
     /// The mean bytes of an entry, or 0 if size plays no part.
     mean_bytes: RelaxedU64,
-    learning: CachePadded<(FirstReuses, Mutex<Learner>)>,
+    learning: CachePadded<([FirstReuses; 2], Mutex<Learner>)>,
 }
 
 impl Default for Adaptive {
     fn default() -> Self {
         Self {
             discounts: RelaxedU64::new(discounts_at(1.0, 0)),
-            leases: [lease::LONGEST, lease::SHORTEST, lease::SHORTEST].map(RelaxedU64::new),
+            leases: [lease::LONGEST, lease::SHORTEST, lease::LONGEST, lease::SHORTEST, lease::SHORTEST]
+                .map(RelaxedU64::new),
             stretch: RelaxedU64::new(ONE),
             credence: RelaxedU64::new(ONE),
+            is_scanned: RelaxedU64::default(),
             mean_bytes: RelaxedU64::new(1),
             learning: Default::default(),
         }
@@ -166,15 +139,16 @@ impl Adaptive {
 
     /// In ticks of any kind.
     #[inline(always)]
-    fn lease(&self, index: usize) -> u64 {
-        self.leases[index].get() * self.stretch.get() / ONE
+    fn lease(&self, kind: usize) -> u64 {
+        self.leases[kind].get() * self.stretch.get() / ONE
     }
 
     /// The bits of a positive float are about its logarithm, and their top half is on the scale of a coldness.
     #[inline(always)]
     pub(super) fn score(&self, Facts { access, charge, .. }: Facts, now: Tick) -> Score {
         let (age, discounts) = (access.age(now), self.discounts.get());
-        let (idle, leased) = age.checked_sub(self.lease(lease_index(access))).map_or((age, LEASED), |idle| (idle, 0));
+        let (idle, leased) =
+            age.checked_sub(self.lease(lease_kind(access.count()))).map_or((age, LEASED), |idle| (idle, 0));
         let idle = (idle * ONE + BURST * self.stretch.get()).cast_signed() as f32;
         let size = if self.is_by_size() { charge as i64 as f32 } else { 1.0 };
         let class = u64::from(CLASSES[usize::from(access.count())]);
@@ -186,17 +160,19 @@ impl Adaptive {
     #[inline(always)]
     pub(crate) fn touched(&self, access: Access, now: Access, random: u32) -> Access {
         let touched = self.counted(access, now, random);
-        if is_explorer(access) && !is_explorer(touched) { self.reused_explorer(access, now) } else { touched }
+        if is_marked(access) && touched.count() != access.count() { self.first_reused(access, now) } else { touched }
     }
 
     #[cold]
-    fn reused_explorer(&self, access: Access, now: Access) -> Access {
+    fn first_reused(&self, access: Access, now: Access) -> Access {
         let now = u64::from(now.0 >> 8);
-        self.learning.0.count(access.age(now) * ONE / self.stretch.get());
+        if let Some(is_large) = count::explorer(access) {
+            self.learning.0[usize::from(is_large)].count(access.age(now) * ONE / self.stretch.get());
+        }
         Access::new(now, Access::INITIAL_COUNT + 1)
     }
 
-    /// As [`touched`](Self::touched), for any entry but an explorer. A gap shorter than a whole reuse's counts with a
+    /// As [`touched`](Self::touched), for an entry with no mark. A gap shorter than a whole reuse's counts with a
     /// chance in proportion. Most hits on a large cache come here, so every instruction counts.
     #[inline(always)]
     pub(crate) fn counted(&self, access: Access, now: Access, random: u32) -> Access {
@@ -219,7 +195,7 @@ impl Adaptive {
     /// The access word of a new entry, given its ghost's reuses if it has one.
     ///
     /// A head start is a bet of room, so where size counts its chance is in inverse proportion to that. A ghost's falls
-    /// from twice the mean size up. Below half the mean an entry may get one with no ghost: at a tenth, it always does.
+    /// once it is large. Below half the mean size an entry may get one with no ghost, and at a tenth it always does.
     #[inline]
     pub(crate) fn admit(
         &self,
@@ -230,19 +206,21 @@ impl Adaptive {
         random: u32,
     ) -> Access {
         let (mean, sixteenths) = (self.mean_bytes.get(), u64::from(random >> 28));
+        let is_large = mean != 0 && charge > LARGE * mean;
+        bump(&mut evidence.admitted[usize::from(is_large)][usize::from(ghost.is_some())]);
         let reuses = match ghost {
             Some(reuses) => {
-                count(&mut evidence.returned[usize::from(reuses != 0)]);
+                bump(&mut evidence.returned[usize::from(reuses != 0)]);
                 let is_credible = reuses == 0 || u64::from(random) % ONE < self.credence.get();
-                if is_credible && (mean == 0 || sixteenths * charge < 32 * mean) { reuses / 2 + 2 } else { 0 }
+                if is_credible && (!is_large || sixteenths * charge < 16 * LARGE * mean) { reuses / 2 + 2 } else { 0 }
             }
             None if random.is_multiple_of(EXPLORER_ONE_IN) => {
-                count(&mut evidence.explorers);
-                return Access::new(now, EXPLORER);
+                bump(&mut evidence.explorers[usize::from(is_large)]);
+                return Access::new(now, count::unused(is_large, true));
             }
-            None => u8::from((sixteenths + 4) * charge < 2 * mean),
+            None => u8::from((sixteenths + 4) * charge < 2 * mean && self.is_scanned.get() == 0),
         };
-        Access::new(now, Access::INITIAL_COUNT + reuses)
+        Access::new(now, if reuses == 0 { count::unused(is_large, false) } else { Access::INITIAL_COUNT + reuses })
     }
 
     /// Takes in a shard's evidence, when its admissions have made `ticks`.
@@ -252,8 +230,11 @@ impl Adaptive {
         follow_loosely(&self.stretch, ((learner.stretch * ONE as f32) as u64).min(MAX_STRETCH));
         self.credence.publish(((learner.credence() * ONE as f32) as u64).max(1));
         self.discounts.publish(discounts_at(learner.emphasis, learner.rush()));
-        if evidence.explorers != 0 {
-            self.leases[1].publish(learner.lease.observe(evidence.explorers, &self.learning.0));
+        for size in (0..2).filter(|&size| evidence.explorers[size] != 0) {
+            learner.leases[size].observe(evidence.explorers[size], &self.learning.0[size]);
+            let lease = learner.leases[size].best(learner.looping(size));
+            self.leases[lease_kind(count::unused(size == 1, false))].publish(lease);
+            self.is_scanned.publish(learner.leases[0].sees_only_a_scan().into());
         }
     }
 }

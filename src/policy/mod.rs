@@ -83,7 +83,7 @@ impl Ranker<'_> {
     pub(crate) fn frequency(&self, access: Access) -> u8 {
         match self.ranking {
             Ranking::Lfu => lfu::decayed(access, self.now, self.decay),
-            Ranking::Adaptive if adaptive::is_explorer(access) => Access::INITIAL_COUNT,
+            Ranking::Adaptive if adaptive::is_marked(access) => Access::INITIAL_COUNT,
             _ => access.count(),
         }
     }

@@ -164,10 +164,10 @@ impl Scale {
         self.adaptive.coldness(ranks)
     }
 
-    /// Under the adaptive ranking: how long ago a rank's lease ended, in the scale's units.
+    /// Under the adaptive ranking: whether a rank's lease has ended.
     #[inline(always)]
-    pub(crate) fn overdue(&self, rank: u16) -> i32 {
-        self.adaptive.overdue(rank)
+    pub(crate) fn has_lease_ended(&self, rank: u16) -> bool {
+        self.adaptive.has_lease_ended(rank)
     }
 
     /// The random ranking's coldness.

@@ -2,7 +2,7 @@
 
 use super::{Counters, Finding, Stats};
 use crate::budget::{Budget, is_near_resident_limit};
-use crate::forecast::{Forecast, Forecaster};
+use crate::forecast::Forecast;
 use crate::heap::{AllocatorStats, ProcessMemory, allocator, available_memory, exempt_bytes};
 use crate::ledger::process_backlog_bytes;
 use crate::settings::{OUT_OF_REACH, Policy, Ranking, Scope, Setting, Settings};
@@ -46,20 +46,21 @@ pub(crate) fn examine<K: Stored, V: Stored>(store: &Store<K, V>, counters: &Coun
     findings.extend(big_keys(store));
     findings.extend(heap.and_then(fragmentation));
     findings.extend((stats.panics != 0).then_some(Finding::Panics { count: stats.panics }));
-    findings.extend(
-        budget.core().with_forecaster(|forecaster| advice(forecaster, settings.policy())).into_iter().flatten(),
-    );
+    findings.extend(advice(budget));
     findings
 }
 
-fn advice(forecaster: &Forecaster, present: Policy) -> Vec<Finding> {
-    let Ok(Forecast { hit_ratio, half, double, quadruple, lru, lfu, adaptive, .. }) = forecaster.forecast() else {
+fn advice(budget: &Budget) -> Vec<Finding> {
+    let (core, present) = (budget.core(), budget.policy());
+    let Ok((Ok(forecast), has_levelled_off)) = core.with_forecaster(|it| (it.forecast(), it.has_levelled_off())) else {
         return Vec::new();
     };
+    let Forecast { hit_ratio, half, double, quadruple, lru, lfu, adaptive, .. } = forecast;
+    let could_halve = has_levelled_off && is_limited(&core.state.settings) && !core.may_need_over_half();
     let helps = |forecast: f64| forecast - hit_ratio >= NOTABLE_GAIN;
     let size = match [(2, double), (4, quadruple)].into_iter().find(|&(_, forecast)| helps(forecast)) {
         Some((multiple, forecast)) => Some(Finding::MoreMemoryWouldHelp { multiple, hit_ratio, forecast }),
-        None => (hit_ratio - half < NOTABLE_LOSS && forecaster.has_levelled_off())
+        None => (hit_ratio - half < NOTABLE_LOSS && could_halve)
             .then_some(Finding::HalfTheMemoryWouldDo { hit_ratio, forecast: half }),
     };
     // Whoever chose `noeviction` did not choose it for its hits.
@@ -96,11 +97,15 @@ fn resident_overhead(process: ProcessMemory, stats: &Stats, budget: &Budget) -> 
     (crowds_entries_out || evicted != 0).then_some(Finding::ResidentOverhead { process, limit, moved, evicted })
 }
 
-fn few_volatile_keys(&Stats { entries, entries_with_ttl, .. }: &Stats, settings: &Settings) -> Option<Finding> {
+/// Whether any limit has been set.
+fn is_limited(settings: &Settings) -> bool {
     let limits = [Setting::MaxMemory, Setting::MaxProcessMemory, Setting::MaxResidentMemory, Setting::MaxEntries];
-    let is_limited = limits.into_iter().any(|limit| settings.get(limit) < OUT_OF_REACH);
+    limits.into_iter().any(|limit| settings.get(limit) < OUT_OF_REACH)
+}
+
+fn few_volatile_keys(&Stats { entries, entries_with_ttl, .. }: &Stats, settings: &Settings) -> Option<Finding> {
     let are_few = entries >= FEWEST_ENTRIES && entries_with_ttl * 10 < entries;
-    (settings.scope() == Scope::Volatile && is_limited && are_few).then(|| Finding::FewVolatileKeys {
+    (settings.scope() == Scope::Volatile && is_limited(settings) && are_few).then(|| Finding::FewVolatileKeys {
         policy: settings.policy(),
         entries,
         entries_with_ttl,

@@ -111,7 +111,7 @@ impl fmt::Display for Info {
                 }
             }
             Err(NoForecast::TooFewRequests { requests }) => line(f, "forecast_requests", requests)?,
-            Err(NoForecast::Off) => {}
+            Err(NoForecast::Off | NoForecast::LimitTooLow) => {}
         }
 
         f.write_str("\r\n# Stats\r\n")?;

@@ -131,7 +131,7 @@ impl Counters {
             self.refusals_at_reset.of(reason).set(self.total_refusals(budget, reason));
         }
         store.reclaimer().stats.audit.reset();
-        budget.core().with_forecaster(Forecaster::reset_stats);
+        _ = budget.core().with_forecaster(Forecaster::reset_stats);
     }
 
     /// The reasons that the cache or its budget's `make_room` have given, and how often.

@@ -139,6 +139,9 @@ impl<K: Stored, V: Stored> LockedShard<'_, K, V> {
             time: if self.table.volatile_len() == 0 { DEAD } else { budget.clock.approximate() },
         };
         self.table.owner_mut().sampler.catch_up(budget, entries, Some(survey));
+        if let Some((buckets, state)) = self.table.buckets() {
+            state.sampler.sample_newcomers(buckets, budget);
+        }
     }
 
     #[inline(always)]

@@ -42,10 +42,34 @@ impl<K: Stored, V: Stored> Store<K, V> {
         self.tell(Kind::Clear, KeyHash::default(), Outline::default());
     }
 
+    /// After a predicate has removed `share` of the entries, each of which has been told of.
+    pub(crate) fn tell_sift(&self, share: f32) {
+        self.tell(Kind::Sift, KeyHash::default(), Outline { charge: share, ..Outline::default() });
+    }
+
+    /// Gives the live entries that are followed. They come first in each shard's order.
+    pub(super) fn outline_followed(&self, each: &mut dyn FnMut(KeyId, Outline)) {
+        let last = (self.followed_below.get() >> 32) as u32;
+        for shard in 0..self.shard_count() {
+            let mut next = Some(0);
+            while let Some(start) = next.filter(|&start| start <= last) {
+                let page = self.page(shard, start, usize::MAX);
+                for entry in page.entries().filter(|&entry| entry.prefix() <= last && self.is_live(entry)) {
+                    each(self.id_of(entry.prefix(), shard), self.outline(entry, entry.deadline()));
+                }
+                next = page.next;
+            }
+        }
+    }
+
+    fn id_of(&self, prefix: u32, shard: usize) -> KeyId {
+        KeyId::new(prefix, shard as u8, self.number)
+    }
+
     #[cold]
     #[inline(never)]
     fn tell(&self, kind: Kind, hash: KeyHash, outline: Outline) {
-        self.budget.tap.send(Request { kind, key: KeyId::new(hash.bits(), self.number), outline });
+        self.budget.tap.send(Request { kind, key: self.id_of(hash.prefix(), self.index_of(hash)), outline });
     }
 
     #[cold]
@@ -54,6 +78,6 @@ impl<K: Stored, V: Stored> Store<K, V> {
         let ttl = (deadline < IDLE_ONLY).then(|| nanos(self.budget.clock.time_until(deadline)));
         let [ttl, idle_time] =
             [ttl, entry.own_idle_time().or(self.time_to_idle)].map(|time| time.map_or(Steps::MAX, steps));
-        Outline { charge: entry.charge().try_into().unwrap_or(u32::MAX), ttl, idle_time }
+        Outline { charge: entry.charge() as f32, ttl, idle_time }
     }
 }

@@ -7,6 +7,7 @@ use crate::ledger::{CacheBacklog, Reservation, Usage};
 use crate::policy::Score;
 use crate::settings::Setting;
 use crate::table::Stored;
+use crate::tap::{KeyId, Outline};
 use std::sync::Arc;
 
 /// Each call takes at most one shard lock at a time, and passes over a shard that its visitor may not wait for.
@@ -83,6 +84,9 @@ pub(crate) trait Member: Send + Sync {
 
     /// Tells the forecast from now on of the keys whose hashes are below this.
     fn follow_keys_below(&self, threshold: u64);
+
+    /// Gives the entries that are followed. It takes no lock, and runs none of users' code.
+    fn outline_followed(&self, each: &mut dyn FnMut(KeyId, Outline));
 
     /// Makes each thread's next read note its use of the budget.
     fn alert_readers(&self);
@@ -193,6 +197,10 @@ impl<K: Stored, V: Stored> Member for Store<K, V> {
 
     fn follow_keys_below(&self, threshold: u64) {
         self.followed_below.publish(threshold);
+    }
+
+    fn outline_followed(&self, each: &mut dyn FnMut(KeyId, Outline)) {
+        Store::outline_followed(self, each);
     }
 
     fn alert_readers(&self) {

@@ -1,35 +1,34 @@
-//! A queue of a shard's new entries, so that each is sampled as its lease ends. The cursor would take a tenth of a
-//! turnover to find one, and where nearly all the others are worth keeping, as in a loop, that room costs hits.
+//! Some of a shard's fresh entries, so that each is sampled as its lease ends. The cursor would take a tenth of a
+//! turnover to find one, and where it is big or nearly all the others are worth keeping, that room costs hits.
 
 use super::pool::Candidate;
-use crate::table::Position;
 
 /// A shard whose leases cover more entries than this leaves the rest to its cursor.
-const CAPACITY: u8 = 32;
+const CAPACITY: usize = 32;
 
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct Newcomers {
-    first: u8,
-    len: u8,
-    queue: [Candidate; CAPACITY as usize],
+    len: usize,
+    waiting: [Candidate; CAPACITY],
 }
 
 impl Newcomers {
-    /// Adds one, and takes out the first if its lease has ended. `overdue` says how long ago that was, from its rank.
+    /// The last quarter of the places is kept for large entries.
     #[inline(always)]
-    pub(super) fn exchange(&mut self, new: Candidate, overdue: impl FnOnce(u16) -> i32) -> Option<Position> {
-        let first = self.queue[usize::from(self.first % CAPACITY)];
-        let overdue = if self.len == 0 { -1 } else { overdue(first.rank()) };
-        if overdue >= 0 {
-            (self.first, self.len) = (self.first.wrapping_add(1), self.len - 1);
-        }
-        // With one in for each one out, a queue that had fallen behind would stay so.
-        if self.len < CAPACITY && (overdue <= 1 || self.len == 0) {
-            self.queue[usize::from(self.first.wrapping_add(self.len) % CAPACITY)] = new;
+    pub(super) fn add(&mut self, new: Candidate, is_large: bool) {
+        if self.len < if is_large { CAPACITY } else { CAPACITY / 4 * 3 } {
+            self.waiting[self.len] = new;
             self.len += 1;
         }
-        (overdue >= 0).then(|| first.position())
+    }
+
+    /// Takes out the next from `index` on whose lease has ended.
+    pub(super) fn take_next(&mut self, index: &mut usize, has_ended: impl Fn(u16) -> bool) -> Option<Candidate> {
+        *index += self.waiting[*index..self.len].iter().position(|waiting| has_ended(waiting.rank()))?;
+        self.len -= 1;
+        self.waiting.swap(*index, self.len);
+        Some(self.waiting[self.len])
     }
 
     pub(super) fn clear(&mut self) {

@@ -2,8 +2,8 @@
 //! the ranks alone, and only the pool's best is loaded and checked.
 //!
 //! Samples come from the bucket that an insert has just written, which is a random one and already
-//! at hand, or in its place that of a [newcomer](Newcomers) whose lease has ended; and from a cursor, which sees to
-//! it that every entry has its turn.
+//! at hand, from a cursor, which sees to it that every entry has its turn, and from [newcomers](Newcomers) whose
+//! leases have ended.
 
 use super::ShardStats;
 use super::newcomers::Newcomers;
@@ -139,6 +139,22 @@ impl Sampler {
         true
     }
 
+    /// These samples are over and above those that are due. The sampler is up to date.
+    pub(super) fn sample_newcomers<K, V>(&mut self, buckets: Buckets<'_, K, V>, budget: &BudgetState) {
+        let mut index = 0;
+        while let Some(ended) = self.newcomers.take_next(&mut index, |rank| self.scale.has_lease_ended(rank)) {
+            if let Some(bucket) = buckets.get(ended.position()).filter(|_| self.takes_extra_samples()) {
+                self.sample_one(bucket, budget);
+            }
+        }
+    }
+
+    /// Not with `maxmemory-samples 1`, so that the setting can still buy the least work.
+    #[inline(always)]
+    fn takes_extra_samples(&self) -> bool {
+        self.pool.size != 0 && self.samples > 1
+    }
+
     /// Whether an entry in this bucket can be given a rank. If not, the bucket's are forgotten.
     #[inline(always)]
     fn can_rank<K, V>(&mut self, bucket: BucketRef<'_, K, V>, budget: &BudgetState, entries: usize) -> bool {
@@ -174,25 +190,20 @@ impl Sampler {
         }
         let rank = self.scale.rank(facts, budget.decay());
         let is_adaptive = self.scale.ranking == Ranking::Adaptive;
-        let mut sampled = written;
-        if is_adaptive {
-            written.set_rank(rank);
-            if rank != 0 && adaptive::is_fresh(facts.access) {
-                let new = Candidate::new(rank, written.position);
-                let due = self.newcomers.exchange(new, |rank| self.scale.overdue(rank));
-                sampled = due.and_then(|position| buckets.get(position)).unwrap_or(written);
-            }
+        if is_adaptive && rank != 0 && adaptive::is_fresh(facts.access) {
+            // A fresh entry's only mark is for being large.
+            self.newcomers.add(Candidate::new(rank, written.position), adaptive::is_marked(facts.access));
         }
         if self.samples_due > 0 && self.samples_ahead && is_adaptive {
+            written.set_rank(rank);
             // The cursor always has its turn, or entries in buckets that nobody writes would stay for ever.
             let next = buckets.next(&mut self.cursor, self.scale.volatile_only);
             let examined =
-                self.sample([sampled, next], budget, |sampler, ranks| sampler.scale.adaptive_coldness(ranks));
+                self.sample([written, next], budget, |sampler, ranks| sampler.scale.adaptive_coldness(ranks));
             self.count(examined);
             stats.upcoming.set_cursor(next.address());
         } else {
-            self.sample_extra(sampled, written, budget);
-            written.set_rank(rank);
+            self.sample_written(written, rank, budget);
         }
         if self.samples_due > 0 && self.samples_ahead {
             self.walk(buckets, budget);
@@ -202,19 +213,17 @@ impl Sampler {
         }
     }
 
-    /// This sample is over and above those that are due: unlike the cursor's it may be a repeat. With
-    /// `maxmemory-samples 1` it is left out, so that the setting can still buy the least work.
+    /// This sample is over and above those that are due: unlike the cursor's it may be a repeat.
     #[inline(never)]
-    fn sample_extra<K, V>(&mut self, bucket: BucketRef<'_, K, V>, written: BucketRef<'_, K, V>, budget: &BudgetState) {
+    fn sample_written<K, V>(&mut self, written: BucketRef<'_, K, V>, rank: u16, budget: &BudgetState) {
         // Under LFU a new entry is the coldest, and a false candidate beside it would bring its bucket up again.
-        if self.pool.size != 0 && self.samples > 1 && self.scale.ranking != Ranking::Lfu {
-            if self.scale.ranking != Ranking::Adaptive {
-                // With no lease, offering the new entry would cost it its chance to be read.
-                self.rank_if_stale(written, budget);
-                written.set_rank(0);
-            }
-            self.sample_one(bucket, budget);
+        if self.takes_extra_samples() && self.scale.ranking != Ranking::Lfu {
+            // Offering the new entry would cost it its chance to be read.
+            self.rank_if_stale(written, budget);
+            written.set_rank(0);
+            self.sample_one(written, budget);
         }
+        written.set_rank(rank);
     }
 
     #[inline(always)]

@@ -143,7 +143,7 @@ impl<'a, K, V> EntryRef<'a, K, V> {
     }
 
     #[inline]
-    pub(super) fn prefix(self) -> u32 {
+    pub(crate) fn prefix(self) -> u32 {
         self.entry().header.prefix & PREFIX_MASK
     }
 

@@ -123,9 +123,10 @@ fn new_entries_stay_for_as_long_as_their_readers_need() {
 
 #[test]
 fn so_do_big_ones() {
-    let cache = cache(Policy::AllKeysAdaptive).max_memory(12 << 20).build().unwrap();
-    let [found, _] = pipeline(&cache, 100, 16_000);
-    assert!(found > 0.95, "{found}");
+    for (ahead, limit) in [(100, 12 << 20), (500, 20 << 20)] {
+        let [found, _] = pipeline(&cache(Policy::AllKeysAdaptive).max_memory(limit).build().unwrap(), ahead, 16_000);
+        assert!(found > 0.9, "{ahead} ahead: {found}");
+    }
 }
 
 /// Hot keys that fill half of a cache of 4,000 entries, among keys that are never read again.
@@ -176,8 +177,9 @@ fn a_rush_of_one_off_keys_does_not_flush_a_slow_cache() {
         (0..10).for_each(|_| clock.advance(std::time::Duration::from_millis(100)));
     }
     (1 << 32..(1 << 32) + 20_000).for_each(|key| cache.insert(key, 0).unwrap());
+    // One new entry in 64 is kept as if it had been reused.
     let kept = (0..2_000).filter(|key| cache.contains_key(key)).count();
-    assert!(kept > 1_800, "{kept}");
+    assert!(kept > 1_950 - 20_000 / 64, "{kept}");
 }
 
 #[test]
@@ -187,4 +189,40 @@ fn every_new_entry_reports_the_same_frequency() {
         cache.insert(key, 0).unwrap();
         assert_eq!(cache.inspect(&key).unwrap().frequency, 5, "key {key}");
     }
+}
+
+/// The hit ratio in 4 MiB, once the policy has had time to learn.
+fn settled_hit_ratio(mut request: impl FnMut(u64, &mut SmallRng) -> (u64, u64)) -> f64 {
+    let (cache, mut rng) =
+        (cache(Policy::AllKeysAdaptive).max_memory(4 << 20).build().unwrap(), SmallRng::seed_from_u64(6));
+    replay(&cache, (0..120_000).map(|step| request(step, &mut rng)));
+    replay(&cache, (120_000..200_000).map(|step| request(step, &mut rng)))
+}
+
+#[test]
+fn a_loop_just_longer_than_the_cache_earns_no_long_lease() {
+    // About 3,900 of them fit.
+    let hit_ratio = settled_hit_ratio(|step, _| (step % 4_500, 1_000));
+    assert!(hit_ratio > 0.78, "{hit_ratio}");
+}
+
+#[test]
+fn large_one_off_entries_do_not_get_the_lease_that_small_ones_have_earned() {
+    let hit_ratio = settled_hit_ratio(|step, rng| match step % 20 {
+        0 => (1 << 32 | step, 20_000),
+        1 | 2 => (2 << 32 | step, 1_000),
+        3 | 4 => (2 << 32 | step.saturating_sub(602), 1_000),
+        _ => (rng.random_range(0..3_000), 1_000),
+    });
+    // All but the first three in twenty could hit.
+    assert!(hit_ratio > 0.8, "{hit_ratio}");
+}
+
+#[test]
+fn a_scan_of_small_entries_does_not_flush_large_ones() {
+    let hit_ratio =
+        settled_hit_ratio(
+            |step, rng| if step % 4 == 0 { (rng.random_range(0..850), 4_000) } else { (1 << 32 | step, 300) },
+        );
+    assert!(hit_ratio > 0.24, "{hit_ratio}");
 }

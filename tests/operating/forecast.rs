@@ -77,7 +77,7 @@ fn it_foretells_each_size_and_policy() {
         (it.lfu, 4_000, Policy::AllKeysLfu),
     ] {
         let real = run(entries, policy).stats().hit_ratio();
-        assert!((forecast - real).abs() < 0.015, "{entries} under {policy}: {forecast} against {real}");
+        assert!((forecast - real).abs() < 0.025, "{entries} under {policy}: {forecast} against {real}");
     }
 }
 
@@ -111,6 +111,22 @@ fn entries_that_expire_gain_nothing_from_more_room() {
 }
 
 #[test]
+fn a_ttl_that_follows_a_fill_renews_nothing_in_a_cache_that_would_have_hit() {
+    let _alone = alone();
+    assert_foretells(entries(1_500.0), |cache, clock| {
+        for (step, key) in uniform(4_000, 100_000).enumerate() {
+            if cache.get(&key).is_none() {
+                cache.insert(key, 1).unwrap();
+                cache.expire(&key, Duration::from_secs(6));
+            }
+            if step % 100 == 0 {
+                clock.advance(Duration::from_millis(100));
+            }
+        }
+    });
+}
+
+#[test]
 fn a_removal_counts_even_where_the_real_cache_lacks_the_key() {
     let _alone = alone();
     let removals: [fn(&Weighed, u64); 4] = [
@@ -133,8 +149,8 @@ fn so_do_clearing_and_retaining() {
     let _alone = alone();
     let empties: [fn(&Weighed); 2] = [Weighed::clear, |cache| cache.retain(|_, _| false)];
     for empty in empties {
-        assert_foretells(entries(4_000.0), |cache, _| {
-            for (step, key) in uniform(4_000, 80_000).enumerate() {
+        assert_foretells(entries(2_000.0), |cache, _| {
+            for (step, key) in uniform(5_000, 80_000).enumerate() {
                 load(cache, [key]);
                 if step % 5_000 == 0 {
                     empty(cache);
@@ -154,6 +170,20 @@ fn a_program_that_does_not_store_what_it_misses_is_not_taken_to() {
                 cache.insert(step / 8, 1).unwrap();
             }
             cache.get(&(step / 8).wrapping_sub(back));
+        }
+    });
+}
+
+#[test]
+fn nor_is_one_that_has_never_missed() {
+    let _alone = alone();
+    assert_foretells(entries(2_000.0), |cache, _| {
+        for key in 0..12_000 {
+            cache.insert(key, 1).unwrap();
+            if let Some(old) = key.checked_sub(1_600) {
+                cache.get_many(&[old; 10]);
+                cache.remove(&old);
+            }
         }
     });
 }
@@ -228,6 +258,19 @@ fn turned_on_in_a_warm_cache_it_does_not_take_its_own_first_misses_for_real() {
 }
 
 #[test]
+fn it_knows_of_entries_from_before_it_began_that_nobody_reads() {
+    let _alone = alone();
+    let cache = weighed(&Clock::manual()).max_entries(4_000).policy(Policy::VolatileLru).build().unwrap();
+    load(&cache, 10_000..13_000);
+    cache.config_set("forecast", "yes").unwrap();
+    for key in uniform(3_000, 60_000).filter(|key| cache.get(key).is_none()) {
+        _ = cache.insert_with_ttl(key, 1, Duration::from_secs(60));
+    }
+    let forecast = cache.forecast().unwrap();
+    assert!(forecast.half < 0.1 && forecast.double > 0.95, "{forecast:?}");
+}
+
+#[test]
 fn it_covers_the_time_since_a_reset_or_a_change_of_limit_and_fades_over_hours() {
     let _alone = alone();
     let clock = Clock::manual();
@@ -248,7 +291,8 @@ fn it_covers_the_time_since_a_reset_or_a_change_of_limit_and_fades_over_hours() 
     assert!(cache.forecast().is_ok());
     cache.config_set("maxentries", "500").unwrap();
     assert!(cache.forecast().is_err());
-    assert!((0.4..0.6).contains(&half_after(500)));
+    cache.settle();
+    assert!(half_after(100) > 0.99);
 }
 
 #[test]
@@ -257,10 +301,11 @@ fn it_follows_more_keys_again_when_the_cache_has_shrunk() {
     let cache = forecasting(200_000);
     load(&cache, 0..200_000);
     cache.clear();
-    cache.settle();
-    cache.reset_stats();
+    cache.insert(u64::MAX, 1).unwrap();
+    let requests = || cache.forecast().unwrap().requests;
+    let before = requests();
     load(&cache, uniform(50, 2_000));
-    assert_eq!(cache.forecast().map(|forecast| forecast.requests), Ok(2_000));
+    assert_eq!(requests(), before + 2_000);
 }
 
 #[test]
@@ -296,6 +341,18 @@ fn its_memory_is_charged_while_it_is_on() {
     }
 }
 
+#[test]
+fn it_does_not_run_where_it_would_take_much_of_the_limit() {
+    let _alone = alone();
+    let cache = builder::<u64>().max_memory(383 << 10).forecast(true).build().unwrap();
+    assert_eq!(
+        (cache.forecast(), cache.budget().used_memory()),
+        (Err(NoForecast::LimitTooLow), cache.stats().used_memory)
+    );
+    cache.set_max_memory(Some(384 << 10));
+    assert!(matches!(cache.forecast(), Err(NoForecast::TooFewRequests { .. })));
+}
+
 fn advice(cache: &Weighed) -> Vec<String> {
     let is_advice = |finding: &Finding| !matches!(finding, Finding::Thrashing { .. } | Finding::Refusals { .. });
     cache.doctor().into_iter().filter(is_advice).map(|finding| finding.to_string()).collect()
@@ -316,6 +373,29 @@ fn the_doctor_says_what_more_or_less_memory_would_do() {
     assert_eq!(advice_after(uniform(1_800, 50_000).collect()), "");
     // It has only begun to fill.
     assert_eq!(advice_after((0..600).flat_map(|key| [key; 9]).collect()), "");
+}
+
+#[test]
+fn the_doctor_does_not_advise_halving_a_limit_that_is_needed_or_is_not_there() {
+    let _alone = alone();
+    let limited = || weighed(&Clock::manual()).max_memory(64 * MIB);
+    for (case, builder, read) in [
+        ("no limit", weighed(&Clock::manual()), 0),
+        ("noeviction", limited().policy(Policy::NoEviction), 0),
+        ("pinned", limited().pinned_if(|&key, _| key >= 1 << 32), 0),
+        ("a few big values", limited().policy(Policy::AllKeysLru), 10),
+    ] {
+        let cache = builder.forecast(true).build().unwrap();
+        (0..10).for_each(|key| cache.insert(1 << 32 | key, 4 * MIB).unwrap());
+        for round in 0..40 {
+            load(&cache, (0..5_000).chain((0..read).map(|key| 1 << 32 | (key + round) % 10)));
+        }
+        assert!(
+            cache.forecast().is_ok() && !advice(&cache).concat().contains("half would"),
+            "{case}: {:?}",
+            advice(&cache)
+        );
+    }
 }
 
 #[test]

@@ -16,7 +16,7 @@ const STEP: f32 = 1.0 / 32.0;
 /// Emphasis falls only once this share of the fresh victims comes back. Steady traffic brings back fewer.
 const MOVING_RATE: f32 = 0.4;
 
-/// Between these rates of return among reused victims, their ghosts lose their head start.
+/// Between these rates of return, victims are taken more and more for those of a loop.
 const LOOP_RATES: (f32, f32) = (0.5, 0.7);
 
 #[derive(Debug)]
@@ -24,6 +24,8 @@ pub(super) struct Learner {
     /// Of fresh victims, and of reused ones.
     evicted: [f32; 2],
     returned: [f32; 2],
+    /// As in the evidence.
+    admitted: [[f32; 2]; 2],
     /// How much reuse counts at all: 1 in full, and 0 not at all, which is LRU.
     pub(super) emphasis: f32,
     /// Ticks for each tick of admission.
@@ -31,13 +33,23 @@ pub(super) struct Learner {
     /// The highest that has lately been. It halves in a turnover or so.
     peak_stretch: f32,
     last_tick: Tick,
-    pub(super) lease: LeaseLearner,
+    /// For entries of the usual size, and large ones.
+    pub(super) leases: [LeaseLearner; 2],
 }
 
 impl Default for Learner {
     fn default() -> Self {
-        let (evicted, returned, lease) = Default::default();
-        Self { evicted, returned, emphasis: 1.0, stretch: 1.0, peak_stretch: 1.0, last_tick: Access::FIRST_TICK, lease }
+        let (evicted, returned, admitted, leases) = Default::default();
+        Self {
+            evicted,
+            returned,
+            admitted,
+            emphasis: 1.0,
+            stretch: 1.0,
+            peak_stretch: 1.0,
+            last_tick: Access::FIRST_TICK,
+            leases,
+        }
     }
 }
 
@@ -52,10 +64,10 @@ impl Learner {
         self.peak_stretch = self.stretch.max(self.peak_stretch * (1.0 - share / 6.0));
         self.last_tick = self.last_tick.max(now);
 
-        for kind in 0..2 {
-            self.evicted[kind] = fade(self.evicted[kind], share, evidence.evicted[kind].into());
-            self.returned[kind] = fade(self.returned[kind], share, evidence.returned[kind].into());
-        }
+        let [usual, large] = &mut self.admitted;
+        let totals = [&mut self.evicted, &mut self.returned, usual, large].into_iter().flatten();
+        let counts = [evidence.evicted, evidence.returned, evidence.admitted[0], evidence.admitted[1]];
+        totals.zip(counts.as_flattened()).for_each(|(total, &new)| *total = fade(*total, share, new.into()));
         // When the working set moves, new keys come back and the old favourites do not.
         let (fresh, reused) = self.return_rates();
         self.emphasis = (self.emphasis + (reused - (fresh - MOVING_RATE) / 2.0) * STEP * span).clamp(0.0, 1.0);
@@ -77,6 +89,17 @@ impl Learner {
     /// In a loop every victim comes back. A head start for all would evict each just before its
     /// turn, as LRU does, where leaving the residents be earns a hit on each.
     pub(super) fn credence(&self) -> f32 {
-        ((LOOP_RATES.1 - self.return_rates().1) / (LOOP_RATES.1 - LOOP_RATES.0)).clamp(0.0, 1.0)
+        1.0 - likeness_to_loop(self.return_rates().1)
     }
+
+    /// For new entries of one size: a pipeline's have no ghosts, whatever the others have.
+    pub(super) fn looping(&self, size: usize) -> f32 {
+        let [unknown, known] = self.admitted[size];
+        likeness_to_loop(known / (unknown + known + PRIOR))
+    }
+}
+
+/// From 0 to 1.
+fn likeness_to_loop(return_rate: f32) -> f32 {
+    ((return_rate - LOOP_RATES.0) / (LOOP_RATES.1 - LOOP_RATES.0)).clamp(0.0, 1.0)
 }

@@ -8,7 +8,7 @@
 //! its scale's origin. An entry that is older than that has its age halved and its size doubled until it fits, which
 //! leaves its score as it is now, and errs on the cold side later.
 
-use super::{Adaptive, BURST, CLASSES, LEASED, ONE, lease_index};
+use super::{Adaptive, BURST, CLASSES, LEASE_KINDS, LEASED, ONE, lease_kind};
 use crate::arch::{Lanes, OCTAVE, Vector};
 use crate::policy::{Access, Tick};
 
@@ -35,7 +35,7 @@ pub(crate) struct AdaptiveScale {
     /// An access word of the tick at which stamp 0 begins.
     start: u32,
     /// The same, less each of the [leases](Adaptive::leases).
-    leased_starts: [u32; 3],
+    leased_starts: [u32; LEASE_KINDS],
     /// A stamp's unit is 2^shift ticks: about two [`BURST`]s.
     shift: u32,
     /// The stamp of this moment.
@@ -48,7 +48,7 @@ pub(crate) struct AdaptiveScale {
 
 impl AdaptiveScale {
     pub(crate) const NONE: Self =
-        Self { start: 0, leased_starts: [0; 3], shift: 0, present: 0, smallest: 0, lanes: [[0; 8]; 3] };
+        Self { start: 0, leased_starts: [0; LEASE_KINDS], shift: 0, present: 0, smallest: 0, lanes: [[0; 8]; 3] };
 
     pub(crate) fn new(adaptive: &Adaptive, origin: Tick, mean_charge: u64) -> Self {
         // Half an octave less, so that sizes are rounded to the nearest.
@@ -72,8 +72,8 @@ impl AdaptiveScale {
     pub(crate) fn follow(&mut self, adaptive: &Adaptive, now: Tick) {
         let discounts = adaptive.discounts.get();
         self.present = self.stamp(Access::new(now, 0), self.start);
-        self.leased_starts = std::array::from_fn(|index| {
-            let lease = (adaptive.lease(index) + (1 << self.shift) - 1).min(u64::from(FUTURE << self.shift));
+        self.leased_starts = std::array::from_fn(|kind| {
+            let lease = (adaptive.lease(kind) + (1 << self.shift) - 1).min(u64::from(FUTURE << self.shift));
             self.start.wrapping_sub(Access::new(lease, 0).0)
         });
         self.lanes = [self.present as u16, discounts as u16, (discounts >> 16) as u16].map(|value| [value; 8]);
@@ -87,7 +87,7 @@ impl AdaptiveScale {
     #[inline(always)]
     pub(crate) fn rank(&self, access: Access, charge: u64) -> u16 {
         let octaves = || (charge as i64 as f32).to_bits().saturating_sub(self.smallest) >> 23;
-        let start = self.leased_starts[lease_index(access)];
+        let start = self.leased_starts[lease_kind(access.count())];
         let (mut stamp, mut size) =
             (self.stamp(access, start), if self.smallest == 0 { 0 } else { octaves().min(LARGEST_SIZE) });
         if stamp.wrapping_sub(1) >= self.present + FUTURE {
@@ -108,10 +108,9 @@ impl AdaptiveScale {
         (self.present - age, size.min(LARGEST_SIZE))
     }
 
-    /// The units since a rank's lease ended, which are below zero until then.
     #[inline(always)]
-    pub(crate) fn overdue(&self, rank: u16) -> i32 {
-        self.present.cast_signed() - i32::from(rank & STAMP_MASK)
+    pub(crate) fn has_lease_ended(&self, rank: u16) -> bool {
+        u32::from(rank & STAMP_MASK) <= self.present
     }
 
     #[inline(always)]
