@@ -98,6 +98,7 @@ pub use shard::{Change, RemovalCause};
 pub use sync::{barrier::system::set_membarrier_available, model::set_patient_batches};
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/forecast.md")]
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/migrating.md")]
 struct Manual;

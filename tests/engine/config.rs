@@ -173,6 +173,18 @@ fn a_shard_count_is_rounded_up_to_a_power_of_two_and_capped() {
 }
 
 #[test]
+fn a_most_of_shards_gives_way_to_small_limits() {
+    let overhead = |builder: plimsoll::CacheBuilder<u64, u64>| builder.build().unwrap().stats().used_memory;
+    for (entries, bytes, shards) in
+        [(1 << 20, 1 << 30, 64), (1_500, 1 << 30, 4), (1 << 20, 300 << 10, 2), (10, 1 << 30, 1)]
+    {
+        let limited = || Cache::builder().max_entries(entries).max_memory(bytes);
+        assert_eq!(overhead(limited().shards_up_to(64)), overhead(limited().shards_up_to(1).shards(shards)));
+        assert!(overhead(limited().shards_up_to(64)) < overhead(limited().shards(2 * shards)));
+    }
+}
+
+#[test]
 fn a_process_limit_is_refused_where_jemalloc_is_not_the_allocator() {
     let built = Cache::<u64, u64>::builder().max_process_memory(1 << 30).build();
     let set = unconfigured().config_set("maxmemory-process", "1gb");

@@ -224,3 +224,25 @@ fn the_resident_limit_evicts_or_refuses_by_the_policy() {
     let refusal = (20_000..30_000).map(|key| client.ask(&grow(key))).find(|reply| reply != "OK").unwrap();
     assert!(refusal.starts_with("OOM") && refusal.contains("maxmemory-resident"), "{refusal}");
 }
+
+#[test]
+fn the_forecast_covers_every_database_and_reaches_info_and_the_doctor() {
+    let local = Local::start("--maxentries 150 --maxmemory-policy allkeys-lru");
+    let mut client = local.client();
+    client.script("config set forecast yes => OK");
+    for step in 0..2_000 {
+        let key = step / 2 % 100;
+        client.ask(&format!("select {}", step % 2));
+        if client.ask(&format!("get {key}")) != "v" {
+            client.ask(&format!("set {key} v"));
+        }
+    }
+    let (info, advice) = (client.ask("info memory"), client.ask("memory doctor"));
+    assert!(
+        info.contains("forecast_requests:2000\r\n") && info.contains("forecast_hit_ratio_double:0.9000\r\n"),
+        "{info}"
+    );
+    assert_eq!(advice.matches("twice the memory would raise hits from").count(), 1, "{advice}");
+    client.script("config resetstat => OK");
+    assert_eq!(client.figure("forecast_requests"), 0);
+}
