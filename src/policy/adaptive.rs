@@ -22,7 +22,7 @@ pub(crate) use count::{is_fresh, is_marked, reuses};
 use crossbeam_utils::CachePadded;
 use learner::Learner;
 use lease::FirstReuses;
-pub(super) use rank::AdaptiveScale;
+pub(crate) use rank::AdaptiveScale;
 
 /// Once its lease has ended, a fresh entry ages this many octaves faster than one reused once. So it goes before
 /// any other of its size that was used within the last few turnovers.
@@ -232,8 +232,8 @@ impl Adaptive {
         self.discounts.publish(discounts_at(learner.emphasis, learner.rush()));
         for size in (0..2).filter(|&size| evidence.explorers[size] != 0) {
             learner.leases[size].observe(evidence.explorers[size], &self.learning.0[size]);
-            let lease = learner.leases[size].best(learner.looping(size));
-            self.leases[lease_kind(count::unused(size == 1, false))].publish(lease);
+            let lease = &self.leases[lease_kind(count::unused(size == 1, false))];
+            lease.publish(learner.leases[size].best(lease.get(), learner.looping(size)));
             self.is_scanned.publish(learner.leases[0].sees_only_a_scan().into());
         }
     }

@@ -164,10 +164,10 @@ impl Scale {
         self.adaptive.coldness(ranks)
     }
 
-    /// Under the adaptive ranking: whether a rank's lease has ended.
+    /// Its terms under the adaptive ranking.
     #[inline(always)]
-    pub(crate) fn has_lease_ended(&self, rank: u16) -> bool {
-        self.adaptive.has_lease_ended(rank)
+    pub(crate) fn adaptive(&self) -> &AdaptiveScale {
+        &self.adaptive
     }
 
     /// The random ranking's coldness.

@@ -2,6 +2,7 @@
 //! turnover to find one, and where it is big or nearly all the others are worth keeping, that room costs hits.
 
 use super::pool::Candidate;
+use crate::policy::{Access, adaptive};
 
 /// A shard whose leases cover more entries than this leaves the rest to its cursor.
 const CAPACITY: usize = 32;
@@ -10,17 +11,25 @@ const CAPACITY: usize = 32;
 #[repr(C)]
 pub(super) struct Newcomers {
     len: usize,
+    /// The stamp at which they were last looked at.
+    seen_at: u32,
     waiting: [Candidate; CAPACITY],
 }
 
 impl Newcomers {
-    /// The last quarter of the places is kept for large entries.
+    /// The last quarter of the places is kept for large entries, which are those that are fresh and marked.
     #[inline(always)]
-    pub(super) fn add(&mut self, new: Candidate, is_large: bool) {
-        if self.len < if is_large { CAPACITY } else { CAPACITY / 4 * 3 } {
+    pub(super) fn offer(&mut self, new: Candidate, access: Access) {
+        let has_room = self.len < CAPACITY / 4 * 3 || adaptive::is_marked(access) && self.len < CAPACITY;
+        if has_room && adaptive::is_fresh(access) && new.rank() != 0 {
             self.waiting[self.len] = new;
             self.len += 1;
         }
+    }
+
+    /// Leases end only when the scale's stamp moves.
+    pub(super) fn is_due(&mut self, stamp: u32) -> bool {
+        std::mem::replace(&mut self.seen_at, stamp) != stamp
     }
 
     /// Takes out the next from `index` on whose lease has ended.

@@ -59,14 +59,13 @@ impl<K: Stored, V: Stored> Store<K, V> {
         hits.bump(1);
         let (access, budget) = (entry.access(), &*self.budget);
         if !budget.lru_clock.is_fresh(access) {
-            match budget.settings.ranking() {
-                Ranking::Adaptive if !adaptive::is_marked(access) => {
-                    // Any random number will do here, and there is no time for a better.
-                    let random = (hits.get() as u32).wrapping_mul(0x9e37_79b1);
-                    entry.set_access(budget.adaptive.counted(access, budget.lru_clock.stamp(), random));
-                }
-                Ranking::Lrm => {}
-                _ => return self.record_and_serve(hit, visit),
+            let ranking = budget.settings.ranking();
+            if ranking == Ranking::Adaptive && !adaptive::is_marked(access) {
+                // Any random number will do here, and there is no time for a better.
+                let random = (hits.get() as u32).wrapping_mul(0x9e37_79b1);
+                entry.set_access(budget.adaptive.counted(access, budget.lru_clock.stamp(), random));
+            } else if ranking != Ranking::Lrm {
+                return self.record_and_serve(hit, visit);
             }
         }
         Some(visit(entry))

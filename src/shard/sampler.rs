@@ -10,7 +10,7 @@ use super::newcomers::Newcomers;
 use super::pool::{Candidate, Pool};
 use crate::arch::Vector;
 use crate::budget_state::BudgetState;
-use crate::policy::{Facts, Scale, Survey, adaptive, scramble};
+use crate::policy::{Facts, Scale, Survey, scramble};
 use crate::settings::{Ranking, Setting};
 use crate::table::{BucketRef, Buckets, EntryRef, Position, Slots, UNRANKED};
 
@@ -141,8 +141,12 @@ impl Sampler {
 
     /// These samples are over and above those that are due. The sampler is up to date.
     pub(super) fn sample_newcomers<K, V>(&mut self, buckets: Buckets<'_, K, V>, budget: &BudgetState) {
+        if !self.newcomers.is_due(self.scale.adaptive().present) {
+            return;
+        }
         let mut index = 0;
-        while let Some(ended) = self.newcomers.take_next(&mut index, |rank| self.scale.has_lease_ended(rank)) {
+        while let Some(ended) = self.newcomers.take_next(&mut index, |rank| self.scale.adaptive().has_lease_ended(rank))
+        {
             if let Some(bucket) = buckets.get(ended.position()).filter(|_| self.takes_extra_samples()) {
                 self.sample_one(bucket, budget);
             }
@@ -190,9 +194,8 @@ impl Sampler {
         }
         let rank = self.scale.rank(facts, budget.decay());
         let is_adaptive = self.scale.ranking == Ranking::Adaptive;
-        if is_adaptive && rank != 0 && adaptive::is_fresh(facts.access) {
-            // A fresh entry's only mark is for being large.
-            self.newcomers.add(Candidate::new(rank, written.position), adaptive::is_marked(facts.access));
+        if is_adaptive {
+            self.newcomers.offer(Candidate::new(rank, written.position), facts.access);
         }
         if self.samples_due > 0 && self.samples_ahead && is_adaptive {
             written.set_rank(rank);

@@ -56,6 +56,7 @@ pub(crate) fn is_fresh(access: Access) -> bool {
 }
 
 #[inline(always)]
-pub(super) fn lease_kind(count: u8) -> usize {
-    usize::from(count.wrapping_sub(LARGE_EXPLORER)).min(LEASE_KINDS - 1)
+pub(super) const fn lease_kind(count: u8) -> usize {
+    let kind = count.wrapping_sub(LARGE_EXPLORER) as usize;
+    if kind < LEASE_KINDS { kind } else { LEASE_KINDS - 1 }
 }

@@ -23,6 +23,9 @@ fn rent(ticks: u64) -> f32 {
 /// How many times higher the rent is in a loop, where the entry that a lease pushes out would have hit too.
 const LOOP_RENT: f32 = 4.0;
 
+/// The hits for each new entry by which another lease must beat the present one.
+const MARGIN: f32 = 0.01;
+
 /// Evidence fades over this many reports. In a small cache each brings one explorer.
 const MEMORY: f32 = 256.0;
 
@@ -61,13 +64,14 @@ impl LeaseLearner {
     }
 
     /// The lease whose hits most exceed its rent. `looping` rises from 0 to 1 as the traffic becomes a loop.
-    pub(super) fn best(&self, looping: f32) -> u64 {
+    /// A change makes false candidates of the entries that have the `present` one, so that is favoured.
+    pub(super) fn best(&self, present: u64, looping: f32) -> u64 {
         // Even an entry that is reused early has its whole lease, since a read does not change its rank.
         let tenants = (self.explorers + PRIOR) * (1.0 + (LOOP_RENT - 1.0) * looping);
         let (mut hits, mut best) = (0.0, (f32::MIN, SHORTEST));
         for (lease, reused) in LEASES.into_iter().zip(self.reused) {
             hits += reused;
-            let profit = hits - tenants * rent(lease);
+            let profit = hits - tenants * rent(lease) + if lease == present { self.explorers * MARGIN } else { 0.0 };
             if profit > best.0 {
                 best = (profit, lease);
             }

@@ -29,17 +29,28 @@ const MEAN_SIZE: u32 = 7;
 /// With longer units, an age that an entry can have would wrap round into the stamps' range.
 const LONGEST_UNIT_SHIFT: u32 = 13;
 
+/// For each count of an access word: its class, in its place in a rank, above its kind of lease.
+const CLASS_AND_KIND: [u16; 256] = {
+    let (mut table, mut count) = ([0; 256], 0);
+    while count < 256 {
+        table[count] = (CLASSES[count] as u16) << STAMP_BITS | lease_kind(count as u8) as u16;
+        count += 1;
+    }
+    table
+};
+const KIND_MASK: u16 = LEASE_KINDS.next_power_of_two() as u16 - 1;
+
 /// A scale's terms for adaptive ranks.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct AdaptiveScale {
     /// An access word of the tick at which stamp 0 begins.
     start: u32,
     /// The same, less each of the [leases](Adaptive::leases).
-    leased_starts: [u32; LEASE_KINDS],
+    leased_starts: [u32; KIND_MASK as usize + 1],
     /// A stamp's unit is 2^shift ticks: about two [`BURST`]s.
     shift: u32,
     /// The stamp of this moment.
-    present: u32,
+    pub(crate) present: u32,
     /// The charge of size 0 as `f32` bits, or 0 if size plays no part.
     smallest: u32,
     /// The same stamp, and [`Adaptive::discounts`] at this moment, in every lane.
@@ -47,15 +58,27 @@ pub(crate) struct AdaptiveScale {
 }
 
 impl AdaptiveScale {
-    pub(crate) const NONE: Self =
-        Self { start: 0, leased_starts: [0; LEASE_KINDS], shift: 0, present: 0, smallest: 0, lanes: [[0; 8]; 3] };
+    pub(crate) const NONE: Self = Self {
+        start: 0,
+        leased_starts: [0; KIND_MASK as usize + 1],
+        shift: 0,
+        present: 0,
+        smallest: 0,
+        lanes: [[0; 8]; 3],
+    };
 
     pub(crate) fn new(adaptive: &Adaptive, origin: Tick, mean_charge: u64) -> Self {
         // Half an octave less, so that sizes are rounded to the nearest.
         let smallest = (mean_charge.max(1) as f32).to_bits() - ((2 * MEAN_SIZE + 1) << 22);
         let shift = unit_shift(adaptive);
         let start = Access::new(origin - u64::from(PAST << shift), 0).0;
-        Self { start, shift, smallest: if adaptive.is_by_size() { smallest } else { 0 }, ..Self::NONE }
+        Self {
+            start,
+            leased_starts: [start; KIND_MASK as usize + 1],
+            shift,
+            smallest: if adaptive.is_by_size() { smallest } else { 0 },
+            ..Self::NONE
+        }
     }
 
     /// For how many ticks from their origin these terms serve, where new ones would be `wanted`.
@@ -72,10 +95,14 @@ impl AdaptiveScale {
     pub(crate) fn follow(&mut self, adaptive: &Adaptive, now: Tick) {
         let discounts = adaptive.discounts.get();
         self.present = self.stamp(Access::new(now, 0), self.start);
-        self.leased_starts = std::array::from_fn(|kind| {
-            let lease = (adaptive.lease(kind) + (1 << self.shift) - 1).min(u64::from(FUTURE << self.shift));
-            self.start.wrapping_sub(Access::new(lease, 0).0)
-        });
+        let unit = 1 << self.shift;
+        for (kind, start) in self.leased_starts[..LEASE_KINDS].iter_mut().enumerate() {
+            let lease = (adaptive.lease(kind) + unit - 1).min(u64::from(FUTURE << self.shift));
+            // A change makes false candidates of entries that are ranked, so a lease may be up to half a unit too long.
+            if !(lease..lease + unit / 2 + 1).contains(&u64::from(self.start.wrapping_sub(*start) >> 8)) {
+                *start = self.start.wrapping_sub(Access::new(lease, 0).0);
+            }
+        }
         self.lanes = [self.present as u16, discounts as u16, (discounts >> 16) as u16].map(|value| [value; 8]);
     }
 
@@ -87,13 +114,14 @@ impl AdaptiveScale {
     #[inline(always)]
     pub(crate) fn rank(&self, access: Access, charge: u64) -> u16 {
         let octaves = || (charge as i64 as f32).to_bits().saturating_sub(self.smallest) >> 23;
-        let start = self.leased_starts[lease_kind(access.count())];
+        let class_and_kind = CLASS_AND_KIND[usize::from(access.count())];
+        let start = self.leased_starts[usize::from(class_and_kind & KIND_MASK)];
         let (mut stamp, mut size) =
             (self.stamp(access, start), if self.smallest == 0 { 0 } else { octaves().min(LARGEST_SIZE) });
         if stamp.wrapping_sub(1) >= self.present + FUTURE {
             (stamp, size) = self.fit(access, start, size);
         }
-        (size << SIZE_SHIFT | stamp) as u16 | u16::from(CLASSES[usize::from(access.count())]) << STAMP_BITS
+        (size << SIZE_SHIFT | stamp) as u16 | class_and_kind & !KIND_MASK
     }
 
     /// A stamp and size for an access whose lease ends before the first stamp, or after the last.
