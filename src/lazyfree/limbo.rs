@@ -69,11 +69,20 @@ impl<G: Garbage> Limbo<G> {
     /// Takes an item that has been unlinked from a shard of `entries`. It stays put until the next
     /// [`harvest`](Self::harvest).
     #[inline(always)]
-    pub(crate) fn retire(&mut self, item: G, bytes: u64, route: Route, ledger: &Ledger, entries: usize) {
+    pub(crate) fn retire(
+        &mut self,
+        item: impl FnOnce() -> G,
+        bytes: u64,
+        route: Route,
+        ledger: &Ledger,
+        entries: usize,
+    ) {
         if self.open.capacity() == 0 {
             self.open_batch(route, entries);
         }
-        self.open.push(item);
+        // Made in place. One that a failure to grow would have to drop is built on the stack, in two stores, and copied
+        // by one load, which waits until every earlier store has reached the cache.
+        self.open.extend(std::iter::once_with(item));
         self.contents.bytes += bytes;
         let cannot_wait = !matches!(route, Route::Small) && self.contents.add(route);
         if cannot_wait || self.open.len() == self.open.capacity() || self.contents.bytes > ledger.batch_bytes() {

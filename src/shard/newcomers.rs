@@ -7,6 +7,9 @@ use crate::policy::{Access, adaptive};
 /// A shard whose leases cover more entries than this leaves the rest to its cursor.
 const CAPACITY: usize = 32;
 
+/// From this many entries those are the great majority, and a shard offers only its large ones.
+pub(super) const LARGE_ONLY_FROM: usize = 2_048;
+
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct Newcomers {
@@ -18,10 +21,10 @@ pub(super) struct Newcomers {
 
 impl Newcomers {
     /// The last quarter of the places is kept for large entries, which are those that are fresh and marked.
-    #[inline(always)]
+    #[inline]
     pub(super) fn offer(&mut self, new: Candidate, access: Access) {
-        let has_room = self.len < CAPACITY / 4 * 3 || adaptive::is_marked(access) && self.len < CAPACITY;
-        if has_room && adaptive::is_fresh(access) && new.rank() != 0 {
+        let places = if adaptive::is_marked(access) { CAPACITY } else { CAPACITY / 4 * 3 };
+        if self.len < places && adaptive::is_fresh(access) && new.rank() != 0 {
             self.waiting[self.len] = new;
             self.len += 1;
         }

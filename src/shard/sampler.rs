@@ -6,11 +6,11 @@
 //! leases have ended.
 
 use super::ShardStats;
-use super::newcomers::Newcomers;
+use super::newcomers::{LARGE_ONLY_FROM, Newcomers};
 use super::pool::{Candidate, Pool};
 use crate::arch::Vector;
 use crate::budget_state::BudgetState;
-use crate::policy::{Facts, Scale, Survey, scramble};
+use crate::policy::{Facts, Scale, Survey, adaptive, scramble};
 use crate::settings::{Ranking, Setting};
 use crate::table::{BucketRef, Buckets, EntryRef, Position, Slots, UNRANKED};
 
@@ -194,7 +194,7 @@ impl Sampler {
         }
         let rank = self.scale.rank(facts, budget.decay());
         let is_adaptive = self.scale.ranking == Ranking::Adaptive;
-        if is_adaptive {
+        if is_adaptive && (buckets.entries(false) < LARGE_ONLY_FROM || adaptive::is_marked(facts.access)) {
             self.newcomers.offer(Candidate::new(rank, written.position), facts.access);
         }
         if self.samples_due > 0 && self.samples_ahead && is_adaptive {

@@ -267,7 +267,7 @@ impl<K: Stored, V: Stored, X> Locked<'_, K, V, X> {
     /// Retires what is not one entry.
     pub(super) fn retire_part(&mut self, part: Kind<K, V>, bytes: u64, route: Route) {
         let entries = self.len();
-        self.state.limbo.retire(Retired(part), bytes, route, self.root.0.reclaimer.backlog.ledger(), entries);
+        self.state.limbo.retire(|| Retired(part), bytes, route, self.root.0.reclaimer.backlog.ledger(), entries);
     }
 
     /// Makes the unlock seal the open batch, and pay for a grace period if it must.
@@ -303,7 +303,7 @@ impl<K: Stored, V: Stored, X> WriterState<K, V, X> {
         route: Route,
     ) {
         let ledger = table.reclaimer.backlog.ledger();
-        self.limbo.retire(Retired(Kind::Entry(entry, cause)), charge, route, ledger, self.occupancy.len);
+        self.limbo.retire(|| Retired(Kind::Entry(entry, cause)), charge, route, ledger, self.occupancy.len);
         if self.limbo.is_due() && ledger.needs_permit(charge) {
             self.limbo.note_permit_size(charge);
         }
