@@ -7,7 +7,7 @@ use crate::policy::{Access, adaptive};
 /// A shard whose leases cover more entries than this leaves the rest to its cursor.
 const CAPACITY: usize = 32;
 
-/// From this many entries those are the great majority, and a shard offers only its large ones.
+/// A shard of this many entries would leave most of them to it, so it offers only large ones.
 pub(super) const LARGE_ONLY_FROM: usize = 2_048;
 
 #[derive(Default)]

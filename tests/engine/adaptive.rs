@@ -100,11 +100,16 @@ const HOT_KEYS: u64 = 8_000;
 /// One stage writes a key of `weight` at each step, and the next reads it `ahead` steps later, between four reads of
 /// hot keys. A key that it misses is not stored again. Gives the shares of the written and the hot keys that were found.
 fn pipeline(cache: &Cache<u64, u64>, ahead: u64, weight: u64) -> [f64; 2] {
+    paced_pipeline(cache, ahead, weight, || ())
+}
+
+fn paced_pipeline(cache: &Cache<u64, u64>, ahead: u64, weight: u64, pause: impl Fn()) -> [f64; 2] {
     const STEPS: u64 = 20_000;
     let mut rng = SmallRng::seed_from_u64(5);
     replay(cache, (0..HOT_KEYS).map(|key| (key, 1_000)));
     let (mut found, mut hot_found) = (0.0, 0.0);
     for key in HOT_KEYS + ahead..HOT_KEYS + ahead + STEPS {
+        pause();
         cache.insert(key, weight).unwrap();
         found += f64::from(cache.get(&(key - ahead)).is_some());
         hot_found += replay(cache, [(); 4].map(|()| (rng.random_range(0..HOT_KEYS), 1_000)));
@@ -119,6 +124,14 @@ fn new_entries_stay_for_as_long_as_their_readers_need() {
         let [_, hot_under_lru] = pipeline(&cache(Policy::AllKeysLru).max_entries(10_000).build().unwrap(), ahead, 0);
         assert!(found > 0.95 && hot > hot_under_lru, "{ahead} ahead: {found}, and {hot} against {hot_under_lru}");
     }
+}
+
+#[test]
+fn so_do_those_of_a_slow_cache() {
+    let clock = Clock::manual();
+    let cache = cache(Policy::AllKeysAdaptive).shards(16).clock(clock.clone()).max_entries(10_000).build().unwrap();
+    let [found, _] = paced_pipeline(&cache, 500, 1_000, || clock.advance(std::time::Duration::from_millis(100)));
+    assert!(found > 0.95, "{found}");
 }
 
 #[test]

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 /// A value is its own weight.
 type Weighed = Cache<u64, u64>;
+type Builder = CacheBuilder<u64, u64>;
 
-fn weighed(clock: &Clock) -> CacheBuilder<u64, u64> {
+fn weighed(clock: &Clock) -> Builder {
     Cache::builder_with_weigher(|_, weight: &u64| *weight).clock(clock.clone()).seed(1).shards(4)
 }
 
@@ -34,10 +35,7 @@ fn load(cache: &Weighed, keys: impl IntoIterator<Item = u64>) {
 
 /// Checks the forecast for half and twice a limit against real runs, and returns it.
 #[track_caller]
-fn assert_foretells(
-    limited: impl Fn(CacheBuilder<u64, u64>, f64) -> CacheBuilder<u64, u64>,
-    work: impl Fn(&Weighed, &Clock),
-) -> Forecast {
+fn assert_foretells(limited: impl Fn(Builder, f64) -> Builder, work: impl Fn(&Weighed, &Clock)) -> Forecast {
     let run = |multiple, is_on| {
         let clock = Clock::manual();
         let cache = limited(weighed(&clock), multiple).forecast(is_on).build().unwrap();
@@ -53,7 +51,7 @@ fn assert_foretells(
     forecast
 }
 
-fn entries(limit: f64) -> impl Fn(CacheBuilder<u64, u64>, f64) -> CacheBuilder<u64, u64> {
+fn entries(limit: f64) -> impl Fn(Builder, f64) -> Builder {
     move |builder, multiple| builder.max_entries((limit * multiple) as u64)
 }
 
@@ -84,7 +82,7 @@ fn it_foretells_each_size_and_policy() {
 #[test]
 fn it_follows_sizes() {
     let _alone = alone();
-    let bytes = |builder: CacheBuilder<_, _>, multiple| builder.max_memory(((16 * MIB) as f64 * multiple) as u64);
+    let bytes = |builder: Builder, multiple| builder.max_memory(((16 * MIB) as f64 * multiple) as u64);
     let forecast = assert_foretells(bytes, |cache, _| {
         uniform(10_000, 100_000).for_each(|key| _ = cache.get_or_insert_with(&key, || 500 << (key % 6)));
     });
@@ -94,9 +92,7 @@ fn it_follows_sizes() {
 #[test]
 fn entries_that_expire_gain_nothing_from_more_room() {
     let _alone = alone();
-    let lifetimes: [fn(CacheBuilder<u64, u64>, Duration) -> _; 2] =
-        [CacheBuilder::time_to_live, CacheBuilder::time_to_idle];
-    for lifetime in lifetimes {
+    for lifetime in [Builder::time_to_live, Builder::time_to_idle] {
         let limited = |builder, multiple| entries(3_000.0)(lifetime(builder, Duration::from_secs(4)), multiple);
         let forecast = assert_foretells(limited, |cache, clock| {
             for (step, key) in uniform(6_000, 100_000).enumerate() {
@@ -163,7 +159,7 @@ fn so_do_clearing_and_retaining() {
 #[test]
 fn a_program_that_does_not_store_what_it_misses_is_not_taken_to() {
     let _alone = alone();
-    let lru = |builder: CacheBuilder<_, _>, multiple| entries(2_000.0)(builder.policy(Policy::AllKeysLru), multiple);
+    let lru = |builder: Builder, multiple| entries(2_000.0)(builder.policy(Policy::AllKeysLru), multiple);
     assert_foretells(lru, |cache, _| {
         for (step, back) in (10_000..).zip(uniform(5_000, 400_000)) {
             if step % 8 == 0 {
@@ -203,7 +199,7 @@ fn nor_do_lookups_of_keys_that_never_exist_hide_that_it_does() {
 fn writes_that_were_refused_count_for_a_larger_cache() {
     let _alone = alone();
     for policy in [Policy::NoEviction, Policy::VolatileLru] {
-        let limited = |builder: CacheBuilder<_, _>, multiple| entries(2_000.0)(builder.policy(policy), multiple);
+        let limited = |builder: Builder, multiple| entries(2_000.0)(builder.policy(policy), multiple);
         assert_foretells(limited, |cache, _| load(cache, uniform(6_000, 60_000)));
     }
 }
@@ -388,7 +384,7 @@ fn the_doctor_does_not_advise_halving_a_limit_that_is_needed_or_is_not_there() {
         let cache = builder.forecast(true).build().unwrap();
         (0..10).for_each(|key| cache.insert(1 << 32 | key, 4 * MIB).unwrap());
         for round in 0..40 {
-            load(&cache, (0..5_000).chain((0..read).map(|key| 1 << 32 | (key + round) % 10)));
+            load(&cache, (0..5_000).chain((0..read).map(|key| (1 << 32) + (key + round) % 10)));
         }
         assert!(
             cache.forecast().is_ok() && !advice(&cache).concat().contains("half would"),

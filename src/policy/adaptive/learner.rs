@@ -30,6 +30,8 @@ pub(super) struct Learner {
     pub(super) emphasis: f32,
     /// Ticks for each tick of admission.
     pub(super) stretch: f32,
+    /// The same over the last few ticks.
+    recent_stretch: f32,
     /// The highest that has lately been. It halves in a turnover or so.
     peak_stretch: f32,
     last_tick: Tick,
@@ -46,6 +48,7 @@ impl Default for Learner {
             admitted,
             emphasis: 1.0,
             stretch: 1.0,
+            recent_stretch: 1.0,
             peak_stretch: 1.0,
             last_tick: Access::FIRST_TICK,
             leases,
@@ -57,10 +60,12 @@ impl Learner {
     pub(super) fn observe(&mut self, evidence: Evidence, ticks: u64, now: Tick) {
         let span = (ticks as f32).min(MEMORY);
         let share = span / MEMORY;
-        // One quiet night must not pass for the pace of the traffic. But a rush is followed at once, or its entries
-        // would get leases of many turnovers.
+        // Capped, so that one quiet night does not pass for the pace of the traffic.
         let stretch = (now.saturating_sub(self.last_tick) as f32 / ticks as f32).clamp(1.0, 4.0 * self.stretch);
-        self.stretch += (stretch - self.stretch) * if stretch * 8.0 < self.stretch { share.max(0.5) } else { share };
+        self.stretch += (stretch - self.stretch) * share;
+        // A rush is followed within a few ticks, or its entries would get leases of many turnovers.
+        self.recent_stretch += (stretch - self.recent_stretch) * (span / 4.0).min(1.0);
+        self.stretch = self.stretch.min(4.0 * self.recent_stretch);
         self.peak_stretch = self.stretch.max(self.peak_stretch * (1.0 - share / 6.0));
         self.last_tick = self.last_tick.max(now);
 
