@@ -249,6 +249,19 @@ mod tests {
     use super::*;
 
     #[test]
+    fn in_a_rush_leases_shorten_and_new_entries_still_go_before_those_of_the_slow_time() {
+        const SLOW: u64 = 10_000;
+        let (adaptive, mut now) = (Adaptive::default(), Access::FIRST_TICK);
+        for ticks in [SLOW; 600].into_iter().chain([1; 100]) {
+            now += ticks;
+            adaptive.learn(Evidence::default(), 1, now);
+        }
+        let score =
+            |age, count| adaptive.score(Facts { access: Access::new(now - age, count), deadline: 0, charge: 100 }, now);
+        assert!(score(20, Access::INITIAL_COUNT) > score(256 * SLOW, Access::INITIAL_COUNT + 1));
+    }
+
+    #[test]
     fn a_favourite_keeps_its_count_in_a_cache_that_admits_next_to_nothing() {
         let adaptive = Adaptive::default();
         (1..20_000).for_each(|step| adaptive.learn(Evidence::default(), 1, step << 28));

@@ -161,11 +161,11 @@ fn a_program_that_does_not_store_what_it_misses_is_not_taken_to() {
     let _alone = alone();
     let lru = |builder: Builder, multiple| entries(2_000.0)(builder.policy(Policy::AllKeysLru), multiple);
     assert_foretells(lru, |cache, _| {
-        for (step, back) in (10_000..).zip(uniform(5_000, 400_000)) {
-            if step % 8 == 0 {
-                cache.insert(step / 8, 1).unwrap();
-            }
-            cache.get(&(step / 8).wrapping_sub(back));
+        load(cache, [u64::MAX]);
+        for key in 0..30_000_u64 {
+            cache.insert(key, 1).unwrap();
+            // Each is read ten times, either in time for this cache or too late for it.
+            cache.get_many(&[key.wrapping_sub(if key % 2 == 0 { 1_000 } else { 2_600 }); 10]);
         }
     });
 }
@@ -187,10 +187,11 @@ fn nor_is_one_that_has_never_missed() {
 #[test]
 fn nor_do_lookups_of_keys_that_never_exist_hide_that_it_does() {
     let _alone = alone();
-    assert_foretells(entries(2_000.0), |cache, _| {
-        for (step, key) in (1 << 32..).zip(skewed(20_000, 60_000)) {
-            load(cache, [key]);
-            cache.get_many(&[step, u64::MAX]);
+    let lru = |builder: Builder, multiple| entries(2_000.0)(builder.policy(Policy::AllKeysLru), multiple);
+    assert_foretells(lru, |cache, _| {
+        for step in 0..30_000 {
+            load(cache, [step % 1_600; 4]);
+            cache.get_many(&[(1 << 32) + step, u64::MAX]);
         }
     });
 }
@@ -374,18 +375,18 @@ fn the_doctor_says_what_more_or_less_memory_would_do() {
 #[test]
 fn the_doctor_does_not_advise_halving_a_limit_that_is_needed_or_is_not_there() {
     let _alone = alone();
-    let limited = || weighed(&Clock::manual()).max_memory(64 * MIB);
-    for (case, builder, read) in [
-        ("no limit", weighed(&Clock::manual()), 0),
-        ("noeviction", limited().policy(Policy::NoEviction), 0),
-        ("pinned", limited().pinned_if(|&key, _| key >= 1 << 32), 0),
-        ("a few big values", limited().policy(Policy::AllKeysLru), 10),
+    let builder = || weighed(&Clock::manual());
+    // Of 10,000 keys, the first so many are stored and then left unread.
+    for (case, builder, unread) in [
+        ("no limit", builder(), 7_000),
+        ("noeviction", builder().max_entries(12_000).policy(Policy::NoEviction), 7_000),
+        ("pinned", builder().max_entries(12_000).pinned_if(|&key, _| key < 7_000), 7_000),
+        ("a few big values", builder().max_memory(64 * MIB).policy(Policy::AllKeysLru), 0),
     ] {
         let cache = builder.forecast(true).build().unwrap();
-        (0..10).for_each(|key| cache.insert(1 << 32 | key, 4 * MIB).unwrap());
-        for round in 0..40 {
-            load(&cache, (0..5_000).chain((0..read).map(|key| (1 << 32) + (key + round) % 10)));
-        }
+        (0..10).filter(|_| unread == 0).for_each(|key| cache.insert(key, 4 * MIB).unwrap());
+        load(&cache, (unread..10_000).chain(0..unread));
+        (0..20).for_each(|_| load(&cache, unread..10_000));
         assert!(
             cache.forecast().is_ok() && !advice(&cache).concat().contains("half would"),
             "{case}: {:?}",
