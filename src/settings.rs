@@ -120,6 +120,12 @@ impl Settings {
         Scope::from_code(self.get(Setting::Policy))
     }
 
+    /// Whether any limit has been set.
+    pub(crate) fn has_limit(&self) -> bool {
+        let limits = [Setting::MaxMemory, Setting::MaxProcessMemory, Setting::MaxResidentMemory, Setting::MaxEntries];
+        limits.into_iter().any(|limit| self.get(limit) < OUT_OF_REACH)
+    }
+
     pub(crate) fn policy(&self) -> Policy {
         Policy::from_code(self.get(Setting::Policy))
     }

@@ -8,7 +8,7 @@ use crate::clock::Nanos;
 use crate::forecast::{Forecast, Forecaster, Lookups, NoForecast};
 use crate::ledger::Usage;
 use crate::settings::{Scope, Setting};
-use crate::shard::{Member, Visitor};
+use crate::shard::Visitor;
 use std::time::Duration;
 
 /// Fewer requests than this are not worth a writer's while, or an early cycle.
@@ -57,11 +57,8 @@ impl Core {
     }
 
     fn lookups(&self) -> Lookups {
-        let add = |sum: Lookups, member: &dyn Member| {
-            let (hits, misses) = member.hits_and_misses();
-            Lookups { hits: sum.hits + hits, misses: sum.misses + misses }
-        };
-        self.members().caches.iter().fold(Lookups::default(), |sum, member| add(sum, &**member))
+        let add = |sum: Lookups, (hits, misses)| Lookups { hits: sum.hits + hits, misses: sum.misses + misses };
+        self.members().caches.iter().map(|member| member.hits_and_misses()).fold(Lookups::default(), add)
     }
 
     /// Replays the requests, as having happened at `time`, if there are `fewest` and nobody else is at it. Says how

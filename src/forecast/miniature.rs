@@ -129,7 +129,10 @@ impl Miniature {
         let (old, room) = (self.remove(key), room_of(outline));
         if !self.make_room(room) {
             // Where the policy could not have evicted it, a refused overwrite leaves the old entry.
-            return old.filter(|old| !self.may_evict(old)).into_iter().for_each(|old| self.link(old));
+            if let Some(old) = old.filter(|old| !self.may_evict(old)) {
+                self.link(old);
+            }
+            return;
         }
         let (budget, charge) = (&*self.budget, outline.charge as u64);
         let added =

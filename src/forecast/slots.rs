@@ -25,7 +25,7 @@ pub(super) struct Slots {
     len: usize,
 }
 
-/// One of `count` places, by the bits of `hash` that neither say whether a key is followed nor make its ghost.
+/// One of `count` places, by the top half of the scrambled key. The bottom half makes its ghost.
 pub(super) fn place(key: KeyId, count: usize) -> usize {
     (((scramble(key.0) >> 32) * count as u64) >> 32) as usize
 }

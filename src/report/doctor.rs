@@ -1,11 +1,11 @@
 //! The doctor's checks. Each reads a few counters, and none looks at an entry.
 
+use super::advice::advice;
 use super::{Counters, Finding, Stats};
 use crate::budget::{Budget, is_near_resident_limit};
-use crate::forecast::Forecast;
 use crate::heap::{AllocatorStats, ProcessMemory, allocator, available_memory, exempt_bytes};
 use crate::ledger::process_backlog_bytes;
-use crate::settings::{OUT_OF_REACH, Policy, Ranking, Scope, Setting, Settings};
+use crate::settings::{OUT_OF_REACH, Scope, Setting, Settings};
 use crate::shard::{SMALLEST_COUNTED, Store, Stored};
 
 /// Shares of fewer entries, lookups or samples than these say little.
@@ -26,10 +26,6 @@ const NOTABLE_GAPS: u64 = 16 << 20;
 const SAFE_SHARES: [(Setting, u64); 3] =
     [(Setting::MaxMemory, 80), (Setting::MaxProcessMemory, 90), (Setting::MaxResidentMemory, 95)];
 
-/// In hit ratio. A gain must be about twice the forecast's error. Where there is nothing to lose, it has next to none.
-const NOTABLE_GAIN: f64 = 0.02;
-const NOTABLE_LOSS: f64 = 0.005;
-
 /// Findings that cost writes come first.
 pub(crate) fn examine<K: Stored, V: Stored>(store: &Store<K, V>, counters: &Counters, budget: &Budget) -> Vec<Finding> {
     let (stats, settings, heap) = (counters.stats(store), &store.budget.settings, allocator::stats());
@@ -48,30 +44,6 @@ pub(crate) fn examine<K: Stored, V: Stored>(store: &Store<K, V>, counters: &Coun
     findings.extend((stats.panics != 0).then_some(Finding::Panics { count: stats.panics }));
     findings.extend(advice(budget));
     findings
-}
-
-fn advice(budget: &Budget) -> Vec<Finding> {
-    let (core, present) = (budget.core(), budget.policy());
-    let Ok((Ok(forecast), has_levelled_off)) = core.with_forecaster(|it| (it.forecast(), it.has_levelled_off())) else {
-        return Vec::new();
-    };
-    let Forecast { hit_ratio, half, double, quadruple, lru, lfu, adaptive, .. } = forecast;
-    let could_halve = has_levelled_off && is_limited(&core.state.settings) && !core.may_need_over_half();
-    let helps = |forecast: f64| forecast - hit_ratio >= NOTABLE_GAIN;
-    let size = match [(2, double), (4, quadruple)].into_iter().find(|&(_, forecast)| helps(forecast)) {
-        Some((multiple, forecast)) => Some(Finding::MoreMemoryWouldHelp { multiple, hit_ratio, forecast }),
-        None => (hit_ratio - half < NOTABLE_LOSS && could_halve)
-            .then_some(Finding::HalfTheMemoryWouldDo { hit_ratio, forecast: half }),
-    };
-    // Whoever chose `noeviction` did not choose it for its hits.
-    let rankings = [(Ranking::Lru, lru), (Ranking::Lfu, lfu), (Ranking::Adaptive, adaptive)];
-    let best = rankings.into_iter().filter(|&(_, forecast)| helps(forecast) && present != Policy::NoEviction);
-    let policy = best.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(ranking, forecast)| Finding::AnotherPolicyWouldHelp {
-        policy: present.ranked_by(ranking),
-        hit_ratio,
-        forecast,
-    });
-    size.into_iter().chain(policy).collect()
 }
 
 fn host_over_process_limit(process: ProcessMemory, budget: &Budget) -> Option<Finding> {
@@ -97,15 +69,9 @@ fn resident_overhead(process: ProcessMemory, stats: &Stats, budget: &Budget) -> 
     (crowds_entries_out || evicted != 0).then_some(Finding::ResidentOverhead { process, limit, moved, evicted })
 }
 
-/// Whether any limit has been set.
-fn is_limited(settings: &Settings) -> bool {
-    let limits = [Setting::MaxMemory, Setting::MaxProcessMemory, Setting::MaxResidentMemory, Setting::MaxEntries];
-    limits.into_iter().any(|limit| settings.get(limit) < OUT_OF_REACH)
-}
-
 fn few_volatile_keys(&Stats { entries, entries_with_ttl, .. }: &Stats, settings: &Settings) -> Option<Finding> {
     let are_few = entries >= FEWEST_ENTRIES && entries_with_ttl * 10 < entries;
-    (settings.scope() == Scope::Volatile && is_limited(settings) && are_few).then(|| Finding::FewVolatileKeys {
+    (settings.scope() == Scope::Volatile && settings.has_limit() && are_few).then(|| Finding::FewVolatileKeys {
         policy: settings.policy(),
         entries,
         entries_with_ttl,

@@ -1,5 +1,6 @@
 //! What a cache says about itself.
 
+mod advice;
 mod doctor;
 #[cfg(feature = "metrics")]
 mod exporter;
