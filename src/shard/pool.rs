@@ -20,7 +20,7 @@ impl Candidate {
         Self(u64::from(rank) << Position::BITS | position.to_bits())
     }
 
-    /// There is no room for a rank's top bit, which leaves enough to tell.
+    /// Without its top bit, for which there is no room. The rest is enough to tell that an entry has changed.
     #[inline(always)]
     pub(super) fn rank(self) -> u16 {
         (self.0 >> Position::BITS) as u16
