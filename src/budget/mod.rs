@@ -102,6 +102,13 @@ impl Budget {
         self.core().used_memory()
     }
 
+    /// The part of [`used_memory`](Self::used_memory) that stays when every cache is empty: the caches themselves, and
+    /// the forecast. It takes no lock.
+    #[inline]
+    pub fn fixed_memory(&self) -> u64 {
+        self.core().state.fixed_bytes.get()
+    }
+
     /// The bytes by which the budget is over `max_memory` or its share of a limit on the process, after
     /// an overdraft or a lowered limit: about what [`make_room`](Self::make_room) would evict. It
     /// takes no lock.

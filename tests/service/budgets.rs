@@ -186,6 +186,18 @@ fn making_room_before_each_overdraft_bounds_the_excess() {
 }
 
 #[test]
+fn fixed_memory_is_the_empty_caches_and_the_forecast() {
+    let budget = Budget::builder().max_memory(1 << 20).clock(Clock::manual()).build().unwrap();
+    let cache = Cache::<u64, u64>::builder().budget(&budget).build().unwrap();
+    let empty = cache.stats().used_memory;
+    assert_eq!(budget.fixed_memory(), empty);
+    budget.config_set("forecast", "yes").unwrap();
+    let with_forecast = budget.used_memory();
+    cache.insert(1, 1).unwrap();
+    assert!(with_forecast > empty && budget.fixed_memory() == with_forecast);
+}
+
+#[test]
 fn the_excess_is_what_an_overdraft_adds_beyond_the_limit() {
     let (budget, _, blobs) = shared(&Clock::manual(), Policy::AllKeysLru);
     overdraw(&blobs, 0, LIMIT as usize / 2);

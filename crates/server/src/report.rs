@@ -41,7 +41,7 @@ impl Figures {
         let mut figures = Self {
             fields: reports.next().unwrap_or_default(),
             databases: caches.iter().map(|(index, cache)| (*index, cache.stats())).collect(),
-            overhead: server.keyspace.fixed_bytes(),
+            overhead: server.keyspace.budget.fixed_memory(),
             rss,
             system_memory,
         };

@@ -11,8 +11,8 @@ use crate::config::Events;
 use crate::journal::{Journal, Loss};
 use crate::value::{Key, Value};
 use plimsoll::{Budget, Cache, Change, Clock, RemovalCause};
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 /// Under a smaller limit a database has one shard, since each costs nearly a kilobyte.
@@ -33,8 +33,6 @@ pub(crate) struct Keyspace {
     pub(crate) clock: Clock,
     /// Each is built on its first write.
     pub(super) stores: Box<[OnceLock<Store>]>,
-    /// What the stores cost when empty. It orders nothing.
-    fixed_bytes: AtomicU64,
     /// Whether it held enough to be worth prefetching, when that was last reviewed. It orders nothing.
     pub(super) prefetches: AtomicBool,
     /// For stores yet to be built. It changes only while nobody else could build one.
@@ -53,7 +51,6 @@ impl Keyspace {
             journal,
             clock,
             stores,
-            fixed_bytes: AtomicU64::new(0),
             prefetches: AtomicBool::new(false),
             is_replica: AtomicBool::new(false),
         };
@@ -104,7 +101,6 @@ impl Keyspace {
             let builder = builder.on_change(move |change| announce_loss(&journal, &audience, index, change));
             let store = builder.hasher(KeyHasher::random()).build().expect("the shard count is valid");
             store.set_replica(self.is_replica.load(Relaxed));
-            self.fixed_bytes.fetch_add(store.stats().used_memory, Relaxed);
             store
         })
     }
@@ -156,15 +152,11 @@ impl Keyspace {
         self.stores().take(1).for_each(|(_, store)| store.settle());
     }
 
-    pub(crate) fn fixed_bytes(&self) -> u64 {
-        self.fixed_bytes.load(Relaxed)
-    }
-
     /// The most that one key could own if all others were evicted.
     #[inline]
     pub(super) fn capacity(&self, process_limit: u64) -> u64 {
         let limit = self.budget.max_memory().unwrap_or(u64::MAX).min(process_limit);
-        limit.saturating_sub(self.fixed_bytes() + ENTRY_ALLOWANCE)
+        limit.saturating_sub(self.budget.fixed_memory() + ENTRY_ALLOWANCE)
     }
 
     /// Unix milliseconds, on the scale of the caches' deadlines.

@@ -72,6 +72,19 @@ fn a_value_that_can_never_fit_is_refused_and_evicts_nothing() {
 }
 
 #[test]
+fn a_value_may_not_grow_into_the_forecasts_memory() {
+    let local = Local::start("--maxmemory 1mb --maxmemory-policy allkeys-lru --forecast yes");
+    let (mut client, push) = (local.client(), format!("rpush l {}", "v".repeat(8_000)));
+    let pushed = (1..200).take_while(|len| client.ask(&push) == len.to_string()).count();
+    assert!((100..120).contains(&pushed), "{pushed}");
+    assert_eq!([client.ask(&push), client.ask("llen l")], [OOM, &pushed.to_string()]);
+    assert_eq!(client.figure("evicted_keys"), 0);
+    let overhead = client.figure("used_memory_overhead");
+    client.script(&format!("config set forecast no => OK\n {push} => {}", pushed + 1));
+    assert!(overhead - client.figure("used_memory_overhead") > 64 << 10);
+}
+
+#[test]
 fn evicting_a_hash_of_a_million_fields_takes_no_other_key() {
     let process = Process::plimsoll(&["--maxmemory-policy", "volatile-lru"]);
     let mut client = process.client();
