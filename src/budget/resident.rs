@@ -15,6 +15,7 @@ use super::allocated::discounted_bytes;
 use super::ceiling::{Ceiling, share};
 use super::governor::or_default;
 use crate::heap;
+use crate::ledger::Ledger;
 use crate::settings::{Scope, Setting, UNLIMITED};
 use crate::sync::RelaxedU64;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -66,6 +67,8 @@ pub(super) struct ResidentGovernor {
 struct History {
     last_taken: Option<Instant>,
     last_bare: Option<Resident>,
+    /// The bytes that had been written near the limit, at the last bare reading there.
+    written_at_bare: u64,
     /// Whether the next reading near the limit is to be bare, however recent the last.
     wants_bare: bool,
     /// Whether a bare reading has stopped growth. The ceiling then stays where it is as entries are
@@ -108,6 +111,11 @@ impl Default for ResidentGovernor {
 
 pub(crate) fn is_near(resident: u64, limit: u64) -> bool {
     resident >= share(limit, BAND_FLOOR)
+}
+
+/// Whether the budget has lost a good part of the most that it held.
+fn has_shrunk(ledger: &Ledger, live: u64) -> bool {
+    live < ledger.peak_bytes() / 8 * 7
 }
 
 fn binds(ceiling: &Ceiling, live: u64) -> bool {
@@ -220,9 +228,12 @@ impl Core {
         let binds = binds(ceiling, live + incoming);
         let awaits_verdict =
             if ceiling.is_cutting() { ceiling.has_drained(live, ledger) } else { binds && !history.is_held };
+        // The entries that pinned pages have gone by then, and only a bare reading shows the room that they left.
+        let has_turned_over = self.compaction.written.get().saturating_sub(history.written_at_bare) >= live;
+        let may_have_room = binds && has_turned_over && has_shrunk(ledger, live);
         history.wants_bare
             || has_risen && (is_high || self.compaction.is_relieving())
-            || (awaits_verdict || incoming != 0) && taken.elapsed() >= return_time * TIME_PER_RETURN
+            || (awaits_verdict || may_have_room || incoming != 0) && taken.elapsed() >= return_time * TIME_PER_RETURN
             || (binds || is_high) && taken.elapsed() >= LONGEST_KEPT
             || resident > limit && taken.elapsed() >= PATIENCE_WITH_ALLOCATOR && !ledger.is_over_limit()
     }
@@ -238,13 +249,14 @@ impl Core {
             ceiling.set(if is_far_off { UNLIMITED } else { live.saturating_add(target - resident) });
             (history.is_held, history.last_cut) = (false, None);
         } else if is_bare {
+            history.written_at_bare = self.compaction.written.get();
             if !std::mem::replace(&mut history.is_held, true) {
                 ceiling.set(ceiling.get().min(live));
             }
             let needs_cut = history.calls_for_cut(reading.taken, resident, limit, self.state.settings.scope());
             // What was evicted may have left room within resident pages, and only growing can tell.
             let is_level = earlier_bare.is_some_and(|earlier| reading.bytes <= earlier.bytes + limit / 1024);
-            let may_regain = is_level && resident <= limit && live < self.state.ledger.peak_bytes() / 8 * 7;
+            let may_regain = is_level && resident <= limit && has_shrunk(&self.state.ledger, live);
             if self.relieve(resident, limit) {
                 ceiling.hold();
             } else if !needs_cut && may_regain && binds(ceiling, live) {

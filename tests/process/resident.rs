@@ -142,6 +142,24 @@ fn free_pages_go_before_any_entry() {
 }
 
 #[test]
+fn a_squeezed_cache_finds_freed_pages_as_it_turns_over() {
+    in_a_new_process(|| {
+        let (cache, _) = limited(seeded(&Clock::manual()));
+        let mut keys = (0..).map(|round| round * 20_000..(round + 1) * 20_000);
+        write(&cache, keys.next().unwrap(), 4000, drop);
+        let mut scratch: Vec<_> = (0..LIMIT / 2 / (60 * KIB)).map(|_| ballast(60 * KIB)).collect();
+        cache.settle();
+        write(&cache, keys.next().unwrap(), 4000, drop);
+        assert!(cache.stats().used_memory < LIMIT / 2, "{:?}", cache.stats());
+        // The allocator keeps these pages, so the kernel's figure does not move.
+        let _last = scratch.pop();
+        drop(scratch);
+        write(&cache, keys.next().unwrap(), 4000, drop);
+        assert!(cache.stats().used_memory > LIMIT * 3 / 4, "{:?}", cache.stats());
+    });
+}
+
+#[test]
 fn a_value_beyond_the_limit_is_refused_and_costs_nothing_else() {
     in_a_new_process(|| {
         let (cache, limit) = limited(seeded(&Clock::manual()));
