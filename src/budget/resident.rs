@@ -228,7 +228,7 @@ impl Core {
         let binds = binds(ceiling, live + incoming);
         let awaits_verdict =
             if ceiling.is_cutting() { ceiling.has_drained(live, ledger) } else { binds && !history.is_held };
-        // The entries that pinned pages have gone by then, and only a bare reading shows the room that they left.
+        // A turnover empties sparse slabs, and only a bare reading shows the room that this leaves.
         let has_turned_over = self.compaction.written.get().saturating_sub(history.written_at_bare) >= live;
         let may_have_room = binds && has_turned_over && has_shrunk(ledger, live);
         history.wants_bare
