@@ -12,6 +12,8 @@ struct Tally {
     granted: Cell<i64>,
     /// What it has written since it last emptied its allocator cache.
     unflushed: Cell<u64>,
+    /// What it has written up to its latest check-in.
+    total: Cell<u64>,
 }
 
 struct Enrolment;
@@ -23,7 +25,8 @@ impl Drop for Enrolment {
 }
 
 thread_local! {
-    static TALLY: Tally = const { Tally { left: Cell::new(0), granted: Cell::new(0), unflushed: Cell::new(0) } };
+    static TALLY: Tally =
+        const { Tally { left: Cell::new(0), granted: Cell::new(0), unflushed: Cell::new(0), total: Cell::new(0) } };
     static ENROLMENT: Enrolment = {
         WRITERS.add(1);
         Enrolment
@@ -47,6 +50,7 @@ pub(super) fn renew(stride: impl FnOnce(u64) -> u64) -> Option<u64> {
     let _ = ENROLMENT.try_with(|_| ());
     TALLY.with(|tally| {
         let written = tally.granted.get().abs_diff(left);
+        tally.total.update(|total| total.saturating_add(written));
         tally.granted.set(stride(written).cast_signed());
         tally.left.set(tally.granted.get());
         Some(written)
@@ -60,6 +64,10 @@ pub(super) fn is_flush_due(written: u64, between: u64) -> bool {
         tally.unflushed.set(if unflushed < between { unflushed } else { 0 });
         unflushed >= between
     })
+}
+
+pub(super) fn total_written() -> u64 {
+    TALLY.with(|tally| tally.total.get())
 }
 
 /// The live threads that have written to a cache.

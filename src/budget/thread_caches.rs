@@ -21,6 +21,9 @@ const FEWEST_THREADS: u64 = 16;
 /// About how much an emptied cache gains for each byte written, since it refills in batches.
 const CACHED_PER_WRITTEN: u64 = 16;
 
+/// A thread is young until it has written this much, so that its youth costs at most 2,048 emptyings.
+const YOUTH: u64 = 8 << 20;
+
 pub(crate) fn core_count() -> usize {
     static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
     *CORES
@@ -32,7 +35,36 @@ impl Core {
         let process = self.process_limit()?.min(self.resident_limit().unwrap_or(u64::MAX)) / LIMIT_PER_SHARE;
         let usual = (core_count() as u64 * THREADS_PER_CORE).max(FEWEST_THREADS) * FULL_CACHE;
         let share = (self.state.settings.get(Setting::MaxMemory) / LIMIT_PER_SHARE).max(usual).min(process);
-        let writers = tally::writer_count();
-        (writers > 1 && writers * FULL_CACHE > share).then(|| share / writers / CACHED_PER_WRITTEN)
+        allowance(share, tally::writer_count(), tally::total_written()).map(|cached| cached / CACHED_PER_WRITTEN)
+    }
+}
+
+/// What the cache of a thread that has `written` so much may hold, if `writers` are a crowd.
+///
+/// A thread that falls idle keeps what it was allowed, however the crowd grows. Equal parts, a k-th for the k-th to
+/// arrive, would add up without bound. So a young thread's part falls with the square of the crowd.
+fn allowance(share: u64, writers: u64, written: u64) -> Option<u64> {
+    (writers > 1 && writers * FULL_CACHE > share).then(|| {
+        let equal_part = share / writers;
+        if written < YOUTH { equal_part * equal_part / FULL_CACHE } else { equal_part }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SHARE: u64 = 16 << 20;
+
+    #[test]
+    fn threads_that_join_a_crowd_and_fall_idle_are_allowed_one_share_between_them() {
+        let allowed: u64 = (1..=4096).filter_map(|writers| allowance(SHARE, writers, YOUTH - 1)).sum();
+        assert!((SHARE / 2..=SHARE).contains(&allowed), "{allowed}");
+    }
+
+    #[test]
+    fn threads_that_go_on_writing_have_equal_parts() {
+        assert_eq!(allowance(SHARE, 16, YOUTH), None);
+        assert_eq!(allowance(SHARE, 64, YOUTH), Some(SHARE / 64));
     }
 }

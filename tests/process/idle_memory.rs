@@ -49,7 +49,9 @@ fn a_pools_thread_caches_do_not_crowd_entries_out_of_the_process_limit() {
 fn a_pools_thread_caches_stay_small_under_max_memory_alone() {
     in_a_new_process(|| {
         let cache = seeded(&Clock::manual()).max_memory(LIMIT).build().unwrap();
-        after_bursts(&cache, || assert!(cache.stats().process.thread_caches < LIMIT / 3, "{:?}", cache.stats()));
+        // The threads' share is a megabyte each for 16 of them, or for four on each core.
+        let share = (4 * thread::available_parallelism().unwrap().get() as u64).max(16) * MIB;
+        after_bursts(&cache, || assert!(cache.stats().process.thread_caches < share * 4 / 3, "{:?}", cache.stats()));
     });
 }
 
