@@ -2,9 +2,9 @@
 
 use super::Core;
 use super::ceiling::{Ceiling, share};
+use super::discount::Discount;
 use super::governor::or_default;
-use crate::heap::{AllocatorStats, allocator, exempt_bytes};
-use crate::ledger::process_backlog_bytes;
+use crate::heap::{AllocatorStats, allocator};
 use crate::settings::{Setting, UNLIMITED};
 use crate::sync::Mutex;
 
@@ -25,18 +25,18 @@ pub(super) fn is_near(allocated: u64, limit: u64) -> bool {
     allocated >= share(limit, BAND_FLOOR)
 }
 
-/// The bytes that no limit on the process counts: those about to be freed, and those that are exempt.
-pub(super) fn discounted_bytes() -> u64 {
-    process_backlog_bytes().saturating_add(exempt_bytes())
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Allocated {
+    /// jemalloc's statistics, less the discounted bytes.
+    pub(super) heap: AllocatorStats,
+    discount: Discount,
 }
 
-/// jemalloc's statistics, less the discounted bytes.
-pub(super) fn measure() -> Option<AllocatorStats> {
-    // The greater of before and after, so that bytes freed meanwhile are not missed.
-    let discount = discounted_bytes();
-    let heap = allocator::stats()?;
-    let discount = discount.max(discounted_bytes()).min(heap.allocated);
-    Some(AllocatorStats { allocated: heap.allocated - discount, active: heap.active.saturating_sub(discount), ..heap })
+pub(super) fn measure() -> Option<Allocated> {
+    let (heap, discount) = Discount::during(allocator::stats)?;
+    let bytes = discount.bytes.min(heap.allocated);
+    let heap = AllocatorStats { allocated: heap.allocated - bytes, active: heap.active.saturating_sub(bytes), ..heap };
+    Some(Allocated { heap, discount })
 }
 
 impl Core {
@@ -48,7 +48,7 @@ impl Core {
     pub(super) fn govern_allocated(&self, incoming: u64) {
         self.governor.allocated.ceiling.note_reading();
         let live = self.state.ledger.live().bytes;
-        measure().inspect(|heap| self.steer_allocated(live, heap.allocated.saturating_sub(incoming)));
+        measure().inspect(|&reading| self.steer_allocated(live, reading, incoming));
     }
 
     /// Forgets any cut that was made for an earlier limit.
@@ -59,10 +59,11 @@ impl Core {
         self.govern_allocated(0);
     }
 
-    pub(super) fn steer_allocated(&self, live: u64, allocated: u64) {
+    pub(super) fn steer_allocated(&self, live: u64, reading: Allocated, incoming: u64) {
         let Some(limit) = self.process_limit() else { return };
         let AllocatedGovernor { ceiling, steering } = &self.governor.allocated;
         let (steering, target) = (steering.lock(), share(limit, BAND_MIDDLE));
+        let allocated = reading.discount.allow_for_doubt(reading.heap.allocated.saturating_sub(incoming), target);
         if allocated <= limit {
             let room = if is_near(allocated, limit) { 0 } else { target - allocated };
             ceiling.set(live.saturating_add(room));

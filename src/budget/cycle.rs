@@ -65,7 +65,9 @@ impl Core {
         let last_expiry = last_expiry.unwrap_or_else(|| {
             let now = *self.routine.lock().last_expiry.insert(Instant::now());
             self.expire_due(roster, Some(period));
-            reading.and_then(|(_, reading)| reading.heap).inspect(|&heap| self.defragment(roster, heap, Some(period)));
+            reading
+                .and_then(|(_, reading)| reading.allocated)
+                .inspect(|it| self.defragment(roster, it.heap, Some(period)));
             now
         });
         let is_urgent = self.shed_for_a_turn(roster);
@@ -149,7 +151,7 @@ impl Core {
             self.governor.resident.lose_patience();
             self.govern_resident_now();
             if state.settings.is_on(Setting::ActiveDefrag) && round < DEFRAGMENTING_ROUNDS {
-                allocated::measure().inspect(|&heap| self.defragment(&roster, heap, None));
+                allocated::measure().inspect(|reading| self.defragment(&roster, reading.heap, None));
             }
             let mut has_worked = self.compaction.finish() && self.compaction.orders_made() != orders;
             while ledger.is_over_limit() && self.shed(&roster) {

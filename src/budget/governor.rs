@@ -1,9 +1,9 @@
 //! The two limits on the whole process, taken together.
 
 use super::Core;
-use super::allocated::{self, AllocatedGovernor};
+use super::allocated::{self, Allocated, AllocatedGovernor};
 use super::resident::{self, Resident, ResidentGovernor};
-use crate::heap::{AllocatorStats, default_process_limit};
+use crate::heap::default_process_limit;
 use crate::settings::{Setting, UNLIMITED};
 
 #[derive(Default)]
@@ -15,8 +15,7 @@ pub(super) struct Governor {
 /// Maintenance's measurement of the process, which the budgets that are due share.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Reading {
-    /// Its `allocated` leaves out the backlog and exempt memory.
-    pub(super) heap: Option<AllocatorStats>,
+    pub(super) allocated: Option<Allocated>,
     pub(super) resident: Option<Resident>,
 }
 
@@ -44,12 +43,12 @@ impl Governor {
 
 impl Reading {
     pub(super) fn take(returns_pages: bool) -> Self {
-        Self { resident: Resident::measure(returns_pages), heap: allocated::measure() }
+        Self { resident: Resident::measure(returns_pages), allocated: allocated::measure() }
     }
 
     /// Whether the process is too close to a limit for a budget to grow.
     pub(super) fn is_near(&self, limits: ProcessLimits) -> bool {
-        self.heap.is_some_and(|heap| allocated::is_near(heap.allocated, or_default(limits.allocated)))
+        self.allocated.is_some_and(|it| allocated::is_near(it.heap.allocated, or_default(limits.allocated)))
             || self.resident.is_some_and(|reading| resident::is_near(reading.bytes, or_default(limits.resident)))
     }
 
@@ -79,7 +78,7 @@ impl Core {
 
     /// `live` was read just before the reading was taken.
     pub(super) fn steer(&self, live: u64, reading: Reading) {
-        reading.heap.inspect(|heap| self.steer_allocated(live, heap.allocated));
+        reading.allocated.inspect(|&allocated| self.steer_allocated(live, allocated, 0));
         reading.resident.inspect(|&resident| self.steer_resident(live, resident));
     }
 }

@@ -177,7 +177,7 @@ impl Maintenance {
             }
             returns_pages = true;
         };
-        reading.heap.inspect(page_return::decay_idle_pages);
+        reading.allocated.inspect(|it| page_return::decay_idle_pages(&it.heap));
         for (core, live) in due.into_iter().zip(live) {
             let roster = core.roster(Visitor::Maintenance);
             if !(roster.members().any(Member::has_hook) && self.delegate(&core, (live, reading))) {

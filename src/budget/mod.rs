@@ -13,6 +13,7 @@ mod compaction;
 mod core;
 mod cycle;
 mod defrag;
+mod discount;
 mod expiry;
 mod feasible;
 mod forecasting;

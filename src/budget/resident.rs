@@ -11,8 +11,8 @@
 //! ```
 
 use super::Core;
-use super::allocated::discounted_bytes;
 use super::ceiling::{Ceiling, share};
+use super::discount::Discount;
 use super::governor::or_default;
 use crate::heap;
 use crate::ledger::Ledger;
@@ -48,7 +48,7 @@ const MOST_READINGS_PER_TURNOVER: u64 = 512;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Resident {
     pub(super) bytes: u64,
-    discount: u64,
+    discount: Discount,
     taken: Instant,
     /// For a bare reading, how long it took to return the pages.
     return_time: Option<Duration>,
@@ -124,11 +124,14 @@ fn binds(ceiling: &Ceiling, live: u64) -> bool {
 
 impl Resident {
     pub(super) fn measure(returns_pages: bool) -> Option<Self> {
-        // The greater of before and after, so that bytes freed meanwhile are not missed.
-        let (started, before) = (Instant::now(), discounted_bytes());
-        let return_time = returns_pages.then(heap::return_pages).map(|()| started.elapsed());
-        let (total, discount) = (heap::resident()?, before.max(discounted_bytes()));
-        Some(Self { bytes: total.saturating_sub(discount), discount, taken: Instant::now(), return_time })
+        let read = || Some((heap::resident()?, returns_pages.then(heap::allocator::stats).flatten()));
+        let ((return_time, ((total, stats), last_step)), whole) = Discount::during(|| {
+            let started = Instant::now();
+            let return_time = returns_pages.then(heap::return_pages).map(|()| started.elapsed());
+            Some((return_time, Discount::during(read)?))
+        })?;
+        let discount = whole.narrowed(last_step, stats.map_or(u64::MAX, |stats| stats.dirty));
+        Some(Self { bytes: total.saturating_sub(discount.bytes), discount, taken: Instant::now(), return_time })
     }
 }
 
@@ -240,12 +243,13 @@ impl Core {
 
     fn act_on(&self, history: &mut History, live: u64, reading: Resident, limit: u64, incoming: u64) {
         let ResidentGovernor { ceiling, latest, .. } = &self.governor.resident;
-        let (resident, target) = (reading.bytes.saturating_sub(incoming), share(limit, BAND_MIDDLE));
+        let target = share(limit, BAND_MIDDLE);
+        let resident = reading.discount.allow_for_doubt(reading.bytes.saturating_sub(incoming), target);
         let is_bare = reading.return_time.is_some();
         let earlier_bare = history.record(reading);
         if !is_near(resident, limit) {
             // With no ceiling, nothing would make writers wait for the backlog.
-            let is_far_off = reading.bytes.saturating_add(reading.discount) < share(limit, FAR_OFF);
+            let is_far_off = reading.bytes.saturating_add(reading.discount.bytes) < share(limit, FAR_OFF);
             ceiling.set(if is_far_off { UNLIMITED } else { live.saturating_add(target - resident) });
             (history.is_held, history.last_cut) = (false, None);
         } else if is_bare {

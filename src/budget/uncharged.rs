@@ -38,7 +38,7 @@ struct Point {
 
 /// What the process has allocated and no budget has charged for.
 fn measure() -> Option<i64> {
-    let heap = allocated::measure()?;
+    let heap = allocated::measure()?.heap;
     Some(heap.allocated.wrapping_sub(heap.thread_caches).wrapping_sub(PROCESS_CHARGES.get()).cast_signed())
 }
 

@@ -1,12 +1,22 @@
 //! Memory of the program's own that the limits on the process leave out.
 
-use crate::sync::RelaxedU64;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The sum of them all.
-static PROCESS_BYTES: RelaxedU64 = RelaxedU64::new(0);
+static PROCESS_BYTES: AtomicU64 = AtomicU64::new(0);
+
+/// The sum of every fall in that, which wraps.
+static RELEASED_BYTES: AtomicU64 = AtomicU64::new(0);
 
 pub(crate) fn exempt_bytes() -> u64 {
-    PROCESS_BYTES.get()
+    // Acquire: pairs with the Release in `set`, so whoever sees a fall then finds it among the released bytes.
+    PROCESS_BYTES.load(Acquire)
+}
+
+pub(crate) fn released_exempt_bytes() -> u64 {
+    // Acquire: keeps a measurement from beginning before this load. `exempt_bytes` orders the load after one.
+    RELEASED_BYTES.load(Acquire)
 }
 
 /// A count of bytes that no cache should shrink for, such as network buffers that have a bound of their own.
@@ -29,8 +39,14 @@ impl ExemptMemory {
     /// after you free.
     #[inline]
     pub fn set(&mut self, bytes: u64) {
-        if bytes != self.0 {
-            PROCESS_BYTES.add(bytes.wrapping_sub(std::mem::replace(&mut self.0, bytes)));
+        let old = std::mem::replace(&mut self.0, bytes);
+        if bytes < old {
+            // Relaxed: the Release below publishes it.
+            RELEASED_BYTES.fetch_add(old - bytes, Relaxed);
+        }
+        if bytes != old {
+            // Release: pairs with the Acquire in `exempt_bytes`.
+            PROCESS_BYTES.fetch_add(bytes.wrapping_sub(old), Release);
         }
     }
 

@@ -48,7 +48,7 @@ pub(crate) use allocator::size_class;
 pub use available::available_memory;
 pub(crate) use available::default_process_limit;
 pub use exempt::ExemptMemory;
-pub(crate) use exempt::exempt_bytes;
+pub(crate) use exempt::{exempt_bytes, released_exempt_bytes};
 pub use process::ProcessMemory;
 pub(crate) use regions::{Mapping, RegionMap};
 pub use size::{HeapSize, Sizer};

@@ -9,6 +9,8 @@ mod children;
 mod crowds;
 #[cfg(all(feature = "jemalloc", target_os = "linux"))]
 mod defrag;
+#[cfg(all(feature = "jemalloc", target_os = "linux"))]
+mod exempt;
 #[cfg(feature = "jemalloc")]
 mod idle_memory;
 #[cfg(feature = "jemalloc")]

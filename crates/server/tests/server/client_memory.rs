@@ -116,8 +116,8 @@ fn under_a_limit_on_the_process_clients_are_evicted_and_keys_are_not() {
         let mut observer = process.client();
         observer.load((0..8000).map(|key| format!("setrange {key} 10000 x")));
         observer.script("memory purge => OK");
-        // A little under the limit, so that only the clients could call for more evictions.
-        observer.load((7900..8000).map(|key| format!("del {key}")));
+        // Room for the fragmentation and thread caches that clients cause, which count, but not for their buffers.
+        observer.load((7600..8000).map(|key| format!("del {key}")));
         wait_until("the room for clients is known", || observer.figure("mem_clients_limit") < 7 * MIB);
         let keys = observer.ask("dbsize");
         let half = [&b"*3\r\n$3\r\nset\r\n$1\r\nk\r\n$2000000\r\n"[..], &vec![b'x'; 1_900_000]].concat();
