@@ -63,12 +63,13 @@ impl Core {
         let Some(limit) = self.process_limit() else { return };
         let AllocatedGovernor { ceiling, steering } = &self.governor.allocated;
         let (steering, target) = (steering.lock(), share(limit, BAND_MIDDLE));
-        let allocated = reading.discount.allow_for_doubt(reading.heap.allocated.saturating_sub(incoming), target);
+        let allocated = reading.heap.allocated.saturating_sub(incoming);
+        let certain = reading.discount.certain(allocated);
         if allocated <= limit {
             let room = if is_near(allocated, limit) { 0 } else { target - allocated };
             ceiling.set(live.saturating_add(room));
-        } else if ceiling.has_drained(live, &self.state.ledger) {
-            ceiling.cut(live, allocated, target);
+        } else if certain > limit && ceiling.has_drained(live, &self.state.ledger) {
+            ceiling.cut(live, certain, target);
         }
         ceiling.pace(live, allocated, limit, live / MOST_READINGS_PER_TURNOVER);
         drop(steering);

@@ -32,21 +32,15 @@ impl Discount {
         Self { bytes: self.bytes.max(last_step.bytes), doubt }
     }
 
-    /// Lowers `used` by the doubtful bytes, but not past `target`: they are no reason to cut, nor to grow.
-    pub(super) fn allow_for_doubt(self, used: u64, target: u64) -> u64 {
-        used.saturating_sub(self.doubt).max(used.min(target))
+    /// The part of `used` that may cost entries. The rest only keeps a ceiling from rising.
+    pub(super) fn certain(self, used: u64) -> u64 {
+        used.saturating_sub(self.doubt)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn doubt_lowers_a_reading_as_far_as_the_target() {
-        let discount = Discount { bytes: 0, doubt: 10 };
-        assert_eq!([95, 105, 125].map(|used| discount.allow_for_doubt(used, 100)), [95, 100, 115]);
-    }
 
     #[test]
     fn a_long_measurement_doubts_only_the_free_pages_and_what_its_last_step_missed() {

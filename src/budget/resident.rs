@@ -243,25 +243,24 @@ impl Core {
 
     fn act_on(&self, history: &mut History, live: u64, reading: Resident, limit: u64, incoming: u64) {
         let ResidentGovernor { ceiling, latest, .. } = &self.governor.resident;
-        let target = share(limit, BAND_MIDDLE);
-        let resident = reading.discount.allow_for_doubt(reading.bytes.saturating_sub(incoming), target);
-        let is_bare = reading.return_time.is_some();
+        let (resident, target) = (reading.bytes.saturating_sub(incoming), share(limit, BAND_MIDDLE));
+        let (is_bare, certain) = (reading.return_time.is_some(), reading.discount.certain(resident));
         let earlier_bare = history.record(reading);
         if !is_near(resident, limit) {
             // With no ceiling, nothing would make writers wait for the backlog.
             let is_far_off = reading.bytes.saturating_add(reading.discount.bytes) < share(limit, FAR_OFF);
             ceiling.set(if is_far_off { UNLIMITED } else { live.saturating_add(target - resident) });
             (history.is_held, history.last_cut) = (false, None);
-        } else if is_bare {
+        } else if is_bare && is_near(certain, limit) {
             history.written_at_bare = self.compaction.written.get();
             if !std::mem::replace(&mut history.is_held, true) {
                 ceiling.set(ceiling.get().min(live));
             }
-            let needs_cut = history.calls_for_cut(reading.taken, resident, limit, self.state.settings.scope());
+            let needs_cut = history.calls_for_cut(reading.taken, certain, limit, self.state.settings.scope());
             // What was evicted may have left room within resident pages, and only growing can tell.
             let is_level = earlier_bare.is_some_and(|earlier| reading.bytes <= earlier.bytes + limit / 1024);
             let may_regain = is_level && resident <= limit && has_shrunk(&self.state.ledger, live);
-            if self.relieve(resident, limit) {
+            if self.relieve(certain, limit) {
                 ceiling.hold();
             } else if !needs_cut && may_regain && binds(ceiling, live) {
                 ceiling.set(live.max(ceiling.get()) + share(limit, NOTABLE_RISE));
@@ -269,8 +268,8 @@ impl Core {
             } else if !needs_cut {
                 ceiling.hold();
             } else if ceiling.has_drained(live, &self.state.ledger) {
-                ceiling.cut(live, resident, target);
-                history.last_cut = Some((reading.taken, resident));
+                ceiling.cut(live, certain, target);
+                history.last_cut = Some((reading.taken, certain));
             }
         }
         latest.set(resident);

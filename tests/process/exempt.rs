@@ -11,6 +11,10 @@ use crate::{allocated, in_a_new_process, resident};
 
 type Buffers = Cache<u64, Vec<u8>>;
 
+fn written(bytes: usize) -> Vec<u8> {
+    vec![1; bytes]
+}
+
 fn filled(builder: CacheBuilder<u64, Vec<u8>>, bytes: u64) -> Buffers {
     let cache = builder.build().unwrap();
     (0..bytes / 4096).for_each(|key| _ = cache.insert(key, vec![1; 4096]).unwrap());
@@ -48,20 +52,37 @@ fn churn_during(buffer: fn(usize) -> Vec<u8>, measure: impl FnOnce() + Send) {
     });
 }
 
-// In these two, the entries fit with the allocator's overhead, and would not with one buffer more.
+fn assert_slow_readings_evict_nothing(cache: &Buffers) {
+    churn_during(written, || {
+        for _ in 0..20 {
+            let _between = scatter_free_pages();
+            // Writers measure, and act on one reading.
+            (0..1000).for_each(|_| _ = cache.insert(0, written(4096)).unwrap());
+        }
+    });
+    assert_eq!(cache.stats().evicted, 0);
+}
+
+// In these three, the entries fit with the allocator's overhead, and would not with one buffer more.
 #[test]
 fn they_evict_nothing_under_the_resident_limit() {
     in_a_new_process(|| {
-        let cache = filled(seeded(&Clock::manual()).max_resident_memory(resident() + LIMIT), 52 * MIB);
-        let written = |bytes| vec![1; bytes];
-        churn_during(written, || {
-            for _ in 0..20 {
-                let _between = scatter_free_pages();
-                // Writers measure, and act on one reading.
-                (0..1000).for_each(|_| _ = cache.insert(0, vec![1; 4096]).unwrap());
-            }
-        });
-        assert_eq!(cache.stats().evicted, 0);
+        assert_slow_readings_evict_nothing(&filled(
+            seeded(&Clock::manual()).max_resident_memory(resident() + LIMIT),
+            52 * MIB,
+        ));
+    });
+}
+
+#[test]
+fn they_empty_no_sparse_slabs() {
+    in_a_new_process(|| {
+        let cache = seeded(&Clock::manual()).max_resident_memory(resident() + LIMIT).build().unwrap();
+        let keys = 0..49 * MIB / 1024;
+        keys.clone().for_each(|key| _ = cache.insert(key, written(1024)).unwrap());
+        keys.filter(|key| key % 4 != 0).for_each(|key| _ = cache.remove(&key));
+        cache.settle();
+        assert_slow_readings_evict_nothing(&cache);
     });
 }
 
@@ -79,14 +100,11 @@ fn they_do_not_hide_memory_that_is_not_exempt() {
     in_a_new_process(|| {
         let cache = filled(seeded(&Clock::manual()).max_resident_memory(resident() + LIMIT), 52 * MIB);
         let _ballast = black_box(vec![1_u8; LIMIT as usize * 3 / 4]);
-        churn_during(
-            |bytes| vec![1; bytes],
-            || {
-                wait_until("the cache shrinks", || {
-                    cache.settle();
-                    cache.stats().used_memory < LIMIT / 3
-                });
-            },
-        );
+        churn_during(written, || {
+            wait_until("the cache shrinks", || {
+                cache.settle();
+                cache.stats().used_memory < LIMIT / 3
+            });
+        });
     });
 }
