@@ -17,7 +17,7 @@ fn written(bytes: usize) -> Vec<u8> {
 
 fn filled(builder: CacheBuilder<u64, Vec<u8>>, bytes: u64) -> Buffers {
     let cache = builder.build().unwrap();
-    (0..bytes / 4096).for_each(|key| _ = cache.insert(key, vec![1; 4096]).unwrap());
+    (0..bytes / 4096).for_each(|key| cache.insert(key, vec![1; 4096]).unwrap());
     cache
 }
 
@@ -57,7 +57,7 @@ fn assert_slow_readings_evict_nothing(cache: &Buffers) {
         for _ in 0..20 {
             let _between = scatter_free_pages();
             // Writers measure, and act on one reading.
-            (0..1000).for_each(|_| _ = cache.insert(0, written(4096)).unwrap());
+            (0..1000).for_each(|_| cache.insert(0, written(4096)).unwrap());
         }
     });
     assert_eq!(cache.stats().evicted, 0);
@@ -79,7 +79,7 @@ fn they_empty_no_sparse_slabs() {
     in_a_new_process(|| {
         let cache = seeded(&Clock::manual()).max_resident_memory(resident() + LIMIT).build().unwrap();
         let keys = 0..49 * MIB / 1024;
-        keys.clone().for_each(|key| _ = cache.insert(key, written(1024)).unwrap());
+        keys.clone().for_each(|key| cache.insert(key, written(1024)).unwrap());
         keys.filter(|key| key % 4 != 0).for_each(|key| _ = cache.remove(&key));
         cache.settle();
         assert_slow_readings_evict_nothing(&cache);
